@@ -1,0 +1,111 @@
+"""What the journal needs from a database. `sqlite` and `postgres` each supply it.
+
+Most statements are SQLAlchemy Core, written once for both. The two that set the journal's speed,
+appending a batch and reading a page, go straight to the driver.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from eventstore.errors import JournalError
+from eventstore.records import Record
+from eventstore.schema import REVISION
+from eventstore.upgrade import find_revision, migrate
+
+EVENT_COLUMNS = ", ".join(Record._fields)
+
+
+class OwnerConnection(ABC):
+    """The connection of one stream's owner. It shows others that the owner's process lives.
+
+    It serves one thread at a time, and reconnects by itself at the call after an outage.
+    """
+
+    @abstractmethod
+    def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
+        """Commit the records as one, if the stream is still at `epoch`. Says whether it was."""
+
+    @abstractmethod
+    def show_presence(self) -> str:
+        """Hold the lock that the owner's death frees. Returns the database's current run."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Database(ABC):
+    """An open journal. Every method raises `JournalError` in place of the driver's errors."""
+
+    name: str  # Safe to show: it never holds a password.
+    _engine: sa.Engine
+    _driver_error: type[Exception]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A connection on which each statement stands alone, so that it holds nothing back."""
+        with self.translating(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            raise self.translate(error.orig or error) from None
+        except (self._driver_error, OSError) as error:
+            raise self.translate(error) from None
+
+    def check_schema(self) -> None:
+        with self.reading() as connection:
+            revision = find_revision(connection, self.name)
+        if revision is None:
+            raise JournalError(f"{self.name} is empty: no Perdure server has written to it.")
+        if revision != REVISION:
+            raise JournalError(
+                f"{self.name} has the older schema {revision!r}. "
+                "Start a server on it, or on a copy, to upgrade it."
+            )
+
+    def upgrade_schema(self) -> None:
+        with self.writing() as connection:
+            self._exclude_other_upgrades(connection)
+            if find_revision(connection, self.name) != REVISION:
+                migrate(connection)
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that is durable once the block ends."""
+
+    @abstractmethod
+    def read_events(self, stream: str, after: int, through: int, into: list[Any]) -> None:
+        """Add rows to `into`, in order. If reading fails, it keeps the rows that came before."""
+
+    @abstractmethod
+    def connect_owner(self, key: int) -> OwnerConnection: ...
+
+    @abstractmethod
+    def owner_has_died(self, key: int, database_run: str) -> bool:
+        """Whether an owner's death shows. False proves nothing: it may be frozen or cut off."""
+
+    @abstractmethod
+    def reclaim_space(self) -> None:
+        """Free the space of deleted rows."""
+
+    @abstractmethod
+    def translate(self, error: BaseException) -> JournalError: ...
+
+    @abstractmethod
+    def _exclude_other_upgrades(self, connection: sa.Connection) -> None: ...

@@ -1,0 +1,51 @@
+"""Opening a journal, and listing its streams."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from eventstore.database import Database
+from eventstore.errors import JournalError
+from eventstore.location import Location
+from eventstore.schema import streams
+from eventstore.sqlite import SqliteDatabase
+
+
+class StreamInfo(NamedTuple):
+    """A row of the `streams` table."""
+
+    name: str
+    role: str
+    identity: str  # Random, so that peers can tell this stream from another of the same name.
+    epoch: int  # Raised by each takeover. Every commit checks it.
+    owner: str  # For people: the host and process id.
+    owner_key: int  # Names the lock that shows the owner to be alive. 0 once it has let go.
+    database_run: str  # The run of the database server in which that lock was taken.
+    lease_ms: int
+    renewals: int
+    reached: int  # A position known to be durable, so that rows lost from the end are noticed.
+    pruned_through: int
+
+
+def open_journal(location: Location, *, read_only: bool = False) -> Database:
+    """Open a journal. For writing, it is made or upgraded as needed; for reading, never."""
+    if isinstance(location, Path):
+        return SqliteDatabase(location, read_only=read_only)
+    try:
+        from eventstore.postgres import PostgresDatabase
+    except ImportError as error:
+        raise JournalError(
+            "a Postgres journal needs the psycopg driver. Install Perdure with its `postgres` "
+            "extra, or run: pip install 'psycopg[binary]'"
+        ) from error
+    return PostgresDatabase(location, read_only=read_only)
+
+
+def list_streams(database: Database) -> list[StreamInfo]:
+    with database.reading() as connection:
+        return sorted(StreamInfo(*row) for row in connection.execute(streams.select()))
+
+
+def find_stream(database: Database, name: str) -> StreamInfo | None:
+    with database.reading() as connection:
+        row = connection.execute(streams.select().where(streams.c.name == name)).first()
+    return None if row is None else StreamInfo(*row)

@@ -1,0 +1,178 @@
+"""A journal in a Postgres database, with `synchronous_commit` on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import psycopg
+import sqlalchemy as sa
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+
+from eventstore.database import EVENT_COLUMNS, Database, OwnerConnection
+from eventstore.errors import CorruptDatabaseError, DiskFullError, JournalError, OutageError
+from eventstore.location import PostgresUrl
+from eventstore.records import Record
+
+_UPGRADE_LOCK = int.from_bytes(b"perdure")
+
+# So that a database which vanishes without a word is noticed. The URL can override each.
+_CONNECTION_DEFAULTS = {
+    "application_name": "perdure",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+
+# The time-outs keep a client frozen inside a transaction from blocking a takeover.
+_SESSION_SETTINGS = """
+    SELECT set_config('idle_in_transaction_session_timeout', '10s', false),
+           set_config('lock_timeout', '20s', false),
+           CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
+                THEN set_config('synchronous_commit', 'on', false) END
+"""
+
+# FOR SHARE makes a takeover wait for this commit, so that the new owner is sure to see it.
+_APPEND = f"""
+    WITH owned AS (SELECT name FROM streams WHERE name = %s AND epoch = %s FOR SHARE)
+    INSERT INTO events (stream, {EVENT_COLUMNS}) SELECT name, batch.* FROM owned, {{}} AS batch
+"""
+_TYPES = ["int8", "int8", "int8", "text", "text", "text", "bytea", "int8"]
+_APPEND_ONE = _APPEND.format(f"(VALUES ({', '.join(f'%b::{kind}' for kind in _TYPES)}))")
+_APPEND_MANY = _APPEND.format(f"unnest({', '.join(f'%b::{kind}[]' for kind in _TYPES)})")
+
+_DATABASE_RUN = "extract(epoch FROM pg_postmaster_start_time())::text"
+
+
+class PostgresDatabase(Database):
+    _driver_error = psycopg.Error
+
+    def __init__(self, url: PostgresUrl, *, read_only: bool) -> None:
+        self.name = str(url)
+        self._url = url
+        self._read_only = read_only
+        try:
+            self._options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url.secret)
+        except psycopg.Error:
+            # The driver's own message quotes the URL.
+            raise url.malformed() from None
+        self._engine = sa.create_engine(
+            "postgresql+psycopg://",
+            creator=self.connect,
+            isolation_level="AUTOCOMMIT",
+            pool_pre_ping=True,
+            pool_size=1,
+            use_native_hstore=False,
+        )
+        try:
+            self.check_schema() if read_only else self.upgrade_schema()
+        except BaseException:
+            self.close()
+            raise
+
+    def connect(self) -> psycopg.Connection[Any]:
+        connection = psycopg.connect(autocommit=True, **self._options)
+        try:
+            connection.execute(_SESSION_SETTINGS)
+            if self._read_only:
+                connection.execute("SET default_transaction_read_only = on")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self.reading() as connection:
+            connection.execution_options(isolation_level="READ COMMITTED")
+            with connection.begin():
+                yield connection
+
+    def read_events(self, stream: str, after: int, through: int, into: list[Any]) -> None:
+        with self.reading() as connection:
+            driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+            into += driver.execute(
+                f"SELECT {EVENT_COLUMNS} FROM events "
+                "WHERE stream = %s AND position > %s AND position <= %s ORDER BY position",
+                (stream, after, through),
+                binary=True,
+            ).fetchall()
+
+    def connect_owner(self, key: int) -> OwnerConnection:
+        return _Owner(self, key)
+
+    def owner_has_died(self, key: int, database_run: str) -> bool:
+        # A restart of the database frees every lock, those of live owners too.
+        query = f"SELECT {_DATABASE_RUN} = :run AND pg_try_advisory_xact_lock(:key)"
+        with self.reading() as connection:
+            return bool(connection.scalar(sa.text(query), {"run": database_run, "key": key}))
+
+    def reclaim_space(self) -> None:
+        with self.reading() as connection:
+            connection.exec_driver_sql("VACUUM (SKIP_LOCKED) events, snapshot_chunks")
+
+    def translate(self, error: BaseException) -> JournalError:
+        reason = self._url.redact(str(error).strip().partition("\n")[0])
+        reason = " ".join(reason.split()).removeprefix("connection failed: ").rstrip(".")
+        match error:
+            case errors.DiskFull():
+                return DiskFullError(
+                    f"the disk that holds {self.name} is full. "
+                    "Free some space, or lower --retain; nothing that was acknowledged is lost."
+                )
+            case errors.DataCorrupted() | errors.IndexCorrupted():
+                return CorruptDatabaseError(
+                    f"{self.name} is damaged: {reason}. Restore it from a backup."
+                )
+            # A duplicate position is our own earlier try, which landed after we looked for it.
+            case (
+                psycopg.OperationalError()
+                | psycopg.InterfaceError()
+                | errors.IdleInTransactionSessionTimeout()
+                | errors.ReadOnlySqlTransaction()
+                | errors.UniqueViolation()
+                | OSError()
+            ):
+                return OutageError(
+                    f"cannot reach {self.name}: {reason}. "
+                    "Check the URL, and that the database is up."
+                )
+        return JournalError(f"cannot use {self.name}: {reason}.")
+
+    def _exclude_other_upgrades(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})")
+
+
+class _Owner(OwnerConnection):
+    def __init__(self, database: PostgresDatabase, key: int) -> None:
+        self._database = database
+        self._key = key
+        self._cursor: psycopg.Cursor[Any] | None = None
+
+    def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
+        if len(records) == 1:
+            return self._execute(_APPEND_ONE, (stream, epoch, *records[0])).rowcount > 0
+        columns = map(list, zip(*records, strict=True))
+        return self._execute(_APPEND_MANY, (stream, epoch, *columns)).rowcount > 0
+
+    def show_presence(self) -> str:
+        return str(self._execute(f"SELECT {_DATABASE_RUN}", ()).fetchall()[0][0])
+
+    def close(self) -> None:
+        if self._cursor is not None:
+            self._cursor.connection.close()
+            self._cursor = None
+
+    def _execute(self, statement: str, values: Sequence[object]) -> psycopg.Cursor[Any]:
+        try:
+            if self._cursor is None:
+                self._cursor = self._database.connect().cursor()
+                # Shared, because the server may not yet have dropped our previous connection.
+                self._cursor.execute("SELECT pg_advisory_lock_shared(%s)", (self._key,))
+            return self._cursor.execute(statement, values)
+        except psycopg.Error as error:
+            if self._cursor is not None and self._cursor.connection.closed:
+                self.close()
+            raise self._database.translate(error) from None

@@ -1,0 +1,146 @@
+"""Reading one stream, live or not. Readers take no lock and check every row that they hand on."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from eventstore import failpoints
+from eventstore.database import Database
+from eventstore.errors import CorruptDatabaseError, DamageError, JournalError, PrunedError
+from eventstore.journal import StreamInfo, find_stream
+from eventstore.machine import Machine, S
+from eventstore.records import Head, Record, chain
+from eventstore.replica import Replica
+from eventstore.schema import events
+from eventstore.snapshots import Snapshot, list_snapshots, read_parts
+
+log = logging.getLogger(__name__)
+
+# Pages are short because an open cursor keeps SQLite from recycling its WAL.
+PAGE_ROWS = 4096
+PAGE_BYTES = 4 << 20
+
+
+class StreamReader:
+    def __init__(self, database: Database, name: str) -> None:
+        self.database = database
+        self.name = name
+        self._in_stream = events.c.stream == name
+
+    def info(self) -> StreamInfo:
+        info = find_stream(self.database, self.name)
+        if info is None:
+            raise JournalError(f"{self.database.name} has no stream named {self.name!r}.")
+        return info
+
+    def snapshots(self) -> list[Snapshot]:
+        return list_snapshots(self.database, self.name)
+
+    def last_position(self) -> int:
+        """How far the stream is known to go, by every witness that the journal has."""
+        known = [self.info().reached, *(snapshot.head.position for snapshot in self.snapshots())]
+        query = sa.select(sa.func.max(events.c.position)).where(self._in_stream)
+        with self.database.reading() as connection:
+            return max(*known, connection.scalar(query) or 0)
+
+    def start(self) -> Head:
+        """The point after which every event is still kept."""
+        info = self.info()
+        if info.pruned_through == 0:
+            return Head.empty(info.identity)
+        for snapshot in self.snapshots():
+            if snapshot.head.position >= info.pruned_through:
+                return snapshot.head
+        raise DamageError(self.name, info.pruned_through, "its snapshot is missing")
+
+    def checksum_at(self, position: int) -> int | None:
+        query = sa.select(events.c.checksum).where(self._in_stream, events.c.position == position)
+        with self.database.reading() as connection:
+            checksum: int | None = connection.scalar(query)
+        return checksum
+
+    def records(self, after: Head, through: int | None = None) -> Iterator[Record]:
+        """The events that follow `after`, up to `through` or the stream's end as of now."""
+        through = self.last_position() if through is None else through
+        position, checksum, _ = after
+        make = Record._make
+        while position < through:
+            end = self._page_end(position, through)
+            rows: list[Any] = []
+            absence = "the event is missing"
+            try:
+                self.database.read_events(self.name, position, end, rows)
+            except CorruptDatabaseError:
+                absence = "the database cannot read the event"
+            for row in rows:
+                if row[0] != position + 1:
+                    raise self._gap(position + 1, "the event is missing")
+                position += 1
+                try:
+                    checksum = chain(checksum, *row[:-1])
+                except TypeError:  # Damage can turn a SQLite blob into another type.
+                    checksum = -1
+                if checksum != row[-1]:
+                    raise DamageError(self.name, position, "the event fails its checksum")
+                yield make(row)
+            if position < end:
+                raise self._gap(position + 1, absence)
+
+    def restore(self, machine: Machine[S], snapshot: Snapshot) -> Replica[S]:
+        return Replica.restore(machine, snapshot.head, read_parts(self.database, snapshot))
+
+    def load(self, machine: Machine[S], at: int | None = None) -> Replica[S]:
+        """The state at a position, or at the end: the nearest good snapshot, plus the tail."""
+        at = self.last_position() if at is None else at
+        replica = self._nearest_snapshot(machine, at)
+        failpoints.reach("during-recovery")
+        replica.replay(self.records(replica.head, at))
+        return replica
+
+    def _nearest_snapshot(self, machine: Machine[S], at: int) -> Replica[S]:
+        damage = None
+        for snapshot in reversed(self.snapshots()):
+            if snapshot.head.position <= at:
+                try:
+                    return self.restore(machine, snapshot)
+                except DamageError as error:
+                    damage = error
+                    log.warning(
+                        "stream %r is damaged at position %d: %s. Going back to an earlier point.",
+                        *(self.name, error.position, error.problem),
+                    )
+        info = self.info()
+        if info.pruned_through == 0:
+            return Replica.empty(machine, info.identity)
+        if at < info.pruned_through:
+            raise self._gap(at, "")
+        raise damage or DamageError(self.name, info.pruned_through, "its snapshot is missing")
+
+    def _page_end(self, after: int, through: int) -> int:
+        """Both databases know a value's length without reading it, so asking first is cheap."""
+        rows = min(PAGE_ROWS, through - after)
+        query = sa.select(sa.func.sum(sa.func.length(events.c.payload))).where(
+            self._in_stream, events.c.position > after
+        )
+        while rows > 1:
+            try:
+                with self.database.reading() as connection:
+                    size = connection.scalar(query.where(events.c.position <= after + rows)) or 0
+            except CorruptDatabaseError:
+                size = 2 * PAGE_BYTES  # Close in on the damage, to read all that precedes it.
+            if size <= PAGE_BYTES:
+                break
+            rows = max(1, min(rows // 2, rows * PAGE_BYTES // size))
+        return after + rows
+
+    def _gap(self, position: int, problem: str) -> JournalError:
+        # Asked afresh, because the owner may have pruned while we were reading.
+        pruned_through = self.info().pruned_through
+        if position > pruned_through:
+            return DamageError(self.name, position, problem)
+        return PrunedError(
+            f"stream {self.name!r} was pruned through position {pruned_through}, so position "
+            f"{position} is gone. A larger --retain keeps more history."
+        )

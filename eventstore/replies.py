@@ -1,0 +1,121 @@
+"""The table of replies, which gives a retried request its first answer.
+
+It is reduced from events like any other state. Each client has a floor, below which the table no
+longer knows what happened. Such a request is refused rather than applied a second time.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from eventstore import journal_pb2 as pb
+from eventstore.machine import Decision, Machine
+from eventstore.status import REQUEST_FORGOTTEN, Code, StatusError
+
+# Replay must evict what the live process evicted, so these are part of the journal format.
+MAX_CLIENTS = 16_384
+MAX_ANSWER_BYTES = 16 << 20
+ANSWER_OVERHEAD_BYTES = 256
+
+
+class RequestId(NamedTuple):
+    client: int
+    sequence: int
+    oldest_open: int  # The lowest sequence number for which the client still waits.
+
+
+@dataclass
+class _Client:
+    floor: int = 0
+    answered: set[int] = field(default_factory=set)
+
+
+@dataclass
+class ReplyTable:
+    last_client: int = 0
+    clients: OrderedDict[int, _Client] = field(default_factory=OrderedDict)
+    answers: OrderedDict[tuple[int, int], pb.RequestAnswered] = field(default_factory=OrderedDict)
+    size: int = 0
+
+    def first_answer(self, request: RequestId) -> pb.RequestAnswered | None:
+        """The answer already given, or None if the request is new."""
+        answer = self.answers.get((request.client, request.sequence))
+        if answer is not None:
+            return answer
+        client = self.clients.get(request.client)
+        if client is None or request.sequence < client.floor:
+            raise StatusError(
+                Code.FAILED_PRECONDITION,
+                f"request {request.sequence} of client {request.client} is too old for this "
+                "server to know whether it was applied, so it was not applied now. "
+                "Check the state before sending it as a new request.",
+                {REQUEST_FORGOTTEN: b""},
+            )
+        return None
+
+    def keep(self, answer: pb.RequestAnswered) -> None:
+        self.answers[answer.client, answer.sequence] = answer
+        self.clients[answer.client].answered.add(answer.sequence)
+        self.size += _size(answer)
+
+    def raise_floor(self, client_id: int, floor: int) -> None:
+        client = self.clients[client_id]
+        client.floor = max(client.floor, floor)
+        for sequence in [s for s in client.answered if s < floor]:
+            client.answered.remove(sequence)
+            self.size -= _size(self.answers.pop((client_id, sequence)))
+
+
+def _size(answer: pb.RequestAnswered) -> int:
+    return len(answer.reply) + len(answer.error.message) + ANSWER_OVERHEAD_BYTES
+
+
+def _capture(table: ReplyTable) -> list[pb.ReplyTableSnapshot]:
+    part = pb.ReplyTableSnapshot(last_client=table.last_client, answers=table.answers.values())
+    for client_id, client in table.clients.items():
+        part.clients.add(client=client_id, floor=client.floor)
+    return [part]
+
+
+def _restore(parts: Iterator[pb.ReplyTableSnapshot]) -> ReplyTable:
+    part = next(parts)
+    table = ReplyTable(part.last_client)
+    table.clients.update((client.client, _Client(client.floor)) for client in part.clients)
+    for answer in part.answers:
+        table.keep(answer)
+    return table
+
+
+# Runs beside the role's own machine, on every stream.
+BOOKKEEPING = Machine("bookkeeping", ReplyTable, pb.ReplyTableSnapshot, _capture, _restore)
+
+
+def register_client(table: ReplyTable) -> Decision[int]:
+    client = table.last_client + 1
+    return Decision([pb.ClientRegistered(client=client)], client)
+
+
+@BOOKKEEPING.applies(pb.ClientRegistered, lambda event: [f"client:{event.client}"])
+def _client_registered(table: ReplyTable, event: pb.ClientRegistered) -> None:
+    table.last_client = event.client
+    table.clients[event.client] = _Client()
+    if len(table.clients) > MAX_CLIENTS:
+        quietest, client = next(iter(table.clients.items()))
+        table.raise_floor(quietest, max(client.answered, default=0) + 1)
+        del table.clients[quietest]
+
+
+@BOOKKEEPING.applies(pb.RequestAnswered, lambda event: [f"client:{event.client}"])
+def _request_answered(table: ReplyTable, event: pb.RequestAnswered) -> None:
+    table.clients.move_to_end(event.client)
+    table.raise_floor(event.client, event.oldest_open)
+    table.keep(event)
+    # The newest answer stays whatever its size, since it is the likeliest to be asked for again.
+    while table.size > MAX_ANSWER_BYTES and len(table.answers) > 1:
+        client, sequence = next(iter(table.answers))
+        table.raise_floor(client, sequence + 1)
+
+
+BOOKKEEPING.notes(pb.ServerStarted)
+BOOKKEEPING.notes(pb.ServerStopped)

@@ -1,0 +1,75 @@
+"""Pruning old history once a stream has outgrown its allowance.
+
+History is only ever cut at a snapshot, and never past the older of the two newest that read back
+whole. So one damaged snapshot is always survivable, even where that exceeds the allowance.
+"""
+
+import itertools
+
+import sqlalchemy as sa
+
+from eventstore import failpoints
+from eventstore.reader import StreamReader
+from eventstore.schema import events, snapshots, streams
+from eventstore.snapshots import Fenced, Snapshot, drop_unpublished_chunks, is_intact
+
+# Pruning goes well below the allowance, so that it and its vacuum run seldom.
+_KEPT_FRACTION = 0.75
+_BYTES_PER_DELETE = 2 << 20
+
+
+def prune(reader: StreamReader, fenced: Fenced, retain_bytes: int) -> None:
+    """Call just after a snapshot is published. Also finishes what a crash interrupted."""
+    kept = reader.snapshots()
+    base = _choose_base(reader, kept, retain_bytes)
+    if base is not None:
+        # One commit moves the start of history. Rows before it are then mere litter.
+        with fenced() as connection:
+            position = base.head.position
+            connection.execute(
+                streams.update().filter_by(name=reader.name).values(pruned_through=position)
+            )
+            connection.execute(
+                snapshots.delete().where(
+                    snapshots.c.stream == reader.name, snapshots.c.position < position
+                )
+            )
+    if _delete_pruned_events(reader, fenced):
+        drop_unpublished_chunks(fenced, reader.name)
+        reader.database.reclaim_space()
+
+
+def _choose_base(reader: StreamReader, kept: list[Snapshot], retain_bytes: int) -> Snapshot | None:
+    start, end = reader.start(), kept[-1].head
+    snapshot_bytes = sum(snapshot.size for snapshot in kept)
+    if end.history_bytes - start.history_bytes + snapshot_bytes <= retain_bytes:
+        return None
+    intact = (snapshot for snapshot in reversed(kept) if is_intact(reader.database, snapshot))
+    fallback = next(itertools.islice(intact, 1, None), None)
+    if fallback is None:
+        return None
+    for snapshot in kept[: kept.index(fallback)]:
+        size = end.history_bytes - snapshot.head.history_bytes + snapshot_bytes
+        if size <= retain_bytes * _KEPT_FRACTION and is_intact(reader.database, snapshot):
+            return snapshot
+        snapshot_bytes -= snapshot.size
+    return fallback
+
+
+def _delete_pruned_events(reader: StreamReader, fenced: Fenced) -> bool:
+    in_stream = events.c.stream == reader.name
+    start = reader.start()
+    with reader.database.reading() as connection:
+        first = connection.scalar(sa.select(sa.func.min(events.c.position)).where(in_stream))
+    if first is None or first > start.position:
+        return False
+    # In short transactions, so that commits go on meanwhile.
+    step = max(1, _BYTES_PER_DELETE * start.position // start.history_bytes)
+    for low in range(first, start.position + 1, step):
+        high = min(low + step - 1, start.position)
+        with fenced() as connection:
+            connection.execute(
+                events.delete().where(in_stream, events.c.position.between(low, high))
+            )
+        failpoints.reach("during-pruning")
+    return True

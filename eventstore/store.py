@@ -1,0 +1,91 @@
+"""Everything that the host asks of storage, as blocking calls on one owned stream."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from google.protobuf.message import Message
+
+from eventstore.database import Database
+from eventstore.machine import Machine, S
+from eventstore.ownership import LEASE_SECONDS, IfOwned, Ownership
+from eventstore.reader import StreamReader
+from eventstore.records import Head, Record
+from eventstore.replica import Replica
+from eventstore.retention import prune
+from eventstore.snapshots import Snapshot, drop_unpublished_chunks, write_snapshot
+
+DEFAULT_RETAIN_BYTES = 10**9
+
+
+class Claim(Protocol):
+    stream: str
+    identity: str
+    owner: str
+    epoch: int
+    lease_seconds: float
+
+    def renew(self, reached: int) -> None: ...
+    def raise_epoch(self) -> None: ...
+    def release(self, reached: int) -> None: ...
+
+
+class Store(Protocol):
+    """Any call may raise `OutageError`, and any write `DeposedError`."""
+
+    @property
+    def claim(self) -> Claim: ...
+
+    def append(self, records: Sequence[Record]) -> None:
+        """Commit all of the records or none."""
+
+    def checksum_at(self, position: int) -> int | None:
+        """None if the event was never committed, or has been pruned."""
+
+    def load(self, machine: Machine[S]) -> Replica[S]: ...
+
+    def newest_snapshot(self) -> Snapshot | None: ...
+
+    def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
+        """Publish a snapshot, and then prune."""
+
+
+class SqlStore:
+    """Takes the stream when made, which blocks for as long as `if_owned` says."""
+
+    def __init__(
+        self,
+        database: Database,
+        stream: str,
+        role: str,
+        *,
+        if_owned: IfOwned = IfOwned.MAKE_SURE,
+        lease_seconds: float = LEASE_SECONDS,
+        retain_bytes: int = DEFAULT_RETAIN_BYTES,
+    ) -> None:
+        self.claim = Ownership(database, stream, role, lease_seconds)
+        self._reader = StreamReader(database, stream)
+        self._retain_bytes = retain_bytes
+        try:
+            self.claim.take(if_owned)
+        except BaseException:
+            self.claim.connection.close()
+            raise
+
+    def append(self, records: Sequence[Record]) -> None:
+        if not self.claim.connection.append(self.claim.stream, records[0].epoch, records):
+            raise self.claim.deposed()
+
+    def checksum_at(self, position: int) -> int | None:
+        return self._reader.checksum_at(position)
+
+    def load(self, machine: Machine[S]) -> Replica[S]:
+        return self._reader.load(machine)
+
+    def newest_snapshot(self) -> Snapshot | None:
+        return next(reversed(self._reader.snapshots()), None)
+
+    def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
+        drop_unpublished_chunks(self.claim.fenced, self.claim.stream)
+        snapshot = write_snapshot(self.claim.fenced, self.claim.stream, head, parts)
+        prune(self._reader, self.claim.fenced, self._retain_bytes)
+        return snapshot
