@@ -1,0 +1,1 @@
+"""Perdure's roles and their clients. Only `runtime.data` and `runtime.sessions` are public."""

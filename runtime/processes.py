@@ -1,0 +1,144 @@
+"""Perdure's servers as child processes that never outlive their parent."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+# -P keeps the user's folder off the import path, where a `runtime.py` would hide ours.
+PERDURE = (sys.executable, "-P", "-m", "runtime.tools")
+PARENT_VARIABLE = "PERDURE_PARENT_PID"
+START_SECONDS = 120.0
+STOP_SECONDS = 15.0
+
+
+class StartError(RuntimeError):
+    """A server ended, or stayed silent, instead of saying that it is serving."""
+
+
+class ServerProcess:
+    """One `perdure ROLE …` command, which can be killed and started again at the same address.
+
+    The journal goes in `env`, as `PERDURE_JOURNAL`, if its URL may hold a password: anyone on the
+    host can read a command line.
+    """
+
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        log: Path | None = None,
+        listen: str = "127.0.0.1:0",
+    ) -> None:
+        self.arguments = list(arguments)
+        self.env = dict(env or {})
+        self.log = log
+        self.address = listen
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    @property
+    def pid(self) -> int:
+        return self._launched().pid
+
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def launch(self, extra_env: Mapping[str, str] | None = None) -> Self:
+        """Begin to start. `extra_env` applies to this run alone."""
+        self.kill()
+        env = {**os.environ, **self.env, **(extra_env or {}), PARENT_VARIABLE: str(os.getpid())}
+        with ExitStack() as stack:
+            self._process = subprocess.Popen(
+                [*PERDURE, *self.arguments, "--listen", self.address],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=None if self.log is None else stack.enter_context(self.log.open("ab")),
+                start_new_session=True,  # Ctrl-C is for the parent, which stops things in order.
+            )
+        return self
+
+    def wait_ready(self, timeout: float = START_SECONDS) -> Self:
+        output = self._launched().stdout
+        assert output is not None
+        poller = select.poll()
+        poller.register(output, select.POLLIN)
+        line = output.readline().decode() if poller.poll(timeout * 1000) else ""
+        ready = re.fullmatch(r"serving \S+ on (\S+)\n", line)
+        if ready is None:
+            self.stop()
+            said = self.last_words()
+            raise StartError(f"perdure {self.arguments[0]} did not start{said and f': {said}'}")
+        self.address = ready[1]
+        return self
+
+    def start(self, extra_env: Mapping[str, str] | None = None) -> Self:
+        return self.launch(extra_env).wait_ready()
+
+    def last_words(self) -> str:
+        lines = self.log.read_text(errors="replace").splitlines() if self.log else []
+        return lines[-1].removeprefix("perdure: ") if lines else ""
+
+    def send(self, number: signal.Signals) -> None:
+        if self._process is not None:
+            self._process.send_signal(number)
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Wait for the process to end, and return its status."""
+        process = self._launched()
+        status = process.wait(timeout)
+        if process.stdout is not None:
+            process.stdout.close()
+        return status
+
+    def kill(self) -> None:
+        """SIGKILL."""
+        if self._process is not None:
+            self.send(signal.SIGKILL)
+            self.wait()
+
+    def stop(self) -> int | None:
+        """SIGTERM, and SIGKILL if that takes too long. Returns the exit status."""
+        if self._process is None:
+            return None
+        self.send(signal.SIGTERM)
+        self.send(signal.SIGCONT)
+        try:
+            return self.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            return self.wait()
+
+    def _launched(self) -> subprocess.Popen[bytes]:
+        if self._process is None:
+            raise RuntimeError("the server was never launched")
+        return self._process
+
+
+def follow_parent(when_gone: Callable[[], object]) -> None:
+    """If Perdure itself started this process, call `when_gone` once that parent has died."""
+    parent = os.environ.pop(PARENT_VARIABLE, None)
+
+    def watch() -> None:
+        # Polled, because a pipe would stay open in any child that the parent has forked.
+        while str(os.getppid()) == parent:
+            time.sleep(0.2)
+        when_gone()
+
+    if parent is not None:
+        threading.Thread(target=watch, name="follow-parent", daemon=True).start()

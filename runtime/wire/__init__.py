@@ -1,0 +1,1 @@
+"""What crosses the network, and the servers and channels that carry it."""

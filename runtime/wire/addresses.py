@@ -1,0 +1,37 @@
+"""Network addresses as people write them: `HOST:PORT`, or `[IPV6]:PORT`."""
+
+import re
+import socket
+from typing import NamedTuple
+
+from runtime.errors import ConfigError
+
+_ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]|([\w.-]+)):([0-9]{1,5})", re.ASCII)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(text: str) -> Address:
+    match = _ADDRESS.fullmatch(text.strip().removeprefix("grpc://"))
+    if match is None or int(match[3]) > 65535:
+        raise ConfigError(f"{text!r} is not an address. Write HOST:PORT, such as 127.0.0.1:5050.")
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def parse_addresses(text: str) -> list[Address]:
+    return [parse_address(part) for part in text.split(",")]
+
+
+def reachable_at(bound: Address, advertised: Address | None) -> Address:
+    """Where peers should dial a server. An advertised port of 0 stands for the bound one."""
+    if advertised is not None:
+        return Address(advertised.host, advertised.port or bound.port)
+    if bound.host in ("0.0.0.0", "::"):
+        return Address(socket.gethostname(), bound.port)
+    return bound

@@ -1,0 +1,76 @@
+"""What servers and clients must agree on: methods, metadata, errors and channel settings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from eventstore.status import Code, StatusError
+from runtime.wire.pb import call_pb2 as pb
+
+Req = TypeVar("Req", bound=Message)
+Resp = TypeVar("Resp", bound=Message)
+
+HEADER_KEY = "perdure-call-bin"
+STAMP_KEY = "perdure-stamp-bin"
+_PAYLOADS_KEY = "grpc-status-details-bin"
+
+MAX_MESSAGE_BYTES = 1 << 30
+# Escaping can triple a message, and gRPC drops metadata over 8 KiB.
+_MAX_ERROR_BYTES = 2048
+
+_SIZE_LIMITS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+]
+SERVER_OPTIONS = [
+    *_SIZE_LIMITS,
+    ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
+]
+CHANNEL_OPTIONS = [
+    *_SIZE_LIMITS,
+    # By default a channel waits up to two minutes before it looks for a restarted server.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 250),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),
+]
+
+Metadata = Iterable[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class Method(Generic[Req, Resp]):
+    """One unary call. Stock peers choose their own paths, so these are not taken from protos."""
+
+    path: str
+    request: type[Req]
+    response: type[Resp]
+
+
+REGISTER_CLIENT = Method(
+    "/perdure.call.Stream/RegisterClient", pb.RegisterClientRequest, pb.RegisterClientResponse
+)
+
+
+def binary_value(metadata: Metadata | None, key: str) -> bytes | None:
+    return next((value for name, value in metadata or () if name == key), None)
+
+
+def to_grpc(error: StatusError) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes], ...]]:
+    message = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
+    payloads = pb.ErrorPayloads(payloads=error.payloads).SerializeToString()
+    trailers = ((_PAYLOADS_KEY, payloads),) if error.payloads else ()
+    return grpc.StatusCode[error.code.name], message, trailers
+
+
+def from_grpc(error: Any) -> StatusError:
+    """Translate a `grpc.RpcError`, from a blocking channel or an asynchronous one."""
+    details = binary_value(error.trailing_metadata(), _PAYLOADS_KEY) or b""
+    try:
+        payloads = dict(pb.ErrorPayloads.FromString(details).payloads)
+    except DecodeError:
+        payloads = {}
+    return StatusError(Code[error.code().name], error.details() or "", payloads)

@@ -1,0 +1,162 @@
+"""A gRPC server in front of a host. Every handler gets the same checks, ids and errors."""
+
+import errno
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NoReturn
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from eventstore.host import Host
+from eventstore.machine import Decide, Q, S
+from eventstore.replies import RequestId
+from eventstore.status import Code, StatusError
+from runtime.errors import ConfigError
+from runtime.wire import calls
+from runtime.wire.addresses import Address
+from runtime.wire.calls import Method, Req, Resp
+from runtime.wire.pb import call_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[bytes, bytes]
+Send = Callable[[bytes], Awaitable[None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[S]):
+    """One incoming call, as its handler sees it."""
+
+    host: Host[S]
+    request_id: RequestId | None
+
+    async def execute(self, decide: Decide[S, Q, Resp], request: Q, reply: type[Resp]) -> Resp:
+        """Decide a request: once however often it is sent, if the caller gave it an id."""
+        if self.request_id is None:
+            return await self.host.execute(decide, request)
+        return await self.host.execute_once(self.request_id, decide, request, reply)
+
+
+class RpcServer(Generic[S]):
+    def __init__(self, host: Host[S]) -> None:
+        self.host = host
+        self._routes = _Routes(host.machine.role)
+        self._server = grpc.aio.server(handlers=[self._routes], options=calls.SERVER_OPTIONS)
+        self.unary(calls.REGISTER_CLIENT, self._register_client)
+
+    def command(self, method: Method[Req, Resp], decide: Decide[S, Req, Resp]) -> None:
+        """Serve a call that is nothing more than one decision."""
+        self.unary(method, lambda request, call: call.execute(decide, request, method.response))
+
+    def query(self, method: Method[Req, Resp], view: Callable[[S, Req], Resp]) -> None:
+        """Serve a call that only reads the state."""
+        self.unary(method, lambda request, _: self.host.read(lambda state: view(state, request)))
+
+    def unary(
+        self, method: Method[Req, Resp], handle: Callable[[Req, Call[S]], Awaitable[Resp]]
+    ) -> None:
+        async def serve(data: bytes, context: Context) -> bytes:
+            try:
+                call = await self._admit(context)
+                reply = await handle(_parse(method.request, data), call or Call(self.host, None))
+            except Exception as error:
+                await _abort(context, method.path, error)
+            if call is not None:
+                stamp = self.host.stamp().SerializeToString()
+                context.set_trailing_metadata(((calls.STAMP_KEY, stamp),))
+            return reply.SerializeToString()
+
+        self._routes.handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
+
+    def streaming(
+        self, path: str, request: type[Req], handle: Callable[[Req, Send], Awaitable[None]]
+    ) -> None:
+        """Serve a call that answers with a stream of frames, which the handler encodes itself."""
+
+        async def serve(data: bytes, context: Context) -> None:
+            try:
+                await handle(_parse(request, data), context.write)
+            except Exception as error:
+                await _abort(context, path, error)
+
+        self._routes.handlers[path] = grpc.unary_stream_rpc_method_handler(serve)
+
+    async def start(self, listen: Address) -> Address:
+        """Open the port, and return the address that was bound."""
+        _check_bindable(listen)
+        try:
+            port = self._server.add_insecure_port(str(listen))
+        except RuntimeError:
+            raise ConfigError(f"cannot listen on {listen}. Choose another --listen.") from None
+        await self._server.start()
+        return Address(listen.host, port)
+
+    async def stop(self) -> None:
+        # Our clients retry, so a call cut short costs less than waiting for streams to end.
+        await self._server.stop(grace=0.1)
+
+    async def _admit(self, context: Context) -> Call[S] | None:
+        """Check what our own clients send beside a request. None for a stock peer."""
+        data = calls.binary_value(context.invocation_metadata(), calls.HEADER_KEY)
+        if data is None:
+            return None
+        header = _parse(pb.CallHeader, data)
+        if header.HasField("seen"):
+            await self.host.check_history(header.seen)
+        request_id = RequestId(header.client, header.sequence, header.oldest_open)
+        return Call(self.host, request_id if header.client else None)
+
+    async def _register_client(
+        self, request: pb.RegisterClientRequest, call: Call[S]
+    ) -> pb.RegisterClientResponse:
+        return pb.RegisterClientResponse(client=await self.host.register_client())
+
+
+class _Routes(grpc.GenericRpcHandler):
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self.handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+
+    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
+        if handler := self.handlers.get(details.method):
+            return handler
+
+        async def refuse(requests: object, context: Context) -> None:
+            message = f"this is a Perdure {self._role}, which does not serve {details.method}"
+            await _abort(context, details.method, StatusError(Code.UNIMPLEMENTED, message))
+
+        return grpc.stream_stream_rpc_method_handler(refuse)
+
+
+def _parse(kind: type[Req], data: bytes) -> Req:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        message = f"the request is not a well-formed {kind.__name__}"
+        raise StatusError(Code.INVALID_ARGUMENT, message) from None
+
+
+async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
+    if not isinstance(error, StatusError):
+        if not (context.done() or isinstance(error, grpc.aio.InternalError)):  # The caller left.
+            log.error("%s hit a bug", path, exc_info=error)
+        error = StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}")
+    await context.abort(*calls.to_grpc(error))
+
+
+def _check_bindable(listen: Address) -> None:
+    """gRPC does not say why a bind failed, and prints a log of its own. So try it first."""
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(*listen, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        reason = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise ConfigError(
+            f"cannot listen on {listen}: {reason}. "
+            "Choose another address with --listen; port 0 picks a free one."
+        ) from None

@@ -1,0 +1,89 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from runtime.processes import ServerProcess
+from runtime.tools.scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    return _no_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _no_skips_in_ci((yield))
+
+
+def _no_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """Keeps tests away from the user's own settings and token."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("PERDURE_") or name == "TF_CONFIG":
+                patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if find_binaries() is None:
+        pytest.skip(INSTALL_HINT)
+    with ScratchPostgres() as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite_journal(tmp_path):
+    return str(tmp_path / "journal.db")
+
+
+@pytest.fixture
+def postgres_journal(postgres):
+    return postgres.create_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def journal(request):
+    """A new journal, as `--journal` takes it. The test runs once on each database."""
+    return request.getfixturevalue(f"{request.param}_journal")
+
+
+@pytest.fixture
+def servers(tmp_path):
+    """Makes `ServerProcess`es, not yet started. None may outlive the test or log a traceback."""
+    made = []
+
+    def make(role, journal, *arguments, env=None, **options):
+        log = tmp_path / f"{role}-{len(made)}.log"
+        log.touch()
+        env = {"PERDURE_JOURNAL": str(journal), **(env or {})}
+        made.append(ServerProcess([role, *map(str, arguments)], env=env, log=log, **options))
+        return made[-1]
+
+    yield make
+    for server in made:
+        server.kill()
+    logs = {server.log.name: server.log.read_text(errors="replace") for server in made}
+    for name, text in logs.items():
+        print(f"--- {name}\n{text}")
+    assert not [name for name, text in logs.items() if "Traceback" in text]

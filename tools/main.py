@@ -1,0 +1,68 @@
+"""The entry point: finds the command, and turns each expected error into one line."""
+
+import importlib
+import os
+import re
+import sys
+from typing import NoReturn
+
+import click
+
+from eventstore.errors import JournalError
+from eventstore.status import StatusError
+from runtime.errors import ConfigError
+from runtime.processes import StartError
+
+# Each command's module is loaded only when it runs, so that a server starts fast and stays small.
+_COMMANDS = {
+    "worker": ".servers.worker",
+    "dispatcher": ".servers.dispatcher",
+    "data-worker": ".servers.data_worker",
+    "replay": ".replay",
+    "demo": ".demo",
+    "bench": ".bench",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(_COMMANDS[cmd_name], __package__).command
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="perdure")
+def perdure() -> None:
+    """A runtime for training clusters in which any process can be killed."""
+
+
+def main() -> NoReturn:
+    # gRPC's own log repeats, as noise, what our errors say.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        sys.exit(perdure.main(prog_name="perdure", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        where = "perdure" if error.ctx is None else error.ctx.command_path
+        _fail(f"{error.format_message()} See `{where} --help`.", error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except (JournalError, StatusError, ConfigError, StartError) as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    # Click quotes stray arguments back, and one of them may be a database URL.
+    message = re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", message)
+    message = re.sub(r"(password=)[^\s&]+", r"\1***", message)
+    click.echo(f"perdure: {message}", err=True)
+    sys.exit(status)

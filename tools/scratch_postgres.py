@@ -1,0 +1,106 @@
+"""A throw-away Postgres server, run from the system's own binaries, on loopback."""
+
+import itertools
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from runtime.errors import ConfigError
+
+INSTALL_HINT = "Postgres's server programs were not found. On Debian: apt-get install postgresql"
+
+
+def find_binaries() -> Path | None:
+    """The folder that holds `initdb`. Debian keeps it off the PATH."""
+    if on_path := shutil.which("initdb"):
+        return Path(on_path).resolve().parent
+    installed = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    return max((p.parent for p in installed), key=lambda p: float(p.parent.name), default=None)
+
+
+class ScratchPostgres:
+    """Runs with Postgres's default durability. Use it as a context manager."""
+
+    def __init__(self, parent: Path | None = None) -> None:
+        binaries = find_binaries()
+        if binaries is None:
+            raise ConfigError(INSTALL_HINT)
+        self._binaries = binaries
+        self.folder = Path(tempfile.mkdtemp(prefix="perdure-postgres-", dir=parent))
+        self.password = secrets.token_hex(12)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port: int = probe.getsockname()[1]
+        self._process: subprocess.Popen[Any] | None = None
+        self._databases = itertools.count(1)
+        self._as_user: dict[str, Any] = {"cwd": self.folder}
+        if os.geteuid() == 0:  # Postgres refuses to run as root.
+            user = pwd.getpwnam("nobody")
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
+            self._as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
+    def __enter__(self) -> Self:
+        try:
+            self._initialise()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def url(self, database: str = "postgres") -> str:
+        return f"postgresql://perdure:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def create_database(self) -> str:
+        """Make an empty database, and return its URL."""
+        import psycopg
+
+        name = f"journal{next(self._databases)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def start(self) -> None:
+        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"]
+        command = [f"{self._binaries}/postgres", "-D", "data", "-p", str(self.port)]
+        with (self.folder / "log").open("ab") as log:
+            self._process = subprocess.Popen(
+                [*command, *(f"--{setting}" for setting in settings)],
+                stdout=log,
+                stderr=log,
+                **self._as_user,
+            )
+        probe = [f"{self._binaries}/pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
+        deadline = time.monotonic() + 120
+        while subprocess.run(probe, check=False).returncode != 0:
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                said = (self.folder / "log").read_text()[-500:]
+                raise ConfigError(f"the scratch Postgres did not start: {said}")
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        """Stop as in a crash: no checkpoint, and connections dropped wherever they are."""
+        if self._process is not None:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait()
+            self._process = None
+
+    def _initialise(self) -> None:
+        (self.folder / "password").write_text(self.password)
+        (self.folder / "password").chmod(0o644)  # The folder itself is private.
+        options = "-D data -U perdure --pwfile=password -A scram-sha-256 -E UTF8 --no-locale -N"
+        command = [f"{self._binaries}/initdb", *options.split()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **self._as_user)
+        if done.returncode != 0:
+            raise ConfigError(f"initdb failed: {done.stderr.strip()}")
