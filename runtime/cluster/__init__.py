@@ -1,0 +1,1 @@
+"""Who is in a cluster: task and device names, cluster specs and TF_CONFIG."""

@@ -1,0 +1,37 @@
+"""`perdure worker`."""
+
+import os
+
+import click
+
+from runtime.cluster.config import find_placement
+from runtime.cluster.names import MAX_TASK_INDEX
+from runtime.sessions.manager import SessionMgr
+from runtime.sessions.state import MACHINE
+
+from ..options import option
+from .common import ServerOptions, run_server, server_options
+
+
+@click.command("worker")
+@option("--job", metavar="NAME", help="This worker's job. Else TF_CONFIG's, else `worker`.")
+@option(
+    "--task",
+    type=click.IntRange(0, MAX_TASK_INDEX),
+    metavar="N",
+    help="Its index in that job. Else TF_CONFIG's, else 0.",
+)
+@option(
+    "--cluster",
+    metavar="FILE",
+    help="A JSON cluster spec or a whole TF_CONFIG, in a file or in place. Else $TF_CONFIG.",
+)
+@server_options(port=2222)
+def command(options: ServerOptions, job: str | None, task: int | None, cluster: str | None) -> None:
+    """Run a worker, whose sessions outlive its process.
+
+    Its stream is worker/JOB/TASK, unless --stream names another.
+    """
+    placement = find_placement(cluster=cluster, job=job, index=task, environment=os.environ)
+    stream = f"worker/{placement.task.job}/{placement.task.index}"
+    run_server(options, MACHINE, stream, lambda server: SessionMgr(server, placement))
