@@ -1,0 +1,52 @@
+"""`perdure replay verify`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from eventstore.location import Location
+from eventstore.verify import Verdict
+from eventstore.verify import verify as verify_stream
+
+from . import text
+from .reading import open_reading, reading_options, show
+
+
+@click.command()
+@reading_options(json_help="One object per line, for each stream.")
+def verify(journal: Location, names: Sequence[str], as_json: bool) -> None:
+    """Check every checksum and position, and each snapshot against replay."""
+    with open_reading(journal, names) as reading:
+        verdicts = []
+        for stream in reading.streams:
+            with reading.deferring():
+                verdicts.append(verify_stream(stream.reader, stream.machine))
+                reading.problems += verdicts[-1].damage
+        if as_json:
+            show(json.dumps(_report(verdict)) for verdict in verdicts)
+        else:
+            show(text.table([_row(verdict) for verdict in verdicts]))
+
+
+def _report(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "stream": verdict.stream,
+        "ok": not verdict.damage,
+        "verified_through": verdict.verified_through,
+        "pruned_through": verdict.pruned_through,
+        "good_snapshots": verdict.snapshots,
+        "damage": [{"position": d.position, "problem": d.problem} for d in verdict.damage],
+    }
+
+
+def _row(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "stream": verdict.stream,
+        "result": "DAMAGED" if verdict.damage else "ok",
+        "verified_through": verdict.verified_through,
+        "pruned_through": verdict.pruned_through or None,
+        "good_snapshots": verdict.snapshots,
+        "damaged_at": [damage.position for damage in verdict.damage],
+    }
