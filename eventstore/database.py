@@ -38,7 +38,7 @@ class OwnerConnection(ABC):
 
 
 class Database(ABC):
-    """An open journal. Every method raises `JournalError` in place of the driver's errors."""
+    """A journal. Every method raises `JournalError` in place of the driver's errors."""
 
     name: str  # Safe to show: it never holds a password.
     _engine: sa.Engine
@@ -84,6 +84,10 @@ class Database(ABC):
             self._exclude_other_upgrades(connection)
             if find_revision(connection, self.name) != REVISION:
                 migrate(connection)
+
+    @abstractmethod
+    def open(self) -> None:
+        """Make sure that this is a journal. For writing, make or upgrade it as needed."""
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[sa.Connection]:

@@ -12,6 +12,12 @@ class OutageError(JournalError):
 class DiskFullError(OutageError):
     """A write found no space."""
 
+    def __init__(self, journal: str) -> None:
+        super().__init__(
+            f"the disk that holds {journal} is full. Nothing that was acknowledged is lost. "
+            "Free some space; a lower --retain then keeps the journal smaller."
+        )
+
 
 class CorruptDatabaseError(JournalError):
     """The database itself could not read its pages."""
@@ -31,6 +37,10 @@ class NewerFormatError(JournalError):
 
 class PrunedError(JournalError):
     """The history that was asked for has been pruned."""
+
+
+class ApplyError(Exception):
+    """A bug in a machine's `apply` may have left the state half changed."""
 
 
 class DamageError(JournalError):

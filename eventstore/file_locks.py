@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from eventstore.errors import OutageError
+from eventstore.errors import JournalError, OutageError
 
 TURN_TIMEOUT_SECONDS = 20.0
 
@@ -45,6 +45,8 @@ class Turn:
         if not self._threads.acquire(timeout=TURN_TIMEOUT_SECONDS):
             raise self._stalled()
         try:
+            if self._descriptor < 0:
+                raise JournalError(f"{self._journal} has been closed.")
             if not _try_lock(self._descriptor, fcntl.LOCK_EX):
                 self._wait()
         except BaseException:
@@ -61,7 +63,11 @@ class Turn:
         self._threads.release()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        # A snapshot may still be in its turn, and must not write to a descriptor that was reused.
+        if self._threads.acquire(timeout=TURN_TIMEOUT_SECONDS):
+            os.close(self._descriptor)
+            self._descriptor = -1
+            self._threads.release()
 
     def _wait(self) -> None:
         # A blocking flock has no time-out. The pause stays short, or a busy rival would starve us.

@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from eventstore import journal_pb2 as pb
 from eventstore.committer import Batch, Committer
 from eventstore.environment import Clock, Lane, SystemClock, ThreadLane
-from eventstore.errors import OutageError
+from eventstore.errors import ApplyError, DeposedError, JournalError, OutageError
 from eventstore.machine import Decide, Decision, Machine, Q, R, S
 from eventstore.records import Head
 from eventstore.replica import Replica
@@ -52,10 +52,6 @@ class Observer(Generic[S]):
         """The state is gone, through a failed commit or a stop. Free everything."""
 
 
-class _ApplyError(Exception):
-    """A bug left the state half changed."""
-
-
 class Host(Generic[S]):
     def __init__(
         self,
@@ -77,10 +73,12 @@ class Host(Generic[S]):
         self._observers: list[Observer[S]] = []
         self._serving: tuple[Replica[S], Committer] | None = None
         self._why_not = "the server is replaying its journal"
+        self._trouble: str | None = None  # What ended the last epoch, until a commit succeeds.
         self._lease_ends = float("-inf")
         self._durable = Head.empty(self.identity)
         self._checksums: dict[int, int] = {}
         self._ready = asyncio.Event()
+        self._stopped = False
         self._tasks: list[asyncio.Task[NoReturn]] = []
 
     def observe(self, observer: Observer[S]) -> None:
@@ -102,9 +100,15 @@ class Host(Generic[S]):
 
     async def stop(self) -> None:
         """Commit what is queued and release the stream, unless the database is away."""
+        if self._stopped:
+            return
+        self._stopped = True
         with suppress(StatusError, TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
-                await self.record([pb.ServerStopped()])
+                committer = self._admit()[1]
+                self._append([pb.ServerStopped()], self.clock.now(), "")
+                self._serving, self._why_not = None, "the server is stopping"
+                await self._hold(committer)
                 await self._snapshotter.finish()
         for task in self._tasks:
             task.cancel()
@@ -181,7 +185,7 @@ class Host(Generic[S]):
         self._admit()
         if seen.identity != self.identity:
             problem = "is a different journal from the one that the caller knew"
-        elif seen.position > self._durable.position or not await self._holds(seen):
+        elif not await self._holds(seen):
             problem = (
                 f"was rewound: the caller saw an event at position {seen.position} that it no "
                 "longer has, as happens when a backup is restored"
@@ -193,11 +197,14 @@ class Host(Generic[S]):
 
     async def _holds(self, seen: pb.Stamp) -> bool:
         checksum = self._checksums.get(seen.position)
-        if checksum is None:
-            try:
+        try:
+            if seen.position > self._durable.position:
+                await self._renew()  # The caller may have met our successor, which is no rewind.
+                return False
+            if checksum is None:
                 checksum = await self._writer.run(self._store.checksum_at, seen.position)
-            except OutageError as outage:
-                raise StatusError(Code.UNAVAILABLE, str(outage)) from None
+        except JournalError as error:
+            raise StatusError(Code.UNAVAILABLE, str(error)) from None
         return checksum in (seen.checksum, None)  # What was pruned can no longer be disputed.
 
     # The way of one request
@@ -215,14 +222,12 @@ class Host(Generic[S]):
             raise StatusError(Code.UNAVAILABLE, "the journal is behind with its commits")
         try:
             records = replica.extend(events, self._store.claim.epoch, now, cause)
-        except StatusError:
-            raise
-        except Exception as error:
+        except ApplyError as error:
             # Never journaled, or it would stop every later replay as well.
-            log.exception("could not apply %s", [type(event).__name__ for event in events])
+            log.exception("a request hit a bug")
             self._serving = None
-            committer.abort(_ApplyError("an event could not be applied"))
-            raise StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}") from error
+            committer.abort(error)
+            raise StatusError(Code.INTERNAL, f"the request hit a bug: {error}") from error
         committer.add(records, events, replica.head)
 
     async def _hold(self, committer: Committer) -> None:
@@ -237,6 +242,9 @@ class Host(Generic[S]):
     def _committed(self, batch: Batch) -> None:
         self._advance(batch.head)
         self._ready.set()
+        if self._trouble is not None:
+            log.warning("the journal takes commits again, and serving has resumed")
+            self._trouble = None
         for observer in self._observers:
             for event in batch.events:
                 observer.committed(event)
@@ -258,20 +266,19 @@ class Host(Generic[S]):
             task.result()
 
     async def _serve(self) -> NoReturn:
-        reported = None
         while True:
             try:
-                if reported is not None:
+                if self._trouble is not None:
                     await self.clock.sleep(RECOVERY_PAUSE_SECONDS)
                     await self._writer.run(self._store.claim.raise_epoch)
                 await self._serve_epoch()
-            except (OutageError, _ApplyError) as error:
+            except (OutageError, ApplyError) as error:
                 if not self._ready.is_set():
                     raise
                 self._why_not = f"the server is recovering: {error}"
-                if reported != str(error):
+                if self._trouble != str(error):
                     log.error("%s Serving resumes as soon as the journal allows.", error)
-                reported = str(error)
+                self._trouble = str(error)
 
     async def _serve_epoch(self) -> NoReturn:
         replica = await self._chores.run(self._store.load, self.machine)
@@ -313,5 +320,9 @@ class Host(Generic[S]):
 
     async def _renew(self) -> None:
         sent = self.clock.monotonic()
-        await self._writer.run(self._store.claim.renew, self._durable.position)
+        try:
+            await self._writer.run(self._store.claim.renew, self._durable.position)
+        except DeposedError:
+            self._lease_ends = float("-inf")
+            raise
         self._lease_ends = sent + self._store.claim.lease_seconds

@@ -28,6 +28,16 @@ class StreamInfo(NamedTuple):
 
 def open_journal(location: Location, *, read_only: bool = False) -> Database:
     """Open a journal. For writing, it is made or upgraded as needed; for reading, never."""
+    database = _database_at(location, read_only)
+    try:
+        database.open()
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _database_at(location: Location, read_only: bool) -> Database:
     if isinstance(location, Path):
         return SqliteDatabase(location, read_only=read_only)
     try:

@@ -1,5 +1,6 @@
 """Where a journal is: a path, `sqlite:///PATH`, `postgresql://…` or `postgres://…`."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,11 @@ from urllib.parse import unquote
 from eventstore.errors import JournalError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9.-]*)(?:\+\w+)?://(.*)", re.DOTALL)
-_PASSWORD_PARAMETER = re.compile(r"[?&]\w*password=([^&]*)")
+_PASSWORD_PARAMETER = re.compile(r"[?&]\w*password=([^&]*)", re.IGNORECASE)
+_MISTYPED_URL = re.compile(
+    r"^(postgres(ql)?|sqlite)(:|//)|://|:[^/]*@|^[^/]*:.*@|(^| )(host|dbname)=|password=",
+    re.IGNORECASE,
+)
 _FORMS = "Give a file path, sqlite:///PATH or postgresql://USER@HOST/DATABASE."
 
 
@@ -27,17 +32,21 @@ class PostgresUrl:
         return text
 
     def malformed(self) -> JournalError:
+        # Not quoted back: in a malformed URL, there is no telling where the password is.
         return JournalError(
-            f"{self} is not a valid Postgres URL. Write postgresql://USER:PASSWORD@HOST:PORT/"
-            "DATABASE, and percent-encode any of @ / ? % in the password."
+            "the journal is not a valid Postgres URL. Write postgresql://USER:PASSWORD@HOST:PORT/"
+            "DATABASE, and percent-encode any of @ / ? & % in the password."
         )
 
     def is_ambiguous(self) -> bool:
         """Whether the driver would take part of the password for a host, and so might show it."""
         rest = self.secret.partition("://")[2]
-        credentials = rest.rpartition("@")[0]
-        in_query = re.match(r"[^/?]*/[^?@]*\?\w+=", rest) is not None
-        return not in_query and ":" in credentials and any(c in credentials for c in "@/")
+        # As the driver reads it: the credentials end at the first @, if no / comes before it.
+        place = re.sub(r"^[^@/]*@", "", rest)
+        before_query = place.partition("?")[0]
+        ports = re.findall(r":([^,]*)", re.sub(r"\[[^]]*\]", "", before_query.partition("/")[0]))
+        stray_at = "@" in re.sub(r"[?&](user|\w*password)=[^&]*", "", place)
+        return stray_at or not all(re.fullmatch(r"[0-9]*", port) for port in ports)
 
     def _split(self) -> tuple[str, list[str]]:
         passwords = _PASSWORD_PARAMETER.findall(self.secret)
@@ -55,7 +64,7 @@ Location = Path | PostgresUrl
 def parse_location(text: str) -> Location:
     match = _SCHEME.fullmatch(text)
     if match is None:
-        if re.match(r"(postgres(ql)?|sqlite):|(.* )?(host|dbname|password)=|[^/]*:.*@", text):
+        if _MISTYPED_URL.search(text):
             # Not quoted back: it is a mistyped URL, and may well hold a password.
             raise JournalError(f"the journal is neither a path nor a well-formed URL. {_FORMS}")
         return _path(text)
@@ -75,4 +84,4 @@ def parse_location(text: str) -> Location:
 def _path(text: str) -> Path:
     if text in ("", ":memory:"):
         raise JournalError(f"a journal has to be on a disk to outlive its process. {_FORMS}")
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # `Path.expanduser` raises for an unknown user.

@@ -87,8 +87,7 @@ class Ownership:
             time.sleep(_POLL_SECONDS)
 
     def renew(self, reached: int) -> None:
-        run = self.connection.show_presence()
-        self._update(renewals=streams.c.renewals + 1, reached=reached, database_run=run)
+        self._check_in(reached, renewals=streams.c.renewals + 1)
 
     def raise_epoch(self) -> None:
         """Fence off our own earlier commits, which may still be on their way to the database."""
@@ -111,7 +110,7 @@ class Ownership:
     def release(self, reached: int) -> None:
         """Let go, so that a successor need not wait. Failing to is no worse than a crash."""
         with suppress(JournalError):
-            self._update(owner_key=0, reached=reached)
+            self._check_in(reached, owner_key=0)
         self.connection.close()
 
     def deposed(self) -> DeposedError:
@@ -121,6 +120,11 @@ class Ownership:
             f"stream {self.stream!r} was taken over by {successor} while this process was "
             "frozen or cut off from the database. Nothing more was written from here."
         )
+
+    def _check_in(self, reached: int, **values: object) -> None:
+        # Never lowered: an owner that has not finished its replay knows less than the row does.
+        furthest = sa.case((streams.c.reached < reached, reached), else_=streams.c.reached)
+        self._update(reached=furthest, database_run=self.connection.show_presence(), **values)
 
     def _update(self, **values: object) -> None:
         with self.database.writing() as connection:

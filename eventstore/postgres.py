@@ -19,6 +19,7 @@ _UPGRADE_LOCK = int.from_bytes(b"perdure")
 # So that a database which vanishes without a word is noticed. The URL can override each.
 _CONNECTION_DEFAULTS = {
     "application_name": "perdure",
+    "client_encoding": "UTF8",
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -55,7 +56,7 @@ class PostgresDatabase(Database):
         self._read_only = read_only
         try:
             self._options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url.secret)
-        except psycopg.Error:
+        except (psycopg.Error, UnicodeError):
             # The driver's own message quotes the URL.
             raise url.malformed() from None
         self._engine = sa.create_engine(
@@ -63,17 +64,18 @@ class PostgresDatabase(Database):
             creator=self.connect,
             isolation_level="AUTOCOMMIT",
             pool_pre_ping=True,
-            pool_size=1,
+            pool_size=2,  # The writer's and the snapshotter's.
             use_native_hstore=False,
         )
-        try:
-            self.check_schema() if read_only else self.upgrade_schema()
-        except BaseException:
-            self.close()
-            raise
+
+    def open(self) -> None:
+        self.check_schema() if self._read_only else self.upgrade_schema()
 
     def connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, **self._options)
+        try:
+            connection = psycopg.connect(autocommit=True, **self._options)
+        except UnicodeError:  # The resolver's word for an impossible host name.
+            raise self._url.malformed() from None
         try:
             connection.execute(_SESSION_SETTINGS)
             if self._read_only:
@@ -118,10 +120,7 @@ class PostgresDatabase(Database):
         reason = " ".join(reason.split()).removeprefix("connection failed: ").rstrip(".")
         match error:
             case errors.DiskFull():
-                return DiskFullError(
-                    f"the disk that holds {self.name} is full. "
-                    "Free some space, or lower --retain; nothing that was acknowledged is lost."
-                )
+                return DiskFullError(self.name)
             case errors.DataCorrupted() | errors.IndexCorrupted():
                 return CorruptDatabaseError(
                     f"{self.name} is damaged: {reason}. Restore it from a backup."
@@ -150,12 +149,17 @@ class _Owner(OwnerConnection):
         self._database = database
         self._key = key
         self._cursor: psycopg.Cursor[Any] | None = None
+        self._last_commit: tuple[str, int] | None = None  # A stream and a position.
 
     def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
         if len(records) == 1:
-            return self._execute(_APPEND_ONE, (stream, epoch, *records[0])).rowcount > 0
-        columns = map(list, zip(*records, strict=True))
-        return self._execute(_APPEND_MANY, (stream, epoch, *columns)).rowcount > 0
+            cursor = self._execute(_APPEND_ONE, (stream, epoch, *records[0]))
+        else:
+            columns = map(list, zip(*records, strict=True))
+            cursor = self._execute(_APPEND_MANY, (stream, epoch, *columns))
+        if committed := cursor.rowcount > 0:
+            self._last_commit = stream, records[-1].position
+        return committed
 
     def show_presence(self) -> str:
         return str(self._execute(f"SELECT {_DATABASE_RUN}", ()).fetchall()[0][0])
@@ -168,11 +172,31 @@ class _Owner(OwnerConnection):
     def _execute(self, statement: str, values: Sequence[object]) -> psycopg.Cursor[Any]:
         try:
             if self._cursor is None:
-                self._cursor = self._database.connect().cursor()
-                # Shared, because the server may not yet have dropped our previous connection.
-                self._cursor.execute("SELECT pg_advisory_lock_shared(%s)", (self._key,))
+                self._cursor = self._connect()
             return self._cursor.execute(statement, values)
         except psycopg.Error as error:
             if self._cursor is not None and self._cursor.connection.closed:
                 self.close()
             raise self._database.translate(error) from None
+
+    def _connect(self) -> psycopg.Cursor[Any]:
+        cursor = self._database.connect().cursor()
+        try:
+            # Shared, because the server may not yet have dropped our previous connection.
+            cursor.execute("SELECT pg_advisory_lock_shared(%s)", (self._key,))
+            if self._last_commit is not None:
+                self._check_not_rewound(cursor, *self._last_commit)
+        except BaseException:
+            cursor.connection.close()
+            raise
+        return cursor
+
+    def _check_not_rewound(self, cursor: psycopg.Cursor[Any], stream: str, position: int) -> None:
+        """Going on from a lost commit would leave a gap, and nothing past it could be replayed."""
+        query = "SELECT 1 FROM events WHERE stream = %s AND position >= %s LIMIT 1"
+        if cursor.execute(query, (stream, position)).fetchone() is None:
+            raise JournalError(
+                f"{self._database.name} came back without position {position} of stream "
+                f"{stream!r}, which it had committed. It was restored from a backup, or failed "
+                "over to a replica that lagged. Start this server again to go on from what is left."
+            )

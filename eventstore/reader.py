@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,22 +12,24 @@ from eventstore.database import Database
 from eventstore.errors import CorruptDatabaseError, DamageError, JournalError, PrunedError
 from eventstore.journal import StreamInfo, find_stream
 from eventstore.machine import Machine, S
-from eventstore.records import Head, Record, chain
+from eventstore.records import Head, Record, as_record, chain
 from eventstore.replica import Replica
 from eventstore.schema import events
-from eventstore.snapshots import Snapshot, list_snapshots, read_parts
+from eventstore.snapshots import Snapshot, is_intact, list_snapshots, read_parts
 
 log = logging.getLogger(__name__)
 
 # Pages are short because an open cursor keeps SQLite from recycling its WAL.
 PAGE_ROWS = 4096
 PAGE_BYTES = 4 << 20
+RACES_WITH_PRUNING = 100  # How often a reader begins again before it gives up.
 
 
 class StreamReader:
     def __init__(self, database: Database, name: str) -> None:
         self.database = database
         self.name = name
+        self.loaded_from: Snapshot | None = None  # Where the last `load` began.
         self._in_stream = events.c.stream == name
 
     def info(self) -> StreamInfo:
@@ -40,10 +43,14 @@ class StreamReader:
 
     def last_position(self) -> int:
         """How far the stream is known to go, by every witness that the journal has."""
-        known = [self.info().reached, *(snapshot.head.position for snapshot in self.snapshots())]
+        reached, snapshots = self.info().reached, self.snapshots()
         query = sa.select(sa.func.max(events.c.position)).where(self._in_stream)
         with self.database.reading() as connection:
-            return max(*known, connection.scalar(query) or 0)
+            last: int = max(reached, connection.scalar(query) or 0)
+        for snapshot in reversed(snapshots):
+            if snapshot.head.position > last and is_intact(self.database, snapshot):
+                return snapshot.head.position
+        return last
 
     def start(self) -> Head:
         """The point after which every event is still kept."""
@@ -65,7 +72,6 @@ class StreamReader:
         """The events that follow `after`, up to `through` or the stream's end as of now."""
         through = self.last_position() if through is None else through
         position, checksum, _ = after
-        make = Record._make
         while position < through:
             end = self._page_end(position, through)
             rows: list[Any] = []
@@ -75,16 +81,17 @@ class StreamReader:
             except CorruptDatabaseError:
                 absence = "the database cannot read the event"
             for row in rows:
-                if row[0] != position + 1:
-                    raise self._gap(position + 1, "the event is missing")
+                number, epoch, time, kind, subjects, cause, payload, stored = row
                 position += 1
+                if number != position:
+                    raise self._gap(position, "the event is missing")
                 try:
-                    checksum = chain(checksum, *row[:-1])
+                    checksum = chain(checksum, number, epoch, time, kind, subjects, cause, payload)
                 except TypeError:  # Damage can turn a SQLite blob into another type.
                     checksum = -1
-                if checksum != row[-1]:
+                if checksum != stored:
                     raise DamageError(self.name, position, "the event fails its checksum")
-                yield make(row)
+                yield as_record(row)
             if position < end:
                 raise self._gap(position + 1, absence)
 
@@ -93,7 +100,16 @@ class StreamReader:
 
     def load(self, machine: Machine[S], at: int | None = None) -> Replica[S]:
         """The state at a position, or at the end: the nearest good snapshot, plus the tail."""
-        at = self.last_position() if at is None else at
+        if at is not None:
+            if not 0 <= at <= (last := self.last_position()):
+                raise JournalError(f"stream {self.name!r} has no position {at}: it ends at {last}.")
+            return self._load(machine, at)
+        for _ in range(RACES_WITH_PRUNING):
+            with suppress(PrunedError):  # The owner overtook us, so there is a newer snapshot.
+                return self._load(machine, self.last_position())
+        return self._load(machine, self.last_position())
+
+    def _load(self, machine: Machine[S], at: int) -> Replica[S]:
         replica = self._nearest_snapshot(machine, at)
         failpoints.reach("during-recovery")
         replica.replay(self.records(replica.head, at))
@@ -104,6 +120,7 @@ class StreamReader:
         for snapshot in reversed(self.snapshots()):
             if snapshot.head.position <= at:
                 try:
+                    self.loaded_from = snapshot
                     return self.restore(machine, snapshot)
                 except DamageError as error:
                     damage = error
@@ -111,7 +128,7 @@ class StreamReader:
                         "stream %r is damaged at position %d: %s. Going back to an earlier point.",
                         *(self.name, error.position, error.problem),
                     )
-        info = self.info()
+        info, self.loaded_from = self.info(), None
         if info.pruned_through == 0:
             return Replica.empty(machine, info.identity)
         if at < info.pruned_through:

@@ -1,7 +1,8 @@
 """An event as it is stored, and the checksum that chains it to the one before."""
 
+import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from json.encoder import encode_basestring_ascii
 from typing import NamedTuple
 from zlib import crc32
@@ -22,6 +23,10 @@ class Record(NamedTuple):
 
     def subject_list(self) -> list[str]:
         return list(json.loads(self.subjects))
+
+
+# `Record._make` without its Python frame, which would be a tenth of the cost of replay.
+as_record: Callable[[Iterable[object]], Record] = functools.partial(tuple.__new__, Record)
 
 
 class Head(NamedTuple):

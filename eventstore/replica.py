@@ -6,7 +6,7 @@ from typing import Any, Generic
 
 from google.protobuf.message import Message
 
-from eventstore.errors import NewerFormatError
+from eventstore.errors import ApplyError, NewerFormatError
 from eventstore.machine import Kind, Machine, S
 from eventstore.records import ROW_OVERHEAD_BYTES, Head, Record, chain, encode_subjects
 from eventstore.replies import BOOKKEEPING, ReplyTable
@@ -33,8 +33,8 @@ class Replica(Generic[S]):
     @classmethod
     def restore(cls, machine: Machine[S], head: Head, parts: Iterator[bytes]) -> "Replica[S]":
         """The inverse of `capture`, from serialized parts."""
-        replies = BOOKKEEPING.restore(map(BOOKKEEPING.snapshot_part.FromString, parts))
-        state = machine.restore(map(machine.snapshot_part.FromString, parts))
+        replies = BOOKKEEPING.restore(_parse_parts(BOOKKEEPING, head, parts))
+        state = machine.restore(_parse_parts(machine, head, parts))
         return cls(machine, head, state, replies)
 
     def capture(self) -> Iterator[Message]:
@@ -44,10 +44,12 @@ class Replica(Generic[S]):
     def extend(self, events: Sequence[Message], epoch: int, time: int, cause: str) -> list[Record]:
         """Number and apply new events, and return them as they must be stored.
 
-        A `StatusError` leaves the state as it was.
+        Any error but `ApplyError` leaves the state as it was.
         """
         position, checksum, history_bytes = self.head
         records = []
+        if not cause.isprintable():  # Postgres cannot store a NUL, nor UTF-8 a lone surrogate.
+            cause = ascii(cause)
         for event in events:
             name = type(event).__name__
             subjects = encode_subjects(self._kinds[name][0].subjects(event))
@@ -62,26 +64,46 @@ class Replica(Generic[S]):
                 f"this request would journal {size:,} bytes, and the limit is "
                 f"{MAX_DECISION_BYTES:,}. Send it in smaller parts.",
             )
-        for event in events:
-            kind, target = self._kinds[type(event).__name__]
-            kind.apply(target, event)
+        try:
+            for event in events:
+                kind, target = self._kinds[type(event).__name__]
+                kind.apply(target, event)
+        except Exception as error:
+            raise ApplyError(f"applying {type(event).__name__} raised {error!r}.") from error
         self.head = Head(position, checksum, history_bytes)
         return records
 
     def replay(self, records: Iterable[Record]) -> None:
         """Apply stored events that follow the head. If reading fails, the head stays true."""
         position, checksum, history_bytes = self.head
-        kinds = self._kinds
+        steps = {
+            name: (kind.message.FromString, kind.apply, target)
+            for name, (kind, target) in self._kinds.items()
+        }
         try:
             for record in records:
-                if record.kind not in kinds:
+                number, _, _, name, _, _, payload, stored = record
+                if name not in steps:
                     raise unknown_kind(record)
-                (message, apply, _), target = kinds[record.kind]
-                apply(target, message.FromString(record.payload))
-                position, checksum = record.position, record.checksum
-                history_bytes += len(record.payload) + ROW_OVERHEAD_BYTES
+                parse, apply, target = steps[name]
+                apply(target, parse(payload))
+                position, checksum = number, stored
+                history_bytes += len(payload) + ROW_OVERHEAD_BYTES
         finally:
             self.head = Head(position, checksum, history_bytes)
+
+
+def _parse_parts(machine: Machine[Any], head: Head, parts: Iterator[bytes]) -> Iterator[Message]:
+    for data in parts:
+        part = machine.snapshot_part.FromString(data)
+        # A snapshot hides the events behind it, and with them any kind that we do not know.
+        part.DiscardUnknownFields()
+        if part.ByteSize() < len(data):
+            raise NewerFormatError(
+                f"the snapshot at position {head.position} holds state that a newer release of "
+                "Perdure wrote. Upgrade Perdure to read this journal."
+            )
+        yield part
 
 
 def decode(machine: Machine[Any], record: Record) -> Message:

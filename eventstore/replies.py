@@ -4,6 +4,7 @@ It is reduced from events like any other state. Each client has a floor, below w
 longer knows what happened. Such a request is refused rather than applied a second time.
 """
 
+import heapq
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ class RequestId(NamedTuple):
 @dataclass
 class _Client:
     floor: int = 0
-    answered: set[int] = field(default_factory=set)
+    answered: list[int] = field(default_factory=list)  # A heap of sequence numbers.
 
 
 @dataclass
@@ -56,19 +57,19 @@ class ReplyTable:
 
     def keep(self, answer: pb.RequestAnswered) -> None:
         self.answers[answer.client, answer.sequence] = answer
-        self.clients[answer.client].answered.add(answer.sequence)
+        heapq.heappush(self.clients[answer.client].answered, answer.sequence)
         self.size += _size(answer)
 
     def raise_floor(self, client_id: int, floor: int) -> None:
         client = self.clients[client_id]
         client.floor = max(client.floor, floor)
-        for sequence in [s for s in client.answered if s < floor]:
-            client.answered.remove(sequence)
-            self.size -= _size(self.answers.pop((client_id, sequence)))
+        while client.answered and client.answered[0] < floor:
+            self.size -= _size(self.answers.pop((client_id, heapq.heappop(client.answered))))
 
 
 def _size(answer: pb.RequestAnswered) -> int:
-    return len(answer.reply) + len(answer.error.message) + ANSWER_OVERHEAD_BYTES
+    body = answer.error.ByteSize() if answer.HasField("error") else len(answer.reply)
+    return body + ANSWER_OVERHEAD_BYTES
 
 
 def _capture(table: ReplyTable) -> list[pb.ReplyTableSnapshot]:

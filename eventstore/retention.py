@@ -10,18 +10,18 @@ import sqlalchemy as sa
 
 from eventstore import failpoints
 from eventstore.reader import StreamReader
+from eventstore.records import Head
 from eventstore.schema import events, snapshots, streams
-from eventstore.snapshots import Fenced, Snapshot, drop_unpublished_chunks, is_intact
+from eventstore.snapshots import Fenced, Snapshot, drop_unpublished_chunks, is_intact, stored_sizes
 
 # Pruning goes well below the allowance, so that it and its vacuum run seldom.
 _KEPT_FRACTION = 0.75
 _BYTES_PER_DELETE = 2 << 20
 
 
-def prune(reader: StreamReader, fenced: Fenced, retain_bytes: int) -> None:
-    """Call just after a snapshot is published. Also finishes what a crash interrupted."""
-    kept = reader.snapshots()
-    base = _choose_base(reader, kept, retain_bytes)
+def prune(reader: StreamReader, fenced: Fenced, end: Head, retain_bytes: int) -> None:
+    """Call just after a snapshot at `end` is published. Finishes what a crash interrupted."""
+    base = _choose_base(reader, end, retain_bytes)
     if base is not None:
         # One commit moves the start of history. Rows before it are then mere litter.
         with fenced() as connection:
@@ -34,14 +34,15 @@ def prune(reader: StreamReader, fenced: Fenced, retain_bytes: int) -> None:
                     snapshots.c.stream == reader.name, snapshots.c.position < position
                 )
             )
-    if _delete_pruned_events(reader, fenced):
+    if _delete_pruned_events(reader, fenced, end):
         drop_unpublished_chunks(fenced, reader.name)
         reader.database.reclaim_space()
 
 
-def _choose_base(reader: StreamReader, kept: list[Snapshot], retain_bytes: int) -> Snapshot | None:
-    start, end = reader.start(), kept[-1].head
-    snapshot_bytes = sum(snapshot.size for snapshot in kept)
+def _choose_base(reader: StreamReader, end: Head, retain_bytes: int) -> Snapshot | None:
+    start, kept = reader.start(), reader.snapshots()
+    sizes = stored_sizes(reader.database, reader.name)  # A damaged row must not cost history.
+    snapshot_bytes = sum(sizes.values())
     if end.history_bytes - start.history_bytes + snapshot_bytes <= retain_bytes:
         return None
     intact = (snapshot for snapshot in reversed(kept) if is_intact(reader.database, snapshot))
@@ -52,21 +53,21 @@ def _choose_base(reader: StreamReader, kept: list[Snapshot], retain_bytes: int) 
         size = end.history_bytes - snapshot.head.history_bytes + snapshot_bytes
         if size <= retain_bytes * _KEPT_FRACTION and is_intact(reader.database, snapshot):
             return snapshot
-        snapshot_bytes -= snapshot.size
+        snapshot_bytes -= sizes.get(snapshot.head.position, 0)
     return fallback
 
 
-def _delete_pruned_events(reader: StreamReader, fenced: Fenced) -> bool:
+def _delete_pruned_events(reader: StreamReader, fenced: Fenced, end: Head) -> bool:
     in_stream = events.c.stream == reader.name
-    start = reader.start()
+    through = reader.info().pruned_through
     with reader.database.reading() as connection:
         first = connection.scalar(sa.select(sa.func.min(events.c.position)).where(in_stream))
-    if first is None or first > start.position:
+    if first is None or first > through:
         return False
     # In short transactions, so that commits go on meanwhile.
-    step = max(1, _BYTES_PER_DELETE * start.position // start.history_bytes)
-    for low in range(first, start.position + 1, step):
-        high = min(low + step - 1, start.position)
+    step = max(1, _BYTES_PER_DELETE * end.position // end.history_bytes)
+    for low in range(first, through + 1, step):
+        high = min(low + step - 1, through)
         with fenced() as connection:
             connection.execute(
                 events.delete().where(in_stream, events.c.position.between(low, high))

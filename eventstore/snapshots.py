@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 
 from eventstore import failpoints
 from eventstore.database import Database
-from eventstore.errors import CorruptDatabaseError, DamageError
+from eventstore.errors import CorruptDatabaseError, DamageError, PrunedError
 from eventstore.records import Head
 from eventstore.schema import snapshot_chunks, snapshots
 
@@ -44,6 +44,15 @@ def list_snapshots(database: Database, stream: str) -> list[Snapshot]:
                 query
             )
         ]
+
+
+def stored_sizes(database: Database, stream: str) -> dict[int, int]:
+    """The bytes that each snapshot's chunks take up, by position."""
+    chunk = snapshot_chunks.c
+    query = sa.select(chunk.position, sa.func.sum(sa.func.length(chunk.data)))
+    with database.reading() as connection:
+        rows = connection.execute(query.where(chunk.stream == stream).group_by(chunk.position))
+        return {position: int(size) for position, size in rows}
 
 
 def write_snapshot(fenced: Fenced, stream: str, head: Head, parts: Iterable[Message]) -> Snapshot:
@@ -96,7 +105,7 @@ def is_intact(database: Database, snapshot: Snapshot) -> bool:
     try:
         for _ in _read_chunks(database, snapshot):
             pass
-    except DamageError:
+    except (DamageError, PrunedError):
         return False
     return True
 
@@ -133,6 +142,11 @@ def _read_chunks(database: Database, snapshot: Snapshot) -> Iterator[bytes]:
                 row = connection.execute(query.where(chunk.number == number)).first()
         except CorruptDatabaseError:
             raise damage(f"has an unreadable chunk {number}") from None
+        if row is None and snapshot not in list_snapshots(database, snapshot.stream):
+            raise PrunedError(
+                f"the snapshot of stream {snapshot.stream!r} at position {snapshot.head.position} "
+                "was pruned while it was being read. A larger --retain keeps more history."
+            )
         if row is None:
             raise damage(f"lacks chunk {number}")
         data = row.data if isinstance(row.data, bytes) else b""

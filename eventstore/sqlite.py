@@ -6,6 +6,7 @@ import itertools
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,15 +35,18 @@ class SqliteDatabase(Database):
         self._locks = Path(f"{self._path}-locks")
         self._read_only = read_only
         self._turn: Turn | None = None
+        self._looking: str | None = None  # The URI options, while connections may only read.
         self._engine = sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.QueuePool)
-        try:
-            with self.translating():
-                if self._path.is_dir():
-                    raise JournalError(f"{self.name} is a folder. Name a journal file.")
-                self._open_to_read() if read_only else self._open_to_write()
-        except BaseException:
-            self.close()
-            raise
+
+    def open(self) -> None:
+        with self.translating():
+            if self._path.is_dir():
+                raise JournalError(f"{self.name} is a folder. Name a journal file.")
+            # SQLite would wait for ever on a pipe, and takes a file of one byte for an empty one.
+            if self._path.exists() and (not self._path.is_file() or self._path.stat().st_size == 1):
+                raise self._not_a_database()
+            self._looking = self._options_to_leave_no_trace()
+            self._open_to_read() if self._read_only else self._open_to_write()
 
     def _open_to_read(self) -> None:
         if not self._path.exists():
@@ -61,6 +65,8 @@ class SqliteDatabase(Database):
         # Look before setting anything, so that someone else's file stays as it is.
         with self.reading() as connection:
             find_revision(connection, self.name)
+        self._looking = None
+        self._engine.dispose()
         self._turn = Turn(self._locks, self.name)
         with self.turn, self.reading() as connection:
             if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
@@ -69,17 +75,15 @@ class SqliteDatabase(Database):
         self.upgrade_schema()
 
     def _connect(self) -> sqlite3.Connection:
-        options = "mode=ro" if self._read_only else "mode=rw"
-        if self._read_only and self._is_sealed():
-            options += "&immutable=1"
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?{options}",
+            f"{self._path.as_uri()}?{self._looking or 'mode=rw'}",
             uri=True,
             timeout=TURN_TIMEOUT_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
         try:
+            connection.execute(f"PRAGMA query_only={self._looking is not None}")
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA fullfsync=ON")  # On macOS, fsync alone is not durable.
             connection.execute(f"PRAGMA journal_size_limit={_WAL_LIMIT_BYTES}")
@@ -88,12 +92,19 @@ class SqliteDatabase(Database):
             raise
         return connection
 
-    def _is_sealed(self) -> bool:
-        """Whether this is a whole journal in a folder where SQLite cannot make its side files.
+    def _options_to_leave_no_trace(self) -> str:
+        if Path(f"{self._path}-wal").exists():
+            return "mode=ro"  # Any other would fold the WAL into the file as it closed.
+        if self._path.exists() and not os.access(self._path.parent, os.W_OK):
+            # No side file can be made. This mode ignores a WAL, so it is only safe without one.
+            return "mode=ro&immutable=1"
+        return "mode=rw"  # Unlike a read-only connection, it removes the side files that it makes.
 
-        Only then may it be read as immutable, which silently ignores any WAL.
-        """
-        return not os.access(self._path.parent, os.W_OK) and not Path(f"{self._path}-wal").exists()
+    def _not_a_database(self) -> JournalError:
+        return JournalError(
+            f"{self.name} is not a Perdure journal, nor any SQLite database. "
+            "It was left as it is. Check the path."
+        )
 
     @property
     def turn(self) -> Turn:
@@ -144,24 +155,22 @@ class SqliteDatabase(Database):
                     _driver(connection).executescript(
                         f"PRAGMA incremental_vacuum({_PAGES_PER_VACUUM})"
                     )
+                time.sleep(0.003)  # The lock is not fair, and other processes poll for it.
             with self.turn:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
     def translate(self, error: BaseException) -> JournalError:
         code = (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
         if self._is_out_of_space(error, code):
-            return DiskFullError(
-                f"the disk that holds {self.name} is full. "
-                "Free some space, or lower --retain; nothing that was acknowledged is lost."
-            )
+            return DiskFullError(self.name)
         if isinstance(error, OSError):
-            return JournalError(f"cannot use {self.name}: {error.strerror} ({error.filename}).")
+            return JournalError(
+                f"cannot use {self.name}: {error.strerror} ({error.filename or self._locks}). "
+                "Check the path and its permissions."
+            )
         match code:
             case sqlite3.SQLITE_NOTADB:
-                return JournalError(
-                    f"{self.name} is not a Perdure journal, nor any SQLite database. "
-                    "It was left as it is. Check the path."
-                )
+                return self._not_a_database()
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED | sqlite3.SQLITE_PROTOCOL:
                 return OutageError(f"another program keeps {self.name} locked. Close it.")
             case sqlite3.SQLITE_IOERR:

@@ -43,7 +43,8 @@ class Store(Protocol):
 
     def load(self, machine: Machine[S]) -> Replica[S]: ...
 
-    def newest_snapshot(self) -> Snapshot | None: ...
+    def newest_snapshot(self) -> Snapshot | None:
+        """The one that the last `load` began from, which is the newest that is whole."""
 
     def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
         """Publish a snapshot, and then prune."""
@@ -82,10 +83,10 @@ class SqlStore:
         return self._reader.load(machine)
 
     def newest_snapshot(self) -> Snapshot | None:
-        return next(reversed(self._reader.snapshots()), None)
+        return self._reader.loaded_from
 
     def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
         drop_unpublished_chunks(self.claim.fenced, self.claim.stream)
         snapshot = write_snapshot(self.claim.fenced, self.claim.stream, head, parts)
-        prune(self._reader, self.claim.fenced, self._retain_bytes)
+        prune(self._reader, self.claim.fenced, snapshot.head, self._retain_bytes)
         return snapshot

@@ -1,11 +1,12 @@
 """Telling a journal from any other database, and bringing its schema up to date."""
 
+import re
 import threading
 from importlib import resources
 
 import sqlalchemy as sa
 
-from eventstore.errors import JournalError, NewerFormatError
+from eventstore.errors import CorruptDatabaseError, JournalError, NewerFormatError
 from eventstore.schema import REVISION, VERSION_TABLE
 
 # Alembic keeps its context in module globals, so it is not thread-safe even across databases.
@@ -14,7 +15,8 @@ _ALEMBIC = threading.Lock()
 
 def find_revision(connection: sa.Connection, name: str) -> str | None:
     """The journal's schema revision, or None for an empty database. Refuses all others."""
-    tables = sorted(sa.inspect(connection).get_table_names())
+    inspector = sa.inspect(connection)
+    tables = sorted([*inspector.get_table_names(), *inspector.get_view_names()])
     if not tables:
         return None
     if VERSION_TABLE not in tables:
@@ -23,6 +25,11 @@ def find_revision(connection: sa.Connection, name: str) -> str | None:
             "It was left as it is. Give the journal a file, database or schema of its own."
         )
     revision = str(connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")))
+    if not re.fullmatch(r"(?!0000)[0-9]{4}", revision):
+        raise CorruptDatabaseError(
+            f"{name} is damaged: its schema is marked {revision!r}, which no release of Perdure "
+            "has written. Restore it from a backup."
+        )
     if revision > REVISION:
         raise NewerFormatError(
             f"{name} was written by a newer release of Perdure: its schema is {revision!r} and "

@@ -1,12 +1,13 @@
 """Checking a stream from end to end: checksums, positions, and each snapshot against replay."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from eventstore.errors import DamageError
+from eventstore.errors import DamageError, PrunedError
 from eventstore.machine import Machine
-from eventstore.reader import StreamReader
+from eventstore.reader import RACES_WITH_PRUNING, StreamReader
 from eventstore.replica import Replica
 from eventstore.snapshots import Snapshot
 
@@ -22,15 +23,26 @@ class Verdict:
 
 def verify(reader: StreamReader, machine: Machine[Any]) -> Verdict:
     """Goes on past a damaged snapshot, and stops at a damaged event."""
+    for _ in range(RACES_WITH_PRUNING):
+        with suppress(PrunedError):  # The owner overtook us. Begin again where history now does.
+            return _verify(reader, machine)
+    return _verify(reader, machine)
+
+
+def _verify(reader: StreamReader, machine: Machine[Any]) -> Verdict:
+    start = reader.info().pruned_through
     snapshots, last = reader.snapshots(), reader.last_position()
-    verdict = Verdict(reader.name, pruned_through=reader.info().pruned_through)
+    if reader.info().pruned_through != start:
+        raise PrunedError(f"stream {reader.name!r} is pruned faster than it can be verified.")
+    verdict = Verdict(reader.name, pruned_through=start)
+    if start and all(snapshot.head.position != start for snapshot in snapshots):
+        verdict.damage.append(DamageError(reader.name, start, "its snapshot is missing"))
     # After pruning, replay can only begin at the first good snapshot.
     replica = None if verdict.pruned_through else Replica.empty(machine, reader.info().identity)
     try:
-        reader.start()
         for snapshot in snapshots:
             if replica is not None:
-                replica.replay(reader.records(replica.head, snapshot.head.position))
+                replica.replay(reader.records(replica.head, min(snapshot.head.position, last)))
             try:
                 restored = reader.restore(machine, snapshot)
                 _compare(snapshot, restored, replica)
