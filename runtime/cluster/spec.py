@@ -76,11 +76,11 @@ class ClusterSpec(Mapping[Task, str]):
 
 
 def parse_index(value: object) -> int:
-    """JSON keys are always strings, and launchers often quote a number too."""
+    """JSON keys are always strings, and launchers may quote a number or write it as 1.0."""
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,10}", value.strip()):
         return int(value)
-    if isinstance(value, int) and not isinstance(value, bool):
-        return value
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
+        return int(value)
     raise ConfigError(f"{quoted(value)} is not a task index. Use a whole number, from 0.")
 
 

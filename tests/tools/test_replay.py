@@ -1,0 +1,225 @@
+"""`perdure replay`, as a command, on real journals."""
+
+import json
+import os
+import pty
+import subprocess
+import tracemalloc
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from eventstore.journal import open_journal
+from eventstore.location import parse_location
+from eventstore.machine import Machine
+from eventstore.schema import events
+from eventstore.store import SqlStore
+from runtime.processes import PERDURE
+from runtime.sessions import WorkerClient
+from runtime.sessions.state import MACHINE
+from runtime.tools import replay
+from runtime.wire.pb import sessions_journal_pb2 as pb
+from tests.support.commands import perdure, refusal
+
+
+class Writer:
+    def __init__(self, store, machine):
+        self.store, self.replica = store, store.load(machine)
+
+    def add(self, *new, time=0):
+        self.store.append(self.replica.extend(new, self.store.claim.epoch, time, ""))
+
+    def create(self, *handles, time=0):
+        self.add(*(pb.SessionCreated(session=pb.Session(handle=h)) for h in handles), time=time)
+
+    def snapshot(self):
+        self.store.save_snapshot(self.replica.head, self.replica.capture())
+
+
+@contextmanager
+def writing(journal, stream="w", machine=MACHINE, **settings):
+    """Writes a stream as a host would, but at times that the test chooses."""
+    with open_journal(parse_location(journal)) as database:
+        store = SqlStore(database, stream, machine.role, **settings)
+        writer = Writer(store, machine)
+        yield writer
+        store.claim.release(writer.replica.head.position)
+
+
+def objects(result, status=0):
+    assert result.returncode == status, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def as_json(*arguments, status=0):
+    return objects(perdure("replay", *arguments, "--json"), status)
+
+
+def places(entries):
+    return [(entry["stream"], entry["position"]) for entry in entries]
+
+
+def handles(report):
+    return [session["handle"] for session in report["state"]["sessions"]]
+
+
+def test_a_live_journal_and_a_crashed_one_tell_the_same_story(servers, journal):
+    server = servers("worker", journal).start()
+    with WorkerClient(server.address) as client:
+        client.create_session("old", master_task="chief", master_incarnation=1)
+        client.create_session("new", master_task="chief", master_incarnation=2)
+    live = as_json("log", journal)
+    server.kill()
+
+    assert as_json("log", journal) == live
+    (collection,) = [entry for entry in live if entry["kind"] == "SessionsCollected"]
+    assert collection["event"]["handles"] == ["old"]
+    assert collection["subjects"] == ["session:old", "master:chief"]
+    (before,) = as_json("state", journal, "--at", collection["position"] - 1)
+    (after,) = as_json("state", journal)
+    assert (handles(before), handles(after)) == (["old"], ["new"])
+    (verdict,) = as_json("verify", journal)
+    assert (verdict["ok"], verdict["verified_through"]) == (True, len(live))
+
+
+@pytest.fixture
+def two_streams(sqlite_journal):
+    for stream, times in [("a", [10, 40, 20]), ("b", [5, 30, 1_500_000])]:
+        with writing(sqlite_journal, stream) as writer:
+            for time in times:
+                writer.create(f"{stream}{time}", time=time)
+    return sqlite_journal
+
+
+def test_streams_merge_by_time_and_a_clock_set_back_reorders_nothing(two_streams):
+    entries = as_json("log", two_streams)
+    assert places(entries) == [("b", 1), ("a", 1), ("b", 2), ("a", 2), ("a", 3), ("b", 3)]
+    assert entries[-1]["time"] == "1970-01-01T00:00:01.500000Z"
+    assert places(as_json("log", two_streams, "--stream", "a")) == [("a", 1), ("a", 2), ("a", 3)]
+
+
+def test_the_tables_read_well(two_streams):
+    def words(*arguments):
+        output = perdure("replay", *arguments, two_streams, "--stream", "b").stdout
+        return [" ".join(line.split()) for line in output.splitlines() if line]
+
+    assert words("log")[:2] == [
+        "TIME STREAM POSITION KIND DETAILS",
+        "1970-01-01T00:00:00.000005Z b 1 SessionCreated "
+        "session={handle=b5 master_incarnation=0 isolated=false borrows_devices=false}",
+    ]
+    state = words("state", "--at", 1)
+    assert state[0] == "b (worker) at position 1"
+    assert state[state.index("sessions (1)") + 2] == "b5 0 false false"
+    assert words("verify") == ["STREAM RESULT VERIFIED_THROUGH GOOD_SNAPSHOTS", "b ok 3 0"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["log", "--stream", "c"], "no stream named 'c'. Its streams are 'a', 'b'."),
+        (["state", "--at", "1"], "--at needs one --stream of 'a', 'b'."),
+        (["state", "--stream", "a", "--at", "4"], "no position 4. Choose one from 0 to 3."),
+        (["state", "--stream", "a", "--at", "-1"], "no position -1. Choose one from 0 to 3."),
+    ],
+)
+def test_a_wrong_choice_is_answered_with_the_right_ones(two_streams, arguments, cause):
+    assert cause in refusal("replay", *arguments, two_streams)
+
+
+@pytest.mark.parametrize("command", ["log", "state", "verify"])
+def test_a_mistyped_path_creates_nothing(tmp_path, command):
+    assert "there is no journal at" in refusal("replay", command, "jornal.db", cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("harm", [events.delete(), events.update().values(payload=b"flipped")])
+def test_all_that_precedes_damage_is_shown_before_the_failure(two_streams, harm):
+    with open_journal(parse_location(two_streams)) as database, database.writing() as connection:
+        connection.execute(harm.filter_by(stream="a", position=2))
+    shown = {}
+    for command in ("log", "state", "verify"):
+        result = perdure("replay", command, two_streams, "--json")
+        (message,) = result.stderr.splitlines()
+        assert message.startswith("perdure: stream 'a' is damaged at position 2")
+        shown[command] = objects(result, status=1)
+    assert places(shown["log"]) == [("b", 1), ("a", 1), ("b", 2), ("b", 3)]
+    assert places(shown["state"]) == [("a", 1), ("b", 3)]
+    assert [(v["ok"], v["verified_through"]) for v in shown["verify"]] == [(False, 1), (True, 3)]
+
+
+def test_pruned_history_is_said_to_be_pruned(sqlite_journal):
+    with writing(sqlite_journal, retain_bytes=1) as writer:
+        for handle in "abc":
+            writer.create(handle)
+            writer.snapshot()
+    result = perdure("replay", "log", sqlite_journal, "--json")
+    assert places(objects(result)) == [("w", 3)]
+    assert "was pruned, and its log starts at position 3" in result.stderr
+    message = refusal("replay", "state", sqlite_journal, "--at", 1)
+    assert "from 2 to 3. What came before was pruned." in message
+    assert handles(as_json("state", sqlite_journal, "--at", 2)[0]) == ["a", "b"]
+    assert as_json("verify", sqlite_journal)[0]["pruned_through"] == 2
+
+
+def test_a_role_from_a_newer_release_hides_no_other_stream(two_streams):
+    future = Machine("oracle", dict, pb.WorkerSnapshot, lambda state: [], lambda parts: {})
+    with writing(two_streams, "future", future):
+        pass
+    result = perdure("replay", "log", two_streams, "--json")
+    assert len(objects(result, status=1)) == 6
+    assert "'oracle', a role that this release lacks. Upgrade Perdure" in result.stderr
+
+
+def on_terminal(*arguments, columns):
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "COLUMNS": str(columns)}
+    with subprocess.Popen([*PERDURE, *arguments], stdout=theirs, env=env) as process:
+        os.close(theirs)
+        output = b""
+        # Linux ends a terminal's output with an error, and macOS with an empty read.
+        with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(4096):
+                output += chunk
+    assert process.returncode == 0
+    return output.decode().replace("\r\n", "\n")
+
+
+@pytest.mark.parametrize(("command", "columns"), [("log", 80), ("state", 30), ("state", 500)])
+def test_what_users_named_stays_text_on_a_terminal(sqlite_journal, command, columns):
+    with writing(sqlite_journal) as writer:
+        writer.create("\x1b]0;x\x07[bold]é\n\u202e\x9b")
+    output = on_terminal("replay", command, sqlite_journal, columns=columns)
+    assert r'"\x1b]0;x\x07[bold]é\n\u202e\x9b"' in output
+    assert output.replace("\n", "").isprintable()
+    assert ("HANDLE" in output) == (columns == 500)
+
+
+def fill(journal, count):
+    with writing(journal) as writer:
+        writer.add(*[pb.LoggingSwitched(enabled=True)] * count)
+
+
+def test_a_reader_that_leaves_early_is_no_error(sqlite_journal):
+    fill(sqlite_journal, 5000)
+    command = [*PERDURE, "replay", "log", sqlite_journal]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"TIME")
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_the_logs_memory_does_not_grow_with_the_journal(sqlite_journal, monkeypatch):
+    def peak_after_adding(count):
+        fill(sqlite_journal, count)
+        tracemalloc.start()
+        try:
+            replay.command.main(["log", sqlite_journal, "--json"], standalone_mode=False)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    with open(os.devnull, "w") as nowhere:
+        monkeypatch.setattr("sys.stdout", nowhere)
+        short, long = peak_after_adding(6000), peak_after_adding(14_000)
+    assert long < 1.5 * short
