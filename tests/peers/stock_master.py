@@ -23,7 +23,8 @@ kept_alive = []
 def open_session(target, config=None):
     session = tf.Session(target, config=config)
     kept_alive.append(session)
-    return session, {device.name: device.incarnation for device in session.list_devices()}
+    # TensorFlow's Python layer shows the 64 bits as a signed number.
+    return session, {device.name: device.incarnation % 2**64 for device in session.list_devices()}
 
 
 def master(worker):
