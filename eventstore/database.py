@@ -42,7 +42,7 @@ class Database(ABC):
 
     name: str  # Safe to show: it never holds a password.
     _engine: sa.Engine
-    _driver_error: type[Exception]
+    _driver_errors: tuple[type[Exception], ...]
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +65,7 @@ class Database(ABC):
             yield
         except sa.exc.DBAPIError as error:
             raise self.translate(error.orig or error) from None
-        except (self._driver_error, OSError) as error:
+        except self._driver_errors as error:
             raise self.translate(error) from None
 
     def check_schema(self) -> None:

@@ -53,7 +53,9 @@ class Turn:
             self._threads.release()
             raise
         try:
-            os.pwrite(self._descriptor, self._holder, 0)
+            # Looking first is much cheaper than dirtying the file before every commit.
+            if os.pread(self._descriptor, len(self._holder), 0) != self._holder:
+                os.pwrite(self._descriptor, self._holder, 0)
         except BaseException:
             self.__exit__()
             raise

@@ -130,8 +130,10 @@ class Host(Generic[S]):
             if events:
                 self._append(events, now, cause)
         finally:
-            # An error waits too: it may rest on events that will never be committed.
-            await self._hold(committer)
+            # An error waits too: it may rest on events that will never be committed. Only a bug
+            # in `apply` is told at once, since UNAVAILABLE would invite the same request again.
+            if self._serving is not None:
+                await self._hold(committer)
         return reply
 
     async def execute_once(

@@ -1,10 +1,11 @@
 """Opening a journal, and listing its streams."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eventstore.database import Database
-from eventstore.errors import JournalError
+from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.location import Location
 from eventstore.schema import streams
 from eventstore.sqlite import SqliteDatabase
@@ -52,10 +53,20 @@ def _database_at(location: Location, read_only: bool) -> Database:
 
 def list_streams(database: Database) -> list[StreamInfo]:
     with database.reading() as connection:
-        return sorted(StreamInfo(*row) for row in connection.execute(streams.select()))
+        return sorted(_checked(database, row) for row in connection.execute(streams.select()))
 
 
 def find_stream(database: Database, name: str) -> StreamInfo | None:
     with database.reading() as connection:
         row = connection.execute(streams.select().where(streams.c.name == name)).first()
-    return None if row is None else StreamInfo(*row)
+    return None if row is None else _checked(database, row)
+
+
+def _checked(database: Database, row: Sequence[Any]) -> StreamInfo:
+    # Damage can change the type of a SQLite value.
+    if list(map(type, row)) != list(StreamInfo.__annotations__.values()):
+        raise CorruptDatabaseError(
+            f"{database.name} is damaged: the row of stream {row[0]!r} cannot be read. "
+            "Restore it from a backup."
+        )
+    return StreamInfo(*row)

@@ -48,7 +48,7 @@ _DATABASE_RUN = "extract(epoch FROM pg_postmaster_start_time())::text"
 
 
 class PostgresDatabase(Database):
-    _driver_error = psycopg.Error
+    _driver_errors = (psycopg.Error, OSError)
 
     def __init__(self, url: PostgresUrl, *, read_only: bool) -> None:
         self.name = str(url)

@@ -46,7 +46,8 @@ class StreamReader:
         reached, snapshots = self.info().reached, self.snapshots()
         query = sa.select(sa.func.max(events.c.position)).where(self._in_stream)
         with self.database.reading() as connection:
-            last: int = max(reached, connection.scalar(query) or 0)
+            newest = connection.scalar(query)
+        last = max(reached, newest) if isinstance(newest, int) else reached
         for snapshot in reversed(snapshots):
             if snapshot.head.position > last and is_intact(self.database, snapshot):
                 return snapshot.head.position

@@ -38,12 +38,10 @@ def list_snapshots(database: Database, stream: str) -> list[Snapshot]:
     """Oldest first."""
     query = snapshots.select().where(snapshots.c.stream == stream).order_by(snapshots.c.position)
     with database.reading() as connection:
-        return [
-            Snapshot(stream, Head(position, event_checksum, history_bytes), size, checksum)
-            for _, position, event_checksum, history_bytes, size, checksum in connection.execute(
-                query
-            )
-        ]
+        rows = connection.execute(query).all()
+    # Damage can change the type of a SQLite value. As a 0, it fails the checksum like any other.
+    numbers = ([value if isinstance(value, int) else 0 for value in row[1:]] for row in rows)
+    return [Snapshot(stream, Head(*head), size, checksum) for *head, size, checksum in numbers]
 
 
 def stored_sizes(database: Database, stream: str) -> dict[int, int]:

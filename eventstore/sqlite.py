@@ -27,7 +27,8 @@ _WAL_LIMIT_BYTES = 8 << 20
 
 
 class SqliteDatabase(Database):
-    _driver_error = sqlite3.Error
+    # The driver fails to decode SQLite's own message, when that quotes a damaged schema.
+    _driver_errors = (sqlite3.Error, OSError, UnicodeDecodeError)
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
         self.name = str(path)
