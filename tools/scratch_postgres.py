@@ -10,12 +10,14 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from runtime.errors import ConfigError
 
 INSTALL_HINT = "Postgres's server programs were not found. On Debian: apt-get install postgresql"
+_SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"]
 
 
 def find_binaries() -> Path | None:
@@ -29,22 +31,24 @@ def find_binaries() -> Path | None:
 class ScratchPostgres:
     """Runs with Postgres's default durability. Use it as a context manager."""
 
-    def __init__(self, parent: Path | None = None) -> None:
+    def __init__(self, parent: Path | None = None, settings: Sequence[str] = ()) -> None:
         binaries = find_binaries()
         if binaries is None:
             raise ConfigError(INSTALL_HINT)
         self._binaries = binaries
+        self._settings = [*_SETTINGS, *settings]
         self.folder = Path(tempfile.mkdtemp(prefix="perdure-postgres-", dir=parent))
         self.password = secrets.token_hex(12)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
         self._process: subprocess.Popen[Any] | None = None
         self._databases = itertools.count(1)
-        self._as_user: dict[str, Any] = {"cwd": self.folder}
+        # For `subprocess`: runs a command as the user that the server runs as.
+        self.as_user: dict[str, Any] = {"cwd": self.folder}
         if os.geteuid() == 0:  # Postgres refuses to run as root.
             user = pwd.getpwnam("nobody")
             os.chown(self.folder, user.pw_uid, user.pw_gid)
-            self._as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            self.as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
 
     def __enter__(self) -> Self:
         try:
@@ -72,14 +76,13 @@ class ScratchPostgres:
         return self.url(name)
 
     def start(self) -> None:
-        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"]
         command = [f"{self._binaries}/postgres", "-D", "data", "-p", str(self.port)]
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*command, *(f"--{setting}" for setting in settings)],
+                [*command, *(f"--{setting}" for setting in self._settings)],
                 stdout=log,
                 stderr=log,
-                **self._as_user,
+                **self.as_user,
             )
         probe = [f"{self._binaries}/pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
         deadline = time.monotonic() + 120
@@ -101,6 +104,6 @@ class ScratchPostgres:
         (self.folder / "password").chmod(0o644)  # The folder itself is private.
         options = "-D data -U perdure --pwfile=password -A scram-sha-256 -E UTF8 --no-locale -N"
         command = [f"{self._binaries}/initdb", *options.split()]
-        done = subprocess.run(command, capture_output=True, text=True, check=False, **self._as_user)
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **self.as_user)
         if done.returncode != 0:
             raise ConfigError(f"initdb failed: {done.stderr.strip()}")

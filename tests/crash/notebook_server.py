@@ -1,0 +1,27 @@
+"""The `perdure` command with one more role, which serves the tests' notebook."""
+
+import click
+
+from runtime.tools import main
+from runtime.tools.servers.common import run_server, server_options
+from runtime.wire.calls import Method
+from runtime.wire.service import Service
+from tests.eventstore.notebook import NOTEBOOK, Count, Written, write
+
+WRITE = Method("/perdure.test.Notebook/Write", Written, Count)
+
+
+class NotebookService(Service):
+    def __init__(self, server):
+        server.command(WRITE, write)
+
+
+@click.command("notebook")
+@server_options(port=0)
+def command(options):
+    run_server(options, NOTEBOOK, "notes", NotebookService)
+
+
+if __name__ == "__main__":
+    main._COMMANDS["notebook"] = "__main__"
+    main.main()
