@@ -1,0 +1,87 @@
+"""`perdure bench` at a small size. Its figures are checked for sense, never for speed."""
+
+import json
+import os
+import tempfile
+
+import psycopg
+import pytest
+
+from runtime.tools.bench.results import Result, interleaved_medians, report
+from tests.support.commands import perdure, refusal
+
+NAMES = [
+    "appends, 1 caller",
+    "appends, 64 callers",
+    "replay of 1,500 events",
+    "memory added by replay",
+    "restart after 1,500 events",
+    "memory of an idle worker",
+]
+
+
+def bench(*arguments, **settings):
+    result = perdure("bench", "journal", "--events", 1500, *arguments, **settings)
+    assert result.returncode == 0, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+@pytest.mark.usefixtures("postgres")  # Skips where there are no Postgres programs.
+def test_it_measures_both_databases_and_leaves_nothing():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)  # As root, the scratch Postgres runs as another user.
+        results = json.loads(bench("--json", env={"TMPDIR": folder}).stdout)["results"]
+        assert os.listdir(folder) == []
+    assert [(result["setting"], result["name"]) for result in results] == [
+        (database, name) for database in ("SQLite", "Postgres") for name in NAMES
+    ]
+    for result in results:
+        assert result["met"] in (True, False)
+        if "memory" not in result["name"]:
+            assert result["ratio"] == result["ours"] / result["peer"] > 0
+
+
+def test_beside_a_sqlite_file_it_touches_only_what_it_makes(tmp_path):
+    (tmp_path / "mine.db").write_text("not even a database")
+    table = bench("--journal", tmp_path / "mine.db").stdout
+    assert all(f"SQLite: {name}" in table for name in NAMES)
+    assert "Postgres" not in table
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "mine.db": "not even a database"
+    }
+
+
+def test_in_a_postgres_database_it_touches_only_what_it_makes(postgres, postgres_journal):
+    query = "SELECT nspname, relname FROM pg_namespace n LEFT JOIN pg_class ON relnamespace = n.oid"
+    with psycopg.connect(postgres_journal, autocommit=True) as connection:
+        connection.execute("CREATE TABLE events (mine int)")
+        before = set(connection.execute(query))
+        result = bench("--journal", postgres_journal)
+        assert set(connection.execute(query)) == before
+    assert "Postgres: appends, 1 caller" in result.stdout
+    assert postgres.password not in result.stdout + result.stderr
+
+
+def test_bad_input(tmp_path, postgres):
+    assert "--events" in refusal("bench", "journal", "--events", 10)
+    assert "cannot make a folder" in refusal("bench", "journal", "--journal", tmp_path / "no/a.db")
+    assert "does not exist" in refusal("bench", "journal", "--journal", postgres.url("absent"))
+
+
+def test_a_target_bounds_the_ratio_or_else_the_figure(capsys):
+    results = [
+        Result(name="fast", unit="/s", ours=3000, peer=1000, at_least=2),
+        Result(name="slow", unit="/s", ours=1500, peer=1000, at_least=2),
+        Result(name="large", unit="MB", ours=60.25, at_most=50),
+    ]
+    report(results, as_json=False)
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "fast 3,000 /s 1,000 /s 3.00x ≥ 2x met" in rows
+    assert "slow 1,500 /s 1,000 /s 1.50x ≥ 2x missed" in rows
+    assert "large 60.2 MB ≤ 50 MB missed" in rows
+
+
+def test_contenders_take_turns():
+    figures = iter([1, 10, 900, 30, 2, 20])
+    assert interleaved_medians(3, figures.__next__, figures.__next__) == [2, 20]

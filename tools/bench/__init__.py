@@ -1,0 +1,13 @@
+"""`perdure bench`: Perdure's speed on this machine, beside the nearest peer's."""
+
+import click
+
+from . import journal
+
+
+@click.group("bench")
+def command() -> None:
+    """Measure Perdure on this machine, beside the nearest peer."""
+
+
+command.add_command(journal.command)

@@ -1,0 +1,38 @@
+"""`perdure bench journal`: appends, replay and restart, beside the `eventsourcing` library."""
+
+from importlib.util import find_spec
+
+import click
+
+from eventstore.location import Location
+from runtime.errors import ConfigError
+
+from ...options import JOURNAL
+from ..results import json_option, report
+
+
+@click.command("journal")
+@click.option(
+    "--journal",
+    type=JOURNAL,
+    help="Measure this storage alone: in a temporary folder beside a SQLite path, or in temporary "
+    "schemas of a Postgres database. A journal that is already there is never opened.",
+)
+@click.option(
+    "--events",
+    type=click.IntRange(1000, 3_000_000),  # Any more, and the default --retain would prune.
+    default=1_000_000,
+    show_default=True,
+    help="The history to replay. Fewer events also shorten the other measurements.",
+)
+@json_option
+def command(journal: Location | None, events: int, as_json: bool) -> None:
+    """Measure appends, replay and restart on SQLite and Postgres."""
+    if find_spec("eventsourcing") is None or find_spec("psycopg_pool") is None:
+        raise ConfigError(
+            "this benchmark needs its peer. Install Perdure with its `bench` extra, or run: "
+            "pip install eventsourcing psycopg-pool"
+        )
+    from .measurements import measure_all
+
+    report(measure_all(journal, events), as_json=as_json)

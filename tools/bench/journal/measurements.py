@@ -1,0 +1,136 @@
+"""The measurements, each with its target. docs/performance.md describes the method."""
+
+import asyncio
+import statistics
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, closing
+from functools import partial
+
+from eventstore.location import Location
+from runtime.processes import ServerProcess
+
+from ..memory import resident_megabytes
+from ..results import Result, interleaved_medians, progress
+from . import ours
+from .peer import Library
+from .recovery import recover
+from .storage import Storage, each_storage
+
+SHORT_HISTORY = 1000
+FULL_SIZE = 1_000_000
+_APPEND_TARGETS = {"SQLite": {1: 1, 64: 12}, "Postgres": {1: 2, 64: 20}}
+
+
+def measure_all(location: Location | None, events: int) -> list[Result]:
+    results: list[Result] = []
+    with closing(each_storage(location)) as storages:
+        for storage in storages:
+            results += measure_appends(storage, events)
+            progress(f"{storage.database}: writing {events:,} events")
+            asyncio.run(ours.fill(storage.journal, "short", SHORT_HISTORY))
+            asyncio.run(ours.fill(storage.journal, "long", events))
+            restart = measure_restart(storage, events)  # First, while the snapshots are there.
+            results += [*measure_replay(storage, events), restart, measure_idle(storage)]
+    return results
+
+
+def measure_appends(storage: Storage, events: int) -> Iterator[Result]:
+    progress(f"{storage.database}: appends")
+    seconds = 0.4 * min(1, events / FULL_SIZE)
+    with closing(Library(storage.peer_settings)) as library, asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        host = runner.run(stack.enter_async_context(ours.hosting(storage.journal, "appends")))
+
+        def our_rate(callers: int) -> float:
+            return runner.run(ours.append_rate(host, callers, seconds))
+
+        try:
+            for callers, target in _APPEND_TARGETS[storage.database].items():
+                rate, peer_rate = interleaved_medians(
+                    _rounds(events, 11),
+                    partial(our_rate, callers),
+                    partial(library.append_rate, callers, seconds),
+                )
+                yield Result(
+                    name=f"appends, {callers} caller{'s' * (callers > 1)}",
+                    setting=storage.database,
+                    unit="/s",
+                    ours=rate,
+                    peer=peer_rate,
+                    peer_name="eventsourcing save",
+                    at_least=target,
+                )
+        finally:
+            runner.run(stack.aclose())
+
+
+def measure_restart(storage: Storage, events: int) -> Result:
+    progress(f"{storage.database}: restarts")
+    restart = partial(recover, journal=storage.journal)
+    pairs = [
+        (restart(stream="long", events=events), restart(stream="short", events=SHORT_HISTORY))
+        for _ in range(_rounds(events, 7))
+    ]
+    long, short = zip(*pairs, strict=True)
+    inner = [1000 * statistics.median(run.seconds for run in runs) for runs in (long, short)]
+    return Result(
+        name=f"restart after {events:,} events",
+        setting=storage.database,
+        unit="s",
+        ours=statistics.median(run.process_seconds for run in long),
+        peer=statistics.median(run.process_seconds for run in short),
+        peer_name=f"after {SHORT_HISTORY:,} events",
+        at_most=1.5,
+        note=f"without Python's start and imports, {inner[0]:.0f} ms against {inner[1]:.0f} ms",
+    )
+
+
+def measure_replay(storage: Storage, events: int) -> Iterator[Result]:
+    progress(f"{storage.database}: writing {events:,} events with the peer")
+    with closing(Library(storage.peer_settings)) as library:
+        ledger_id = library.fill(events)
+    progress(f"{storage.database}: replay")
+
+    def replay() -> tuple[float, float]:
+        ours.forget_snapshots(storage.journal, "long")
+        return recover(journal=storage.journal, stream="long", events=events)[1:]
+
+    # The peer's one pass is long enough to even out a busy spell. Ours run on either side of it.
+    passes = [replay()]
+    peer = recover(peer_settings=storage.peer_settings, ledger_id=ledger_id, events=events)
+    passes += [replay() for _ in range(_rounds(events, 3) - 1)]
+    seconds, megabytes = zip(*passes, strict=True)
+    yield Result(
+        name=f"replay of {events:,} events",
+        setting=storage.database,
+        unit="/s",
+        ours=events / statistics.median(seconds),
+        peer=events / peer.seconds,
+        peer_name="eventsourcing get",
+        at_least=6,
+    )
+    yield Result(
+        name="memory added by replay",
+        setting=storage.database,
+        unit="MB",
+        ours=max(megabytes),
+        at_most=50,
+        note=f"the peer adds {peer.added_megabytes:,.0f} MB",
+    )
+
+
+def measure_idle(storage: Storage) -> Result:
+    environment = {"PERDURE_JOURNAL": storage.journal, "PERDURE_LOG_LEVEL": "warning"}
+    with ServerProcess(["worker"], env=environment) as worker:
+        megabytes = resident_megabytes(worker.start().pid)
+    return Result(
+        name="memory of an idle worker",
+        setting=storage.database,
+        unit="MB",
+        ours=megabytes,
+        at_most=120,
+    )
+
+
+def _rounds(events: int, at_full_size: int) -> int:
+    return at_full_size if events >= FULL_SIZE // 10 else 1

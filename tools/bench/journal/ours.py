@@ -1,0 +1,78 @@
+"""The workload on Perdure's own host, with a server's settings."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from eventstore.host import Host
+from eventstore.journal import open_journal
+from eventstore.location import parse_location
+from eventstore.machine import Decision, Machine
+from eventstore.schema import snapshots
+from eventstore.store import SqlStore
+
+from .ledger_pb2 import Balance, Deposited
+from .workload import ACCOUNTS, MEMO, check_total
+
+Balances = dict[str, int]
+
+LEDGER = Machine[Balances](
+    role="ledger",
+    initial=dict,
+    snapshot_part=Balance,
+    capture=lambda state: [Balance(account=name, amount=state[name]) for name in sorted(state)],
+    restore=lambda parts: {part.account: part.amount for part in parts},
+)
+
+
+@LEDGER.applies(Deposited, lambda event: [f"account:{event.account}"])
+def _deposited(state: Balances, event: Deposited) -> None:
+    account = event.account
+    state[account] = state.get(account, 0) + event.amount
+
+
+def _deposit(state: Balances, account: str, now: int) -> Decision[None]:
+    return Decision([Deposited(account=account, amount=1, memo=MEMO)], None)
+
+
+@asynccontextmanager
+async def hosting(journal: str, stream: str) -> AsyncIterator[Host[Balances]]:
+    with open_journal(parse_location(journal)) as database:
+        host = Host(LEDGER, SqlStore(database, stream, LEDGER.role))
+        try:
+            await host.start()
+            yield host
+        finally:
+            await host.stop()
+
+
+async def append_rate(host: Host[Balances], callers: int, seconds: float) -> float:
+    """Each caller waits for its event to be durable before it sends the next."""
+
+    async def call(account: str) -> int:
+        count = 0
+        while count == 0 or time.perf_counter() < started + seconds:
+            await host.execute(_deposit, account)
+            count += 1
+        return count
+
+    before = sum((await host.read(dict)).values())
+    started = time.perf_counter()
+    count = sum(await asyncio.gather(*map(call, ACCOUNTS[:callers])))
+    elapsed = time.perf_counter() - started
+    check_total(await host.read(dict), before + count)
+    return count / elapsed
+
+
+async def fill(journal: str, stream: str, events: int) -> None:
+    one_each = [Deposited(account=account, amount=1, memo=MEMO) for account in ACCOUNTS]
+    async with hosting(journal, stream) as host:
+        for done in range(0, events, 1000):
+            await host.record((one_each * 10)[: events - done])
+
+
+def forget_snapshots(journal: str, stream: str) -> None:
+    """Make the next start replay every event."""
+    with open_journal(parse_location(journal)) as database, database.writing() as connection:
+        connection.execute(snapshots.delete().filter_by(stream=stream))

@@ -1,0 +1,24 @@
+"""How much memory a process holds, in megabytes."""
+
+import re
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+
+def resident_megabytes(pid: int) -> float:
+    if sys.platform == "linux":
+        return _from_proc(pid, "VmRSS")
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) * 1024 / 1e6
+
+
+def own_peak_megabytes() -> float:
+    if sys.platform == "linux":  # There, `ru_maxrss` starts at the parent's peak.
+        return _from_proc("self", "VmHWM")
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def _from_proc(pid: int | str, field: str) -> float:
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
