@@ -73,12 +73,12 @@ class ServerProcess:
             )
         return self
 
-    def wait_ready(self, timeout: float = START_SECONDS) -> Self:
+    def wait_ready(self, timeout: float | None = START_SECONDS) -> Self:
         output = self._launched().stdout
         assert output is not None
         poller = select.poll()
         poller.register(output, select.POLLIN)
-        line = output.readline().decode() if poller.poll(timeout * 1000) else ""
+        line = output.readline().decode() if poller.poll(timeout and timeout * 1000) else ""
         ready = re.fullmatch(r"serving \S+ on (\S+)\n", line)
         if ready is None:
             self.stop()

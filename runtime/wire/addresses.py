@@ -1,7 +1,6 @@
 """Network addresses as people write them: `HOST:PORT`, or `[IPV6]:PORT`."""
 
 import re
-import socket
 from typing import NamedTuple
 
 from runtime.errors import ConfigError
@@ -26,12 +25,3 @@ def parse_address(text: str) -> Address:
 
 def parse_addresses(text: str) -> list[Address]:
     return [parse_address(part) for part in text.split(",")]
-
-
-def reachable_at(bound: Address, advertised: Address | None) -> Address:
-    """Where peers should dial a server. An advertised port of 0 stands for the bound one."""
-    if advertised is not None:
-        return Address(advertised.host, advertised.port or bound.port)
-    if bound.host in ("0.0.0.0", "::"):
-        return Address(socket.gethostname(), bound.port)
-    return bound

@@ -1,6 +1,7 @@
 """A blocking client for any role, which rides through that server's restarts."""
 
 import itertools
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -15,9 +16,22 @@ from runtime.wire.addresses import Address
 from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import call_pb2 as pb
 
+log = logging.getLogger(__name__)
+
 # A server that is frozen or cut off answers nothing, so no single try may take all the time.
 ATTEMPT_SECONDS = 15.0
 RETRIED = frozenset({Code.UNAVAILABLE, Code.CANCELLED, Code.DEADLINE_EXCEEDED})
+FIRST_COMPLAINT_SECONDS = 3.0
+COMPLAINT_SECONDS = 60.0
+
+
+def explain(error: StatusError) -> str:
+    """A retried error in plain words, where gRPC's own are about its internals."""
+    if "failed to connect" in error.message:
+        return "nothing accepts connections there"
+    if error.code is Code.DEADLINE_EXCEEDED:
+        return "it does not respond"
+    return error.message.rstrip(".")
 
 
 class Peer:
@@ -27,15 +41,17 @@ class Peer:
     rewound refuses it with the `HISTORY_DIFFERS` payload, until `forget_history` is called.
     """
 
-    def __init__(
-        self, role: str, addresses: Sequence[Address], *, timeout: float, seen: Stamp | None = None
-    ) -> None:
-        self.description = f"the {role} at {','.join(map(str, addresses))}"
-        self.seen = seen
+    def __init__(self, role: str, addresses: Sequence[Address], *, timeout: float) -> None:
+        self.addresses = ",".join(map(str, addresses))
+        self.description = f"the {role} at {self.addresses}"
+        self.seen: Stamp | None = None
+        self.trouble: str | None = None  # Why the server is not answering, while it is not.
+        self._next_complaint = 0.0
+        self._histories = 0
         self._timeout = timeout
         self._channels = [grpc.insecure_channel(str(a), calls.CHANNEL_OPTIONS) for a in addresses]
         self._current = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._closed = threading.Event()
         self._client = 0
         self._sequences = itertools.count(1)
@@ -58,9 +74,16 @@ class Peer:
             # The server has forgotten this idle client, and no earlier try can have been applied.
             return self._call_with_id(method, request, deadline)
 
+    def saw(self, stamp: Stamp) -> None:
+        """Note a point in the server's history, which it must have from now on."""
+        with self._lock:
+            if self.seen is None or stamp.position > self.seen.position:
+                self.seen = stamp
+
     def forget_history(self) -> None:
         with self._lock:
             self.seen, self._client = None, 0
+            self._histories += 1
 
     def close(self) -> None:
         """Calls in progress on other threads end with CANCELLED."""
@@ -94,29 +117,44 @@ class Peer:
         data, started, pause = request.SerializeToString(), time.monotonic(), 0.01
         for attempt in itertools.count():
             try:
-                return method.response.FromString(self._send(method.path, data, header, deadline))
+                reply = self._send(method.path, data, header, deadline)
             except StatusError as error:
                 if REQUEST_FORGOTTEN in error.payloads:
                     self._client = 0
                     if attempt == 0:
                         raise _NeverSentError(error.code, error.message, error.payloads) from None
                 if error.code not in RETRIED:
+                    self.trouble = None
                     raise
-                last = error
+                reason = explain(error)
+            else:
+                self.trouble = None
+                return method.response.FromString(reply)
             self._current = (self._current + 1) % len(self._channels)
             if self._closed.wait(pause):
                 raise StatusError(Code.CANCELLED, f"the client of {self.description} was closed")
+            self._complain(reason)
             if time.monotonic() >= deadline:
                 break
             pause = min(2 * pause, 0.2)
-        reason = "nothing accepts connections there" if "connect" in last.message else last.message
         raise StatusError(
             Code.UNAVAILABLE,
             f"no answer from {self.description} in {time.monotonic() - started:.0f} s: {reason}. "
             "Check the address, and that it is running.",
         )
 
+    def _complain(self, reason: str) -> None:
+        """Say what we are waiting for, unless the wait is no longer than a restart."""
+        now = time.monotonic()
+        if self.trouble is None:
+            self._next_complaint = now + FIRST_COMPLAINT_SECONDS
+        self.trouble = reason
+        if now >= self._next_complaint:
+            self._next_complaint = now + COMPLAINT_SECONDS
+            log.warning("waiting for %s: %s", self.description, reason)
+
     def _send(self, path: str, data: bytes, header: pb.CallHeader, deadline: float) -> bytes:
+        history = self._histories
         if (seen := self.seen) is not None:
             header.seen.CopyFrom(seen)
         try:
@@ -131,12 +169,10 @@ class Peer:
         except ValueError:  # gRPC's word for a closed channel.
             raise StatusError(Code.CANCELLED, "the channel is closed") from None
         if (trailer := calls.binary_value(call.trailing_metadata(), calls.STAMP_KEY)) is not None:
-            stamp = Stamp.FromString(trailer)
+            # An answer that `forget_history` overtook belongs to the old history.
             with self._lock:
-                # An answer that `forget_history` overtook belongs to the old history.
-                overtaken = seen is not None and self.seen is None
-                if not overtaken and (self.seen is None or stamp.position > self.seen.position):
-                    self.seen = stamp
+                if history == self._histories:
+                    self.saw(Stamp.FromString(trailer))
         return bytes(reply)
 
 

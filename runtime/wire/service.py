@@ -1,12 +1,13 @@
 """The life of a server, which is the same for every role."""
 
 import asyncio
+import socket
 from collections.abc import Callable
 from typing import Any
 
 from eventstore.host import Host, Observer
 from eventstore.machine import S
-from runtime.wire.addresses import Address, reachable_at
+from runtime.wire.addresses import Address
 from runtime.wire.server import RpcServer
 
 
@@ -45,3 +46,12 @@ async def serve(
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await host.stop()
+
+
+def reachable_at(bound: Address, advertised: Address | None) -> Address:
+    """Where peers should dial a server. An advertised port of 0 stands for the bound one."""
+    if advertised is not None:
+        return Address(advertised.host, advertised.port or bound.port)
+    if bound.host in ("0.0.0.0", "::"):
+        return Address(socket.gethostname(), bound.port)
+    return bound

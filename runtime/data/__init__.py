@@ -1,0 +1,13 @@
+"""Plain Python pipelines, delivered exactly once and in the same order through any crash."""
+
+from typing import TYPE_CHECKING
+
+from runtime.data.errors import DataError, ReplacedError, StateError
+from runtime.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from runtime.data.dataset import Dataset
+    from runtime.data.loader.loader import Loader
+
+__all__ = ["DataError", "Dataset", "Loader", "ReplacedError", "StateError"]
+__getattr__ = lazy_exports(__name__, Dataset=".dataset", Loader=".loader.loader")

@@ -1,0 +1,1 @@
+"""The dispatcher, which says which worker computes which splits."""

@@ -1,0 +1,1 @@
+"""The dispatcher's decisions. Each is safe to repeat, unless it says otherwise."""

@@ -1,0 +1,36 @@
+"""The dispatcher's limits, and the checks that several decisions share."""
+
+from eventstore.status import Code, StatusError
+from runtime.data.dispatcher.state import State
+from runtime.wire.pb import dispatcher_events_pb2 as pb
+
+MAX_NAME_LENGTH = 256
+MAX_WORKERS = 16_384
+MAX_JOBS = 65_536
+MAX_READERS = 65_536
+MAX_OPEN_RUNS = 256
+MAX_STATE_BYTES = 1 << 20
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise StatusError(Code.INVALID_ARGUMENT, problem)
+
+
+def require_name(what: str, name: str) -> None:
+    require(0 < len(name) <= MAX_NAME_LENGTH, f"{what} must have 1 to {MAX_NAME_LENGTH} characters")
+
+
+def require_room(what: str, count: int, limit: int) -> None:
+    if count >= limit:
+        raise StatusError(
+            Code.RESOURCE_EXHAUSTED,
+            f"this dispatcher has reached its limit of {limit:,} {what}. "
+            "Start another, on a --stream of its own.",
+        )
+
+
+def find_reader(state: State, number: int) -> pb.Reader:
+    if number not in state.readers:
+        raise StatusError(Code.NOT_FOUND, f"reader {number} is not open")
+    return state.readers[number]

@@ -1,0 +1,103 @@
+"""All that a loader holds open, so that it can be closed without a reference to the loader."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from eventstore.status import Code, StatusError
+from runtime.data.errors import DataError
+from runtime.data.loader.batch_log import BatchLog
+from runtime.data.loader.fetcher import Fetcher
+from runtime.data.loader.local import LocalService
+from runtime.data.loader.pacing import Pacing
+from runtime.data.loader.passes import Pass
+from runtime.data.loader.position import Position, Rank
+from runtime.data.loader.session import Session
+from runtime.data.loader.settings import Settings
+from runtime.data.loader.transfer import Channels
+from runtime.data.pipeline.pipeline import Pipeline
+from runtime.data.pipeline.spans import Span
+from runtime.data.programs import pack, sign_program
+from runtime.data.signing import load_token
+from runtime.wire.addresses import parse_addresses
+from runtime.wire.pb import data_pb2 as pb
+
+_FIRST_TRY_SECONDS = 0.5
+
+
+class Connection:
+    def __init__(
+        self, pipeline: Pipeline, description: str, rank: Rank, settings: Settings
+    ) -> None:
+        self.batch_log = BatchLog(settings.batch_size or 1)
+        self.current: Pass | None = None
+        self._pipeline, self._rank, self._settings = pipeline, rank, settings
+        self._pacing = Pacing(settings.prefetch_bytes, rank.layout.interleave)
+        self._owner = os.getpid()
+        # First, so that a pipeline which cannot be sent fails before anything has started.
+        definition = pack(pipeline, description)
+        with ExitStack() as stack:
+            if settings.dispatcher is None:
+                local = LocalService(settings.num_workers, settings.journal, self._stream_suffix())
+                stack.callback(local.close)
+                addresses, token = parse_addresses(local.address), local.token
+            else:
+                addresses, token = parse_addresses(settings.dispatcher), load_token()
+            sign_program(definition, token)
+            info = pb.ReaderInfo(
+                job=settings.job,
+                rank=rank.rank,
+                replica=settings.replica,
+                dataset=definition.dataset,
+            )
+            request = pb.OpenReaderRequest(
+                info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)
+            )
+            self.session = Session(addresses, request, definition, self.batch_log)
+            stack.callback(self.session.close)
+            self._channels = Channels()
+            stack.callback(self._channels.close)
+            stack.callback(self.end_pass, pb.OUTCOME_STOPPED)
+            # Fence off a predecessor now if we can. If not, the first read does the waiting.
+            with suppress(TimeoutError), self.patiently():
+                self.session.seat(_FIRST_TRY_SECONDS)
+            self._resources = stack.pop_all()
+
+    def committed(self) -> list[pb.Commits]:
+        if self.session.first_reply is None:
+            with self.patiently():
+                self.session.seat(self._settings.timeout)
+        assert self.session.first_reply is not None
+        return list(self.session.first_reply.commits)
+
+    def begin_pass(self, position: Position) -> Pass:
+        def fetch(plan: tuple[Span, ...], later: Iterator[Span]) -> Fetcher:
+            locate, timeout = self._pipeline.source.locate, self._settings.timeout
+            return Fetcher(self.session, self._channels, plan, later, self._pacing, locate, timeout)
+
+        self.current = Pass(self._rank, position, self._settings.repeat, fetch)
+        return self.current
+
+    def end_pass(self, outcome: pb.Outcome, error: DataError | None = None) -> None:
+        ended, self.current = self.current, None
+        if ended is not None:
+            ended.fetcher.close(outcome, error)
+
+    def close(self) -> None:
+        if os.getpid() == self._owner:  # A forked child must leave its parent's servers alone.
+            self._resources.close()
+
+    @contextmanager
+    def patiently(self) -> Iterator[None]:
+        try:
+            yield
+        except StatusError as error:
+            if error.code is not Code.UNAVAILABLE:
+                raise
+            raise TimeoutError(error.message) from None
+
+    def _stream_suffix(self) -> str:
+        rank, replica = self._rank.rank, self._settings.replica
+        seat = f"rank-{rank}.{replica}" if rank or replica else None
+        return "".join(f"/{part}" for part in (self._settings.job, seat) if part)

@@ -1,0 +1,296 @@
+"""The public way to read a dataset through the data service."""
+
+import json
+import math
+import os
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch
+from runtime.data.dataset import Dataset
+from runtime.data.errors import DataError, StateError, whole_number
+from runtime.data.loader.batch_log import Entry
+from runtime.data.loader.checkpointable import Checkpointable
+from runtime.data.loader.connection import Connection
+from runtime.data.loader.fetcher import IterationLostError
+from runtime.data.loader.position import Position, Rank
+from runtime.data.loader.ranks import find_rank
+from runtime.data.loader.settings import Settings
+from runtime.data.order import Taken
+from runtime.wire.pb import data_pb2 as pb
+
+_END: Any = object()
+
+
+class Loader:
+    """Yields one rank's batches, each element once, in an order that no crash changes.
+
+    Each `for` finishes the current epoch, going on from where the last one stopped. Use a loader
+    from one thread, and close it, best with `with`.
+
+    Args:
+        batch_size: Elements per batch on this rank. None gives single elements.
+        drop_last: Drop each epoch's short batch. Where the length is known, all ranks then get
+            the same number of batches.
+        repeat: Read on through the epochs without end. Batches span them.
+        collate_fn: Makes a batch from a list of elements, in place of stacking them.
+        arrays: Whether batches hold "numpy" arrays or "torch" tensors. By default they are
+            tensors if the source is a PyTorch dataset or its elements hold a tensor.
+        dispatcher: "HOST:PORT" of a running dispatcher. Without it the loader starts its own.
+        num_workers: How many data workers it then starts.
+        journal: Where it then keeps its journal, if not in a temporary file.
+        job: Names the job in the journal. A later loader with the same job, rank and replica
+            replaces this one, and resumes at its last `commit()`.
+        rank, world_size: The data-parallel position. By default, what `torch.distributed` (or
+            `process_group`) or JAX says.
+        replica: Tells apart loaders that share a rank. They get the same batches.
+        uneven: "allow" accepts that ranks get different numbers of batches from a dataset whose
+            length is unknown.
+        version: Goes in saved states, which a loader with another version refuses.
+        prefetch_bytes: How much may wait in this process, fetched but not yet yielded.
+        timeout: Seconds without progress after which a read raises `TimeoutError`, or None.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        batch_size: int | None,
+        drop_last: bool = False,
+        repeat: bool = False,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        arrays: Literal["numpy", "torch"] | None = None,
+        dispatcher: str | None = None,
+        num_workers: int = 2,
+        journal: str | os.PathLike[str] | None = None,
+        job: str | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        process_group: Any = None,
+        replica: int = 0,
+        uneven: Literal["error", "allow"] = "error",
+        version: str | int | None = None,
+        prefetch_bytes: int = 256 << 20,
+        timeout: float | None = 600.0,
+    ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(
+                f"a Loader reads a Dataset, not a {type(dataset).__name__}. "
+                "Wrap it, as in Dataset.from_indexable(items)."
+            )
+        if collate_fn is not None and (batch_size is None or arrays is not None):
+            raise ValueError("collate_fn needs a batch_size, and takes the place of arrays=")
+        self._settings = Settings(
+            batch_size=batch_size,
+            drop_last=drop_last,
+            repeat=repeat,
+            uneven=uneven,
+            arrays=arrays,
+            dispatcher=dispatcher,
+            job=job,
+            replica=replica,
+            num_workers=num_workers,
+            journal=None if journal is None else os.fspath(journal),
+            prefetch_bytes=prefetch_bytes,
+            timeout=math.inf if timeout is None else timeout,
+        )
+        pipeline = dataset._pipeline
+        fingerprint = pipeline.fingerprint() | {"version": "" if version is None else str(version)}
+        self._rank = Rank(pipeline.layout, fingerprint, *find_rank(rank, world_size, process_group))
+        self._settings.check_fits(pipeline.layout, self.world_size)
+        self._process_group = process_group
+        self._collate_fn = collate_fn
+        self._convert = _converter(arrays, getattr(pipeline.source, "items", None))
+        self._size = int(batch_size or 1)
+        self._position: Position | None = None if job else self._rank.start_of(0)
+        self._resumed_at: Position | None = None
+        self._last_indices: Sequence[tuple[int, ...]] = ()
+        self._connection = Connection(pipeline, repr(dataset), self._rank, self._settings)
+        self._close = weakref.finalize(self, self._connection.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop fetching, and end any servers that this loader started. Its position stays."""
+        self._close()
+
+    # Reading
+
+    def __iter__(self) -> Iterator[Any]:
+        while (batch := self._next()) is not _END:
+            yield batch
+
+    def __len__(self) -> int:
+        """This rank's batches in a whole epoch."""
+        return self._count_batches(self._rank.start_of(0))
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def batches_left(self) -> int:
+        """How many batches the next `for` will yield. Like `len`, it needs a known length."""
+        return self._count_batches(self._where())
+
+    @property
+    def rank(self) -> int:
+        return self._rank.rank
+
+    @property
+    def world_size(self) -> int:
+        return self._rank.world_size
+
+    @property
+    def epoch(self) -> int:
+        """The current epoch, from 0. It rises when a `for` runs to its end."""
+        return self._where().epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of an epoch. Naming the current one keeps the position within it."""
+        epoch = whole_number("epoch", epoch, 0)
+        if epoch != self.epoch:
+            self._move_to(self._rank.start_of(epoch, self._where().batches))
+
+    @property
+    def source_indices(self) -> list[int]:
+        """The records behind the last batch. `Dataset.locate` says where each came from."""
+        return [index for group in self._last_indices for index in group]
+
+    def mark(self, *, step: int) -> None:
+        """Tell the journal that the batches since the last mark went into this training step."""
+        mark = pb.StepMark(step=whole_number("step", step, 0), batches=self._where().batches)
+        self._connection.batch_log.marks.append(mark)
+
+    # Saving the position
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was yielded, as small JSON-safe data."""
+        return self._rank.save(self._where())
+
+    def load_state_dict(
+        self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], *, strict: bool = True
+    ) -> None:
+        """Go to a saved position: this rank's own, or the list of all ranks' at any world size.
+
+        With `strict=False`, a half-read split may come out differently than it did before.
+        """
+        self._move_to(self._rank.load(state, strict=strict))
+
+    def checkpointable(self) -> Checkpointable:
+        """An object to give `torch.distributed.checkpoint`, which holds all ranks' positions."""
+        return Checkpointable(self, self._process_group)
+
+    def commit(self) -> None:
+        """Journal the position. A later loader with this job's name and rank resumes there."""
+        settings = self._settings
+        if settings.job is None or not (settings.dispatcher or settings.journal):
+            raise ValueError(
+                "nothing could resume from this commit. Give the Loader a job= name, and either "
+                "dispatcher= or journal=."
+            )
+        self._check_open()
+        with self._connection.patiently():
+            self._connection.session.commit(json.dumps(self.state_dict()), settings.timeout)
+
+    def _where(self) -> Position:
+        if self._position is None:
+            self._check_open()
+            commits = self._connection.committed()
+            if self._settings.journal and any(c.world_size != self.world_size for c in commits):
+                raise StateError(
+                    f"job {self._settings.job!r} committed with another world size. Each rank's "
+                    "own dispatcher knows only that rank, so resizing needs a shared dispatcher=."
+                )
+            self._position = self._rank.resume(commits)
+            self._resumed_at = self._position if commits else None
+        return self._position
+
+    def _move_to(self, position: Position) -> None:
+        self._connection.end_pass(pb.OUTCOME_STOPPED)
+        self._position = position
+
+    def _check_open(self) -> None:
+        if not self._close.alive:
+            raise ValueError("the loader is closed")
+        if (replaced := self._connection.session.replaced) is not None:
+            raise replaced
+
+    def _count_batches(self, position: Position) -> int:
+        if self._settings.repeat or self._rank.layout.length is None:
+            why = "it repeats" if self._settings.repeat else "its dataset's length is not known"
+            raise TypeError(f"this loader has no length, because {why}")
+        left = self._rank.layout.weigh(position.plan)
+        if self._settings.drop_last:
+            return max(left - position.surplus, 0) // self._size
+        return -(-left // self._size)
+
+    def _next(self) -> Any:
+        connection, position = self._connection, self._where()
+        while True:
+            self._check_open()
+            try:
+                return self._read_batch(position)
+            except IterationLostError:
+                connection.end_pass(pb.OUTCOME_STOPPED)
+            # The pass may be part-way into a batch, so the next read starts anew at the position.
+            except DataError as error:
+                connection.end_pass(pb.OUTCOME_FAILED, error)
+                raise
+            except BaseException:
+                connection.end_pass(pb.OUTCOME_STOPPED)
+                raise
+
+    def _read_batch(self, position: Position) -> Any:
+        settings, connection = self._settings, self._connection
+        keeps_in_step = settings.drop_last and not settings.repeat and self._rank.layout.length
+        if keeps_in_step and not self._count_batches(position):
+            return self._end_epoch(position)
+        current = connection.current or connection.begin_pass(position)
+        taken = current.take(self._size)
+        if len(taken.values) < (self._size if settings.drop_last else 1):
+            return self._end_epoch(position)
+        batch = self._assemble(taken)
+        self._position, self._last_indices = current.position(), taken.indices
+        waited, current.fetcher.waited = current.fetcher.waited, 0.0
+        entry = Entry(position.batches, self._position.epoch, taken.indices, taken.tasks, waited)
+        connection.batch_log.entries.append(entry)
+        return batch
+
+    def _end_epoch(self, position: Position) -> Any:
+        self._connection.end_pass(pb.OUTCOME_FINISHED)
+        self._position = self._rank.start_of(position.epoch + 1, position.batches)
+        if position is self._resumed_at:
+            warnings.warn(
+                f"job {self._settings.job!r} had already committed all of epoch {position.epoch}, "
+                f"so this pass is empty. The next reads epoch {position.epoch + 1}; to start over, "
+                "use a new job name.",
+                stacklevel=5,
+            )
+        return _END
+
+    def _assemble(self, taken: Taken) -> Any:
+        if self._collate_fn is not None:
+            return self._collate_fn(taken.values)
+        if self._convert is None:
+            self._convert = to_torch if holds_tensor(taken.values[0]) else _unchanged
+        is_single = self._settings.batch_size is None
+        return self._convert(taken.values[0] if is_single else collate(taken.values))
+
+
+def _converter(arrays: str | None, items: object) -> Callable[[Any], Any] | None:
+    """None leaves it to the first element."""
+    torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
+    if arrays == "numpy":
+        return to_numpy
+    return to_torch if arrays == "torch" or isinstance(items, torch_dataset) else None
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

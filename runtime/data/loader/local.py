@@ -1,0 +1,70 @@
+"""A dispatcher and data workers on this host, for a loader that was given none."""
+
+import fcntl
+import os
+import shutil
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from runtime.data.signing import TOKEN_VARIABLE, new_token
+from runtime.processes import ServerProcess
+from runtime.supervisor import Supervisor
+
+_FOLDER_PREFIX = "perdure-loader-"
+_TEMPORARY_RETAIN = "32MB"
+
+
+class LocalService:
+    def __init__(self, workers: int, journal: str | None, suffix: str) -> None:
+        """`suffix` goes in the streams' names, so that several loaders can share a journal."""
+        self.token = new_token()  # Only this loader ever needs to sign for these workers.
+        self._is_temporary = journal is None
+        self._supervisor = Supervisor()
+        _remove_abandoned_folders()
+        self._folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX))
+        self._lock = os.open(self._folder, os.O_RDONLY)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        (self._folder / "in-use").touch()
+        env = {
+            TOKEN_VARIABLE: self.token,
+            "PERDURE_JOURNAL": journal or str(self._folder / "journal.db"),
+            "PERDURE_LOG_LEVEL": "warning",
+            **({"PERDURE_RETAIN": _TEMPORARY_RETAIN} if self._is_temporary else {}),
+        }
+        # What is set for a cluster's servers must not reach these.
+        cluster = ("ADVERTISE", "PROCESSES", "STANDBY", "TRANSFER_ADDRESS")
+        env |= {f"PERDURE_{name}": "" for name in cluster}
+        try:
+            dispatcher = ServerProcess(
+                ["dispatcher", f"--stream=dispatcher{suffix}"], env=env, log=self._folder / "log"
+            )
+            self._supervisor.start([dispatcher])
+            self.address = dispatcher.address
+            # These share our standard error, where the prints of user code belong.
+            command = ["data-worker", f"--dispatcher={self.address}"]
+            streams = [f"--stream=data-worker{suffix}/{number}" for number in range(workers)]
+            self._supervisor.start([ServerProcess([*command, s], env=env) for s in streams])
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        # A clean stop only matters to someone who will read the journal.
+        self._supervisor.stop(signal.SIGKILL if self._is_temporary else signal.SIGTERM)
+        shutil.rmtree(self._folder, ignore_errors=True)
+        os.close(self._lock)
+
+
+def _remove_abandoned_folders() -> None:
+    """Clear up after trainers that were killed. Their locks died with them."""
+    for marker in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*/in-use"):
+        with suppress(OSError):
+            descriptor = os.open(marker.parent, os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                if os.fstat(descriptor).st_uid == os.geteuid():
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(marker.parent)
+            finally:
+                os.close(descriptor)

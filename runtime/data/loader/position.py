@@ -1,0 +1,179 @@
+"""Where a rank is in a dataset, as a value and as the plain data that goes in a checkpoint."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from runtime.data.errors import StateError
+from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Layout, Span
+from runtime.wire.pb.data_pb2 import Commits
+
+FORMAT = 1
+MAX_EPOCHS_APART = 100_000
+_KEYS = {"format", "rank", "world_size", "batches", "datasets"}
+_DATASET_KEYS = {"fingerprint", "epoch", "surplus", "plan"}
+
+
+class Position(NamedTuple):
+    epoch: int  # The latest epoch of which this rank has taken its share.
+    plan: tuple[Span, ...]  # What it has yet to yield, in order.
+    surplus: int  # 1 if its share had one element more than the smallest, and else 0.
+    batches: int  # Yielded so far, in all epochs.
+
+
+@dataclass(frozen=True)
+class Rank:
+    """One rank's view of one dataset."""
+
+    layout: Layout
+    fingerprint: Mapping[str, str]
+    rank: int
+    world_size: int
+
+    def start_of(self, epoch: int, batches: int = 0) -> Position:
+        return Position(epoch, *self.layout.share(epoch, self.rank, self.world_size), batches)
+
+    def save(self, position: Position) -> dict[str, Any]:
+        plan = position.plan
+        if self.layout.length is not None:
+            # Each output has its own place whatever its value, so a change can lose nothing.
+            plan = _unchecked(plan)
+        dataset = {
+            "fingerprint": dict(self.fingerprint),
+            "epoch": position.epoch,
+            "surplus": position.surplus,
+            "plan": [list(span) for span in plan],
+        }
+        return {
+            "format": FORMAT,
+            "rank": self.rank,
+            "world_size": self.world_size,
+            "batches": position.batches,
+            "datasets": [dataset],  # A list, for a loader that mixes several.
+        }
+
+    def load(self, saved: object, *, strict: bool = True) -> Position:
+        """From this rank's own state, or from a list of the states of all ranks."""
+        if isinstance(saved, list | tuple):
+            position = self._from_all(self._one_of_each([self._parse(state) for state in saved]))
+        else:
+            owner, position = self._parse(saved)
+            if owner != self:
+                raise StateError(
+                    f"this is the state of rank {owner.rank} of {owner.world_size}, and this "
+                    f"loader is rank {self.rank} of {self.world_size}. Pass this rank's own state, "
+                    "or the list of all ranks' states."
+                )
+        return position if strict else position._replace(plan=_unchecked(position.plan))
+
+    def resume(self, history: Sequence[Commits]) -> Position:
+        """Work through a job's world sizes. A rank that never committed is where it began."""
+        positions = [Position(0, (self.layout.whole(0),), 0, 0)]
+        for number, commits in enumerate(history):
+            ranks = [self._peer(rank, commits.world_size) for rank in range(commits.world_size)]
+            before, positions = positions, []
+            for rank in ranks:
+                if rank.rank in commits.states:
+                    positions.append(rank.load(json.loads(commits.states[rank.rank])))
+                else:
+                    positions.append(rank._from_all(before) if number else rank.start_of(0))
+        return self._from_all(positions) if history else self.start_of(0)
+
+    def _peer(self, rank: int, world_size: int) -> "Rank":
+        return replace(self, rank=rank, world_size=world_size)
+
+    def _from_all(self, positions: Sequence[Position]) -> Position:
+        if len(positions) == self.world_size:
+            return positions[self.rank]
+        epoch = max(position.epoch for position in positions)
+        if epoch - min(position.epoch for position in positions) > MAX_EPOCHS_APART:
+            raise StateError(f"the ranks' states are over {MAX_EPOCHS_APART:,} epochs apart")
+        left = [span for position in positions for span in position.plan]
+        # A rank that is behind still owes its share of the epochs that others have begun.
+        for rank, position in enumerate(positions):
+            for later in range(position.epoch + 1, epoch + 1):
+                left += self.layout.share(later, rank, len(positions))[0]
+        plan, surplus = self.layout.divide(sorted(left), self.rank, self.world_size)
+        return Position(epoch, plan, surplus, max(position.batches for position in positions))
+
+    def _one_of_each(self, parsed: Sequence[tuple["Rank", Position]]) -> list[Position]:
+        sizes = sorted({owner.world_size for owner, _ in parsed})
+        if len(sizes) != 1:
+            found = f"mixes the world sizes {sizes}" if sizes else "is empty"
+            raise StateError(f"the list of states {found}. Pass all ranks' states of one run.")
+        by_rank: dict[int, Position] = {}
+        for owner, position in parsed:
+            if by_rank.setdefault(owner.rank, position) != position:  # Replicas save equal ones.
+                raise StateError(f"the list holds two different states of rank {owner.rank}.")
+        if len(by_rank) < sizes[0]:
+            missing = itertools.islice((r for r in range(sizes[0]) if r not in by_rank), 8)
+            raise StateError(
+                f"the list has the states of {len(by_rank)} of {sizes[0]} ranks, and lacks rank "
+                f"{', '.join(map(str, missing))}. Pass the states of all ranks."
+            )
+        _check_disjoint([span for position in by_rank.values() for span in position.plan])
+        return [by_rank[rank] for rank in range(sizes[0])]
+
+    def _parse(self, state: Any) -> tuple["Rank", Position]:
+        _require(isinstance(state, Mapping) and "format" in state, "it has no 'format'")
+        if _is_count(state["format"]) and state["format"] > FORMAT:
+            raise StateError("a newer release of Perdure saved this state. Upgrade to load it.")
+        _require(state["format"] == FORMAT and state.keys() == _KEYS, "its keys differ")
+        datasets = state["datasets"]
+        _require(isinstance(datasets, list | tuple) and len(datasets) == 1, "bad 'datasets'")
+        saved = datasets[0]
+        _require(isinstance(saved, Mapping) and saved.keys() == _DATASET_KEYS, "bad 'datasets'")
+        _require(isinstance(saved["fingerprint"], Mapping), "bad 'fingerprint'")
+        for part, ours in self.fingerprint.items():
+            if (theirs := saved["fingerprint"].get(part)) != ours:
+                raise StateError(
+                    f"the state is of another dataset: its {part} was {theirs!r}, and this "
+                    f"loader's is {ours!r}. Use the same dataset, or start without this state."
+                )
+        numbers = state["rank"], state["world_size"], state["batches"], saved["epoch"]
+        _require(all(map(_is_count, numbers)) and numbers[0] < numbers[1], "a bad number")
+        _require(_is_count(saved["surplus"]) and saved["surplus"] <= 1, "bad 'surplus'")
+        _require(isinstance(saved["plan"], list | tuple), "bad 'plan'")
+        plan = tuple(self._parse_span(row, saved["epoch"]) for row in saved["plan"])
+        _check_disjoint(plan)
+        position = Position(saved["epoch"], plan, saved["surplus"], state["batches"])
+        return self._peer(state["rank"], state["world_size"]), position
+
+    def _parse_span(self, row: Any, epoch: int) -> Span:
+        _require(isinstance(row, list | tuple) and len(row) == len(Span._fields), "bad 'plan'")
+        span, layout = Span(*row), self.layout
+        numbers = span.at(span.offset, 0) if span.digest == UNKNOWN_DIGEST else span
+        _require(all(map(_is_count, numbers)) and span.epoch <= epoch, "bad 'plan'")
+        if layout.length is None:
+            offsets_fit = span.end_offset == 0
+        else:
+            offsets_fit = max(span.offset, span.end_offset) < layout.split_length
+        inside = span.start < span.end <= layout.whole(0).end
+        _require(offsets_fit and inside, "its plan lies outside the dataset")
+        return span
+
+
+def _unchecked(plan: Sequence[Span]) -> tuple[Span, ...]:
+    return tuple(span.at(span.offset, UNKNOWN_DIGEST) if span.offset else span for span in plan)
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 2**63
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise StateError(
+            f"this is not a loader's state ({problem}). Pass what `state_dict()` returned."
+        )
+
+
+def _check_disjoint(spans: Sequence[Span]) -> None:
+    for earlier, later in itertools.pairwise(sorted(spans)):
+        if earlier.epoch == later.epoch and earlier.end > later.start:
+            raise StateError(
+                f"the states overlap in split {later.split} of epoch {later.epoch}, so some "
+                "elements would come twice. Pass states that were saved by one run."
+            )

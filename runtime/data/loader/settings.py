@@ -1,0 +1,63 @@
+"""A loader's options, checked."""
+
+from dataclasses import dataclass
+
+from runtime.data.errors import whole_number
+from runtime.data.pipeline.spans import Layout
+
+MAX_JOB_NAME = 128
+MAX_LOCAL_WORKERS = 256
+
+
+@dataclass(frozen=True)
+class Settings:
+    batch_size: int | None
+    drop_last: bool
+    repeat: bool
+    uneven: str
+    arrays: str | None
+    dispatcher: str | None
+    job: str | None
+    replica: int
+    num_workers: int
+    journal: str | None
+    prefetch_bytes: int
+    timeout: float
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None:
+            whole_number("batch_size", self.batch_size, 1, 2**31)
+        whole_number("replica", self.replica, 0, 2**31)
+        whole_number("num_workers", self.num_workers, 1, MAX_LOCAL_WORKERS)
+        whole_number("prefetch_bytes", self.prefetch_bytes, 1)
+        if not self.timeout > 0:
+            raise ValueError(f"timeout must be above 0 seconds, or None, not {self.timeout}")
+        if self.uneven not in ("error", "allow"):
+            raise ValueError(f"uneven must be 'error' or 'allow', not {self.uneven!r}")
+        if self.arrays not in (None, "numpy", "torch"):
+            raise ValueError(f"arrays must be 'numpy' or 'torch', not {self.arrays!r}")
+        job = self.job
+        if job is not None and not (
+            isinstance(job, str) and 0 < len(job) <= MAX_JOB_NAME and job.isprintable()
+        ):
+            raise ValueError(f"job must be 1 to {MAX_JOB_NAME} printable characters")
+        if self.dispatcher is not None and self.journal is not None:
+            raise ValueError(
+                "journal= is for a loader that starts its own dispatcher. "
+                "Give a running dispatcher its journal with --journal."
+            )
+
+    def check_fits(self, layout: Layout, world_size: int) -> None:
+        if self.repeat and layout.weigh([layout.whole(0)]) < world_size:
+            unit = "splits" if layout.length is None else "elements"
+            raise ValueError(
+                f"the dataset has {layout.weigh([layout.whole(0)])} {unit} for {world_size} "
+                "ranks, so a rank would wait for ever under repeat=True. Use more data, or "
+                "smaller splits (split_size=, split_bytes=)."
+            )
+        if layout.length is None and world_size > 1 and not self.repeat and self.uneven != "allow":
+            raise ValueError(
+                "the dataset's length is not known beforehand, so ranks would get different "
+                "numbers of batches, which hangs DDP. Pass repeat=True and count steps, or pass "
+                'uneven="allow" if your ranks need not keep in step.'
+            )

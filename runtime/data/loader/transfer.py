@@ -1,0 +1,220 @@
+"""Receiving one run from whichever worker has it, picking up at the cursor after any break."""
+
+import signal
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+
+from eventstore.status import Code, StatusError
+from runtime.data.errors import DataError
+from runtime.data.frames import parse_frame
+from runtime.data.methods import READ_PATH
+from runtime.data.order import Piece
+from runtime.data.pipeline.spans import Span
+from runtime.wire.calls import CHANNEL_OPTIONS, from_grpc
+from runtime.wire.pb import data_pb2 as pb
+from runtime.wire.peer import RETRIED, explain
+
+# A kill from outside may be the kernel's answer to the record's use of memory, or mere bad luck.
+MAX_CRASHES = 3
+MAX_KILLS = 6
+UNREACHABLE_SECONDS = 1.0
+# What a decoded element costs beyond its data, for the count of prefetched bytes.
+_ELEMENT_OVERHEAD_BYTES = 300
+_RETRIED = RETRIED | {Code.ABORTED, Code.UNKNOWN}
+_OPTIONS = [
+    *CHANNEL_OPTIONS,
+    # Left to itself, gRPC grows each stream's buffer far past any prefetch allowance.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2 << 20),
+    ("grpc.http2.max_frame_size", 1 << 20),
+    ("SingleThreadedUnaryStream", 1),
+]
+
+
+class Channels:
+    """To data workers, by address."""
+
+    _MAX_IDLE = 256
+
+    def __init__(self) -> None:
+        self._channels: dict[str, grpc.Channel] = {}
+        self._lock = threading.Lock()
+
+    def reader(self, address: str) -> Any:
+        with self._lock:
+            channel = self._channels.pop(address, None) or grpc.insecure_channel(address, _OPTIONS)
+            self._channels[address] = channel
+            if len(self._channels) > self._MAX_IDLE:
+                self._channels.pop(next(iter(self._channels))).close()
+        return channel.unary_stream(READ_PATH)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._channels:
+                self._channels.popitem()[1].close()
+
+
+@dataclass
+class Shared:
+    """What the transfers of one iteration have in common. `changed` guards all of it, and them."""
+
+    key: int
+    channels: Channels
+    locate: Callable[[int], str]
+    changed: threading.Condition = field(default_factory=threading.Condition)
+    quota_bytes: int = 0  # How much each transfer may hold.
+    is_closed: bool = False
+    last_progress: float = field(default_factory=time.monotonic)
+    crashes: Counter[int | None] = field(default_factory=Counter)
+    unreachable: dict[str, float] = field(default_factory=dict)  # When each worker last was.
+
+
+class Transfer:
+    def __init__(self, number: int, span: Span, needed: int, shared: Shared) -> None:
+        self.number = number
+        self.span = span
+        self.placement: pb.AdvanceResponse.Placement | None = None
+        self.trouble: str | None = None
+        self.error: Exception | None = None
+        self.outputs = 0
+        self.bytes = 0
+        self.seconds = 0.0
+        self._needed = needed
+        self._shared = shared
+        self._left = span
+        self._chunks: deque[tuple[list[Piece], int]] = deque()
+        self._held_bytes = 0
+        self._stream: Any = None
+        self._failing_since = 0.0
+
+    @property
+    def is_received(self) -> bool:
+        return self._left.is_empty
+
+    @property
+    def has_chunk(self) -> bool:
+        return bool(self._chunks)
+
+    # These three are called with the lock held.
+
+    def place(self, placement: pb.AdvanceResponse.Placement) -> None:
+        if self.placement is None:
+            threading.Thread(target=self._run, name="perdure-transfer", daemon=True).start()
+        elif placement != self.placement:
+            self.trouble = None
+            self.interrupt()
+        self.placement = placement
+
+    def interrupt(self) -> None:
+        if self._stream is not None:
+            self._stream.cancel()
+
+    def pop_chunk(self) -> list[Piece]:
+        pieces, size = self._chunks.popleft()
+        if self._held_bytes >= self._shared.quota_bytes:
+            self._shared.changed.notify_all()
+        self._held_bytes -= size
+        return pieces
+
+    def _run(self) -> None:
+        shared, pause = self._shared, 0.01
+        try:
+            while not (self.is_received or shared.is_closed):
+                left = self._left
+                self._read()
+                pause = min(2 * pause, 0.2) if self._left == left else 0.01
+                with shared.changed:
+                    shared.changed.wait_for(lambda: self.is_received or shared.is_closed, pause)
+        except Exception as error:
+            with shared.changed:
+                self.error = error  # The trainer meets it in its turn, after what came before.
+                self.interrupt()
+                shared.changed.notify_all()
+
+    def _read(self) -> None:
+        with self._shared.changed:
+            if self._shared.is_closed:
+                return
+            placement = self.placement
+            assert placement is not None
+            request = pb.ReadRequest(
+                task=placement.task,
+                key=self._shared.key,
+                span=pb.Span(**self._left._asdict()),
+                needed=self._needed,
+            )
+            read = self._shared.channels.reader(placement.address)
+            frames: Iterator[bytes] = read(request.SerializeToString())
+            self._stream = frames
+        try:
+            for frame in frames:
+                self._accept(frame, placement.task)
+        except grpc.RpcError as error:
+            self._note_trouble(from_grpc(error), placement)
+
+    def _accept(self, frame: bytes, task: int) -> None:
+        chunk, pieces = parse_frame(frame, task)
+        size = len(frame) + _ELEMENT_OVERHEAD_BYTES * len(chunk.digests)
+        left = self._left
+        for piece in pieces:
+            if piece.ends_split:
+                left = left.after(1)
+            elif piece.values:
+                left = left.at(left.offset + len(piece.values), piece.digests[-1])
+        shared = self._shared
+        with shared.changed:
+            if pieces:
+                self._chunks.append((pieces, size))
+                self._held_bytes += size
+                shared.last_progress = time.monotonic()
+            self._left, self.trouble = left, None
+            self.outputs += len(chunk.digests)
+            self.bytes += size
+            self.seconds += chunk.seconds
+            if chunk.HasField("failure"):
+                self._fail(chunk.failure)
+            shared.changed.notify_all()
+            while self._held_bytes >= shared.quota_bytes and not (
+                chunk.is_last or shared.is_closed
+            ):
+                shared.changed.wait()
+
+    def _fail(self, failure: pb.Failure) -> None:
+        record = failure.record if failure.HasField("record") else None
+        if not failure.HasField("crash"):
+            raise DataError(failure.message, record)
+        self._shared.crashes[record] += 1
+        tries = self._shared.crashes[record]
+        if tries >= (MAX_KILLS if failure.crash == -signal.SIGKILL else MAX_CRASHES):
+            what = "loading the pipeline" if record is None else self._shared.locate(record)
+            raise DataError(
+                f"{what} ended the data worker's process {tries} times, {_how(failure.crash)}. "
+                "Iterate the dataset in this process to debug it, or filter the record out.",
+                record,
+            )
+
+    def _note_trouble(self, error: StatusError, placement: pb.AdvanceResponse.Placement) -> None:
+        if error.code not in _RETRIED:
+            raise DataError(f"the data worker at {placement.address} refused a read: {error}")
+        now = time.monotonic()
+        with self._shared.changed:
+            if placement != self.placement:
+                return
+            if self.trouble is None:
+                self._failing_since = now
+            self.trouble = explain(error)
+            if now - self._failing_since > UNREACHABLE_SECONDS:
+                self._shared.unreachable[placement.worker] = now
+
+
+def _how(status: int) -> str:
+    if status >= 0:
+        return f"with exit status {status}"
+    hint = " (it may have run out of memory)" if status == -signal.SIGKILL else ""
+    return f"by signal {-status}, {signal.strsignal(-status)}{hint}"

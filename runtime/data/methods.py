@@ -1,0 +1,26 @@
+"""The calls of the data service."""
+
+from runtime.wire.calls import Method
+from runtime.wire.pb import data_pb2 as pb
+
+_DISPATCHER = "/perdure.data.Dispatcher"
+WORKER_HEARTBEAT = Method(
+    f"{_DISPATCHER}/WorkerHeartbeat", pb.WorkerHeartbeatRequest, pb.WorkerHeartbeatResponse
+)
+GET_DATASET = Method(f"{_DISPATCHER}/GetDataset", pb.GetDatasetRequest, pb.DatasetDef)
+OPEN_READER = Method(f"{_DISPATCHER}/OpenReader", pb.OpenReaderRequest, pb.OpenReaderResponse)
+REPORT = Method(f"{_DISPATCHER}/Report", pb.ReportRequest, pb.Done)
+COMMIT = Method(f"{_DISPATCHER}/Commit", pb.CommitRequest, pb.Done)
+CLOSE_READER = Method(f"{_DISPATCHER}/CloseReader", pb.CloseReaderRequest, pb.Done)
+OPEN_ITERATION = Method(
+    f"{_DISPATCHER}/OpenIteration", pb.OpenIterationRequest, pb.OpenIterationResponse
+)
+ADVANCE = Method(f"{_DISPATCHER}/Advance", pb.AdvanceRequest, pb.AdvanceResponse)
+CLOSE_ITERATION = Method(f"{_DISPATCHER}/CloseIteration", pb.CloseIterationRequest, pb.Done)
+
+_WORKER = "/perdure.data.DataWorker"
+PROCESS_TASK = Method(f"{_WORKER}/ProcessTask", pb.ProcessTaskRequest, pb.Done)
+GET_WORKER_TASKS = Method(
+    f"{_WORKER}/GetWorkerTasks", pb.GetWorkerTasksRequest, pb.GetWorkerTasksResponse
+)
+READ_PATH = f"{_WORKER}/Read"

@@ -1,0 +1,1 @@
+"""What a dataset computes: each split is a pure function of pipeline, seed and epoch."""

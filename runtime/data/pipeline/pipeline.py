@@ -1,0 +1,119 @@
+"""A source and its steps, cut into splits.
+
+Saved positions name splits, so the rules here for their sizes and seeds must never change. They
+depend on the pipeline alone: not on the workers, the world size or where files are mounted.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from runtime.data.pipeline.shuffling import derive, permuted
+from runtime.data.pipeline.sources import SPLIT_SHIFT, Blame, Indexable, Item, Streamed
+from runtime.data.pipeline.spans import Layout
+from runtime.data.pipeline.steps import Batch, Filter, Map, MapSplit, Shuffle, Step
+
+# Small, so that large elements spread over many workers within the prefetch allowance.
+SMALL_SPLIT = 32
+# For steps that look at a split as a whole, and so lose something at each of its ends.
+LARGE_SPLIT = 1024
+
+_ORDER, _WITHIN_SPLIT, _USER_CODE = range(3)
+
+
+class Pipeline:
+    def __init__(
+        self, source: Indexable | Streamed, steps: Sequence[Step], split_size: int | None
+    ) -> None:
+        self.source = source
+        self._steps = _shuffle_early(steps)
+        self._shuffle = next((step for step in steps if isinstance(step, Shuffle)), None)
+        self.seed = 0 if self._shuffle is None else self._shuffle.seed
+        self._permutes_records = (
+            isinstance(source, Indexable) and bool(steps) and self._steps[0] is self._shuffle
+        )
+        if self._permutes_records:
+            del self._steps[0]
+        interleave = self._shuffle.interleave if self._shuffle and self._permutes_splits else 1
+        if isinstance(source, Indexable):
+            self._split_size = _split_size(self._steps, split_size)
+            self.layout = Layout(
+                splits=-(-source.length // self._split_size),
+                length=_count_outputs(self._steps, source.length),
+                split_length=_count_outputs(self._steps, self._split_size) or 0,
+                interleave=interleave,
+            )
+        else:
+            self.layout = Layout(source.splits, None, 0, interleave)
+
+    @property
+    def _permutes_splits(self) -> bool:
+        return self._shuffle is not None and not self._permutes_records
+
+    def fingerprint(self) -> dict[str, str]:
+        steps = ["shuffle"] * self._permutes_records + [step.fingerprint() for step in self._steps]
+        cut = f", cut at {self._split_size}" if isinstance(self.source, Indexable) else ""
+        source = self.source.fingerprint() + cut
+        return {"source": source, "seed": str(self.seed), "steps": " ".join(steps)}
+
+    def user_seed(self, epoch: int, split: int) -> int:
+        return derive(self.seed, _USER_CODE, epoch, split)
+
+    def outputs(self, epoch: int, split: int, blame: Blame) -> Iterator[Item]:
+        """What the epoch's `split`th split yields. The caller seeds the global generators."""
+        number = self._source_split(epoch, split)
+        if isinstance(self.source, Indexable):
+            indices = self._indices(epoch, number, self.source.length)
+            blame[0] = indices[0]
+            items = self.source.read(indices, blame)
+        else:
+            blame[0] = number << SPLIT_SHIFT
+            items = self.source.read(number, blame)
+        for step in self._steps:
+            items = step.run(items, derive(self.seed, _WITHIN_SPLIT, epoch, split), blame)
+        return items
+
+    def name_split(self, epoch: int, split: int) -> str:
+        number = self._source_split(epoch, split)
+        if isinstance(self.source, Streamed):
+            detail = self.source.name_split(number)
+        else:
+            first = self._indices(epoch, number, self.source.length)[0]
+            detail = f"which begins with {self.source.locate(first)}"
+        return f"split {split} of epoch {epoch} ({detail})"
+
+    def _source_split(self, epoch: int, split: int) -> int:
+        if not self._permutes_splits:
+            return split
+        return permuted(derive(self.seed, _ORDER, epoch), self.layout.splits, split, split + 1)[0]
+
+    def _indices(self, epoch: int, number: int, length: int) -> Sequence[int]:
+        start, stop = number * self._split_size, min((number + 1) * self._split_size, length)
+        if not self._permutes_records:
+            return range(start, stop)
+        return permuted(derive(self.seed, _ORDER, epoch), length, start, stop)
+
+
+def _shuffle_early(steps: Sequence[Step]) -> list[Step]:
+    """Move a shuffle ahead of maps and filters, where records are small and may have indices."""
+    moved = list(steps)
+    for place in reversed(range(1, len(moved))):
+        if isinstance(moved[place], Shuffle) and isinstance(moved[place - 1], Map | Filter):
+            moved[place - 1], moved[place] = moved[place], moved[place - 1]
+    return moved
+
+
+def _split_size(steps: Sequence[Step], asked: int | None) -> int:
+    batch = math.prod(step.size for step in steps if isinstance(step, Batch))
+    is_ragged = _count_outputs(steps, 0) is None
+    whole = any(isinstance(step, MapSplit | Shuffle) for step in steps) or (batch > 1 and is_ragged)
+    size = asked or (LARGE_SPLIT if whole else SMALL_SPLIT)
+    return -(-size // batch) * batch  # Whole batches, so that only the very last is short.
+
+
+def _count_outputs(steps: Sequence[Step], records: int) -> int | None:
+    for step in steps:
+        if isinstance(step, Batch):
+            records = records // step.size if step.drop_last else -(-records // step.size)
+        elif not isinstance(step, Map):
+            return None
+    return records

@@ -1,0 +1,178 @@
+"""Where records come from.
+
+Every record has a source index. For an indexable source that is its place in the source. For a
+streamed one it is the split's number times 2**32, plus the record's place within the split.
+"""
+
+import bisect
+import functools
+import hashlib
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from runtime.data.errors import DataError
+from runtime.data.pipeline.files import File, portable_names
+from runtime.wire.pb.data_pb2 import SourceMap
+
+SPLIT_SHIFT = 32
+
+# A value on its way through the pipeline, with the indices of the records that went into it.
+Item = tuple[tuple[int, ...], Any]
+
+
+class Blame(Protocol):
+    """Cell 0 is set to a record's index before any work on it, so a failure can name it."""
+
+    def __setitem__(self, cell: int, index: int, /) -> None: ...
+    def __getitem__(self, cell: int, /) -> int: ...
+
+
+class Source(ABC):
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Readable, and the same wherever the data is mounted."""
+
+    @abstractmethod
+    def locate(self, index: int) -> str:
+        """Name a record for a person."""
+
+    @abstractmethod
+    def source_map(self) -> SourceMap: ...
+
+
+class Indexable(Source):
+    length: int
+
+    @abstractmethod
+    def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]: ...
+
+    def locate(self, index: int) -> str:
+        return f"record {index}"
+
+
+class Streamed(Source):
+    splits: int
+
+    @abstractmethod
+    def read(self, split: int, blame: Blame) -> Iterator[Item]: ...
+
+    @abstractmethod
+    def name_split(self, split: int) -> str: ...
+
+
+class Items(Indexable):
+    def __init__(self, items: Any) -> None:
+        self.items = items
+        self.length = len(items)
+
+    def fingerprint(self) -> str:
+        return repr(self.items) if isinstance(self.items, range) else f"{self.length} items"
+
+    def source_map(self) -> SourceMap:
+        return SourceMap(kind="items")
+
+    def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]:
+        items = self.items
+        for index in indices:
+            blame[0] = index
+            yield (index,), items[index]
+
+
+class NpyRows(Indexable):
+    def __init__(self, files: Sequence[File]) -> None:
+        self._files = files
+        self._starts = [0, *itertools.accumulate(len(_map_array(file)) for file in files)]
+        self.length = self._starts[-1]
+
+    def fingerprint(self) -> str:
+        return f"{self.length} rows of {fingerprint_files(self._files)}"
+
+    def locate(self, index: int) -> str:
+        file, row = self._find(index)
+        return f"{file.path!r}, row {row}"
+
+    def source_map(self) -> SourceMap:
+        return map_parts("rows", [file.path for file in self._files], self._starts)
+
+    def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]:
+        for index in indices:
+            blame[0] = index
+            file, row = self._find(index)
+            file.check_unchanged()  # Before, since a file that shrank would be a bus error.
+            yield (index,), np.array(_map_array(file)[row])[()]
+
+    def _find(self, index: int) -> tuple[File, int]:
+        number = bisect.bisect_right(self._starts, index) - 1
+        return self._files[number], index - self._starts[number]
+
+
+@functools.lru_cache(maxsize=256)
+def _map_array(file: File) -> Any:
+    try:
+        array = np.lib.format.open_memmap(file.path, mode="r")
+    except ValueError as error:
+        raise DataError(
+            f"{file.path!r} cannot be read row by row: {error}. It must be one uncompressed array "
+            "of plain values, as `numpy.save` writes. Use `Dataset.from_shards` for other forms."
+        ) from None
+    if array.ndim == 0:
+        raise DataError(f"{file.path!r} holds a single value, so it has no rows.")
+    return array
+
+
+class Shards(Streamed):
+    def __init__(self, shards: Sequence[Any], read: Callable[[Any], Iterable[Any]]) -> None:
+        self._shards = shards
+        self._read = read
+        self.splits = len(shards)
+
+    def fingerprint(self) -> str:
+        return f"{self.splits} shards, {_digest(map(_portable_name, self._shards))}"
+
+    def name_split(self, split: int) -> str:
+        shard = self._shards[split]
+        label = os.fspath(shard) if isinstance(shard, os.PathLike) else shard
+        return f"shard {split}" + (f" ({label!r:.200})" if isinstance(label, str | int) else "")
+
+    def locate(self, index: int) -> str:
+        split, place = divmod(index, 1 << SPLIT_SHIFT)
+        return f"{self.name_split(split)}, record {place}"
+
+    def source_map(self) -> SourceMap:
+        starts = range(0, self.splits << SPLIT_SHIFT, 1 << SPLIT_SHIFT)
+        return map_parts("shards", map(self.name_split, range(self.splits)), starts)
+
+    def read(self, split: int, blame: Blame) -> Iterator[Item]:
+        index = blame[0] = split << SPLIT_SHIFT
+        for value in self._read(self._shards[split]):
+            yield (index,), value
+            index = blame[0] = index + 1
+
+
+def _portable_name(shard: object) -> str:
+    if isinstance(shard, str | os.PathLike):
+        return os.path.basename(shard)
+    # Other objects may print an address in memory, which would differ from run to run.
+    return str(shard) if isinstance(shard, int) else ""
+
+
+def fingerprint_files(files: Sequence[File]) -> str:
+    described = (f"{name} {f.size}" for name, f in zip(portable_names(files), files, strict=True))
+    return f"{len(files)} files, {sum(file.size for file in files)} bytes, {_digest(described)}"
+
+
+def map_parts(kind: str, names: Iterable[str], starts: Iterable[int]) -> SourceMap:
+    parts = (
+        SourceMap.Part(name=name.encode(errors="backslashreplace").decode(), first_index=start)
+        for name, start in zip(names, starts, strict=False)
+    )
+    return SourceMap(kind=kind, parts=parts)
+
+
+def _digest(names: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(names).encode(errors="surrogatepass")).hexdigest()[:12]

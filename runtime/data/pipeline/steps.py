@@ -1,0 +1,118 @@
+"""What can be done to a split's items. Each step keeps track of the records behind a value."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from runtime.data.collate import collate
+from runtime.data.pipeline.shuffling import shuffled
+from runtime.data.pipeline.sources import Blame, Item
+
+
+class Step(ABC):
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """The kind of step and its settings, but nothing of the user's code."""
+
+    @abstractmethod
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]: ...
+
+
+@dataclass(frozen=True)
+class Map(Step):
+    function: Callable[[Any], Any]
+
+    def fingerprint(self) -> str:
+        return "map"
+
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+        for indices, value in items:
+            blame[0] = indices[0]
+            yield indices, self.function(value)
+
+
+@dataclass(frozen=True)
+class Filter(Step):
+    predicate: Callable[[Any], object]
+
+    def fingerprint(self) -> str:
+        return "filter"
+
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+        for item in items:
+            blame[0] = item[0][0]
+            if self.predicate(item[1]):
+                yield item
+
+
+@dataclass(frozen=True)
+class FlatMap(Step):
+    function: Callable[[Any], Iterable[Any]]
+
+    def fingerprint(self) -> str:
+        return "flat_map"
+
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+        for indices, value in items:
+            blame[0] = indices[0]
+            for output in self.function(value):
+                yield indices, output
+                blame[0] = indices[0]
+
+
+@dataclass(frozen=True)
+class MapSplit(Step):
+    """An output is put down to the records drawn since the one before, or else to the last."""
+
+    function: Callable[[Iterator[Any]], Iterable[Any]]
+
+    def fingerprint(self) -> str:
+        return "map_split"
+
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+        drawn: list[int] = []
+
+        def values() -> Iterator[Any]:
+            for indices, value in items:
+                drawn.extend(indices)
+                blame[0] = indices[0]
+                yield value
+
+        last = max(blame[0], 0)
+        for output in self.function(values()):
+            last = drawn[-1] if drawn else last
+            yield tuple(drawn) or (last,), output
+            drawn.clear()
+            blame[0] = last
+
+
+@dataclass(frozen=True)
+class Batch(Step):
+    size: int
+    drop_last: bool
+
+    def fingerprint(self) -> str:
+        return f"batch({self.size}{', drop_last' if self.drop_last else ''})"
+
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+        while group := list(itertools.islice(items, self.size)):
+            if len(group) == self.size or not self.drop_last:
+                indices = tuple(index for indices, _ in group for index in indices)
+                yield indices, collate([value for _, value in group])
+
+
+@dataclass(frozen=True)
+class Shuffle(Step):
+    """The part of a shuffle that happens within a split."""
+
+    seed: int
+    interleave: int
+    buffer_size: int
+
+    def fingerprint(self) -> str:
+        return f"shuffle(interleave={self.interleave}, buffer_size={self.buffer_size})"
+
+    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+        return shuffled(items, seed, self.buffer_size)

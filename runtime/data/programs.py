@@ -1,0 +1,104 @@
+"""Packing a pipeline to be sent to data workers, and unpacking it there."""
+
+import hashlib
+import os
+import pickle
+import site
+import sys
+import sysconfig
+from contextlib import suppress
+from pathlib import Path
+
+import cloudpickle
+
+from runtime.data.errors import DataError
+from runtime.data.pipeline.pipeline import Pipeline
+from runtime.data.signing import TOKEN_VARIABLE, is_signed, sign
+from runtime.wire.pb.data_pb2 import DatasetDef, Program
+
+MAX_PICKLE_BYTES = 200 << 20
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class _BoundedBuffer(bytearray):
+    def write(self, data: bytes) -> None:
+        if len(self) + memoryview(data).nbytes > MAX_PICKLE_BYTES:
+            raise DataError(
+                f"the pipeline is over {MAX_PICKLE_BYTES >> 20} MiB when pickled. Keep the data "
+                "in files, such as .npy, and let the pipeline read it from there."
+            )
+        self.extend(pickle.PickleBuffer(data).raw())
+
+
+def pack(pipeline: Pipeline, description: str) -> DatasetDef:
+    """All of a definition but what `sign_program` adds."""
+    try:
+        cloudpickle.dump(pipeline, pickled := _BoundedBuffer())
+    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
+        raise DataError(
+            f"the pipeline cannot be sent to data workers: {error}. Open files, locks and "
+            "connections inside the function that uses them."
+        ) from error
+    directory, paths = os.getcwd(), _own_import_paths()
+    program = Program(
+        pickle=bytes(pickled), python=_PYTHON, directory=directory, import_paths=paths
+    ).SerializeToString()
+    return DatasetDef(
+        description=description,
+        program=program,
+        environment=_environment(directory, paths),
+        source_map=pipeline.source.source_map(),
+    )
+
+
+def sign_program(definition: DatasetDef, token: str) -> None:
+    definition.signature = sign(token, definition.program)
+    # By way of the signature, so that a copy with a wrong token cannot stand in for a good one.
+    named = definition.signature + definition.environment.encode()
+    definition.dataset = hashlib.sha256(named).hexdigest()[:24]
+
+
+def unpack(definition: DatasetDef, token: str) -> Pipeline:
+    """Runs the sender's code, and adopts the sender's folder and import paths where they exist."""
+    signed = definition.program
+    if not is_signed(token, signed, definition.signature):
+        raise DataError(
+            "the pipeline is not signed with this data worker's token, so it was not run. "
+            f"Give the trainer and the data workers the same {TOKEN_VARIABLE}."
+        )
+    program = Program.FromString(signed)
+    if program.python != _PYTHON:
+        raise DataError(
+            f"the trainer runs Python {program.python} and this data worker {_PYTHON}. "
+            "Functions can only be sent between equal versions."
+        )
+    with suppress(OSError):
+        os.chdir(program.directory)
+    sys.path[:0] = [path for path in program.import_paths if path not in sys.path]
+    pipeline: Pipeline = pickle.loads(program.pickle)
+    return pipeline
+
+
+def _installed_folders() -> tuple[str, ...]:
+    standard = sysconfig.get_path("stdlib")
+    folders = [standard, *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
+
+
+def _own_import_paths() -> list[str]:
+    installed = _installed_folders()
+    paths = dict.fromkeys(map(os.path.abspath, sys.path))
+    return [p for p in paths if os.path.exists(p) and not os.path.join(p, "").startswith(installed)]
+
+
+def _environment(directory: str, paths: list[str]) -> str:
+    """Changes with the user's own modules, so that no worker runs a stale import of one."""
+    digest = hashlib.sha256(repr((directory, paths)).encode())
+    installed = _installed_folders()
+    # Read from `vars`, since asking a lazy module for an attribute would import all of it.
+    files = {getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values())}
+    for file in sorted(file for file in files if isinstance(file, str)):
+        if file.endswith(".py") and not file.startswith(installed):
+            with suppress(OSError):
+                digest.update(Path(file).read_bytes())
+    return digest.hexdigest()[:24]

@@ -1,0 +1,1 @@
+"""The data worker, which computes splits and streams them to loaders."""

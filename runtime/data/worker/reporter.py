@@ -1,0 +1,113 @@
+"""A data worker's side of its conversation with the dispatcher."""
+
+import asyncio
+import functools
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from eventstore import failpoints
+from eventstore.environment import ThreadLane
+from eventstore.host import Host
+from eventstore.status import HISTORY_DIFFERS, Code, StatusError
+from runtime.data import methods
+from runtime.data.worker import decide
+from runtime.data.worker.state import State
+from runtime.wire.addresses import Address
+from runtime.wire.pb import data_pb2 as data
+from runtime.wire.pb.data_worker_events_pb2 import DispatcherChanged
+from runtime.wire.peer import Peer
+
+log = logging.getLogger(__name__)
+
+_CALL_SECONDS = 5.0
+_DOWNLOAD_SECONDS = 60.0
+_RETRY_SECONDS = 0.2
+
+
+class Reporter:
+    def __init__(self, host: Host[State], dispatcher: Sequence[Address]) -> None:
+        self._host = host
+        self._peer = Peer("dispatcher", dispatcher, timeout=_CALL_SECONDS)
+        self._heartbeats = ThreadLane("heartbeats")
+        self._downloads = ThreadLane("downloads")  # Apart, so that a large one delays no heartbeat.
+        self._downloading = asyncio.Lock()
+        self._hurry = asyncio.Event()
+        # The dispatcher process that has checked our history against its own.
+        self._incarnation: int | None = None
+
+    def hurry(self) -> None:
+        """Send the next heartbeat now."""
+        self._hurry.set()
+
+    async def run(self, info: data.WorkerInfo) -> NoReturn:
+        try:
+            while True:
+                self._hurry.clear()
+                try:
+                    pause = await self._beat(info)
+                except StatusError as error:
+                    # Our own journal or the dispatcher is away. Each has said so in the log.
+                    if error.code is not Code.UNAVAILABLE:
+                        raise
+                    pause = _RETRY_SECONDS
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await self._hurry.wait()
+        finally:
+            self._peer.close()
+            self._heartbeats.close()
+            self._downloads.close()
+
+    def check_push(self, request: data.ProcessTaskRequest) -> None:
+        if request.incarnation != self._incarnation or request.task.worker != self._host.identity:
+            self.hurry()
+            raise StatusError(Code.UNAVAILABLE, "this worker has yet to register with the caller")
+
+    async def dataset(self, dataset: str) -> data.DatasetDef:
+        """A pipeline, from our own journal, or else fetched and journaled."""
+        async with self._downloading:
+            definition = await self._host.read(lambda state: state.datasets.get(dataset))
+            if definition is None:
+                request = data.GetDatasetRequest(dataset=dataset)
+                fetch = functools.partial(self._peer.call, timeout=_DOWNLOAD_SECONDS)
+                try:
+                    definition = await self._downloads.run(fetch, methods.GET_DATASET, request)
+                except StatusError as error:
+                    raise StatusError(Code.UNAVAILABLE, error.message) from None
+                await self._host.execute(decide.store_dataset, definition)
+            return definition
+
+    async def _beat(self, info: data.WorkerInfo) -> float:
+        """Returns how long to wait before the next."""
+        # Pushes also bring history, so the journal may have seen more of it than the peer.
+        sent, journaled = await self._host.read(
+            lambda state: (decide.heartbeat(state, info), state.dispatcher)
+        )
+        if journaled is not None:
+            self._peer.saw(journaled)
+        if sent.completed:
+            failpoints.reach("before-report")
+        try:
+            answer = await self._heartbeats.run(self._peer.call, methods.WORKER_HEARTBEAT, sent)
+        except StatusError as error:
+            if HISTORY_DIFFERS not in error.payloads:
+                raise
+            await self._start_afresh(error.message)
+            return 0
+        if sent.completed:
+            failpoints.reach("after-report")
+        assert self._peer.seen is not None
+        exchange = decide.Exchange(sent, answer, self._peer.seen)
+        await self._host.execute(decide.reconcile, exchange, cause="heartbeat")
+        if self._incarnation != answer.incarnation:
+            log.info("registered with %s", self._peer.description)
+            self._incarnation = answer.incarnation
+        return float(answer.interval_seconds)
+
+    async def _start_afresh(self, reason: str) -> None:
+        log.warning("%s. Dropping every task that came from the old history.", reason)
+        self._incarnation = None
+        await self._host.record([DispatcherChanged(reason=reason)])
+        self._peer.forget_history()

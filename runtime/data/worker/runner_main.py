@@ -1,0 +1,157 @@
+"""The process that runs user code for a data worker, on one thread.
+
+Being apart from the server, it can crash, hang or hold the GIL without costing the worker a
+heartbeat. For each command on its socket it leaves one frame in a shared file, and answers with
+that frame's length.
+"""
+
+import ctypes
+import mmap
+import os
+import signal
+import socket
+import sys
+import time
+import traceback
+from typing import Any
+from zlib import crc32
+
+from runtime.data.elements import encode
+from runtime.data.errors import DataError, SourceError
+from runtime.data.frames import frame_trailer
+from runtime.data.pipeline.pipeline import Pipeline
+from runtime.data.pipeline.production import NO_RECORD, Produced, Production
+from runtime.data.pipeline.spans import Span
+from runtime.data.programs import unpack
+from runtime.data.signing import TOKEN_VARIABLE
+from runtime.data.worker.runner_protocol import (
+    BLAME,
+    CHUNK_BYTES,
+    COMMAND_HEAD,
+    FRAME_START,
+    MAX_ELEMENT_BYTES,
+    REPLY,
+    SHARED_BYTES,
+)
+from runtime.processes import follow_parent
+from runtime.wire.pb.data_pb2 import Chunk, Failure, RunnerCommand
+
+_MAX_CHUNK_ELEMENTS = 4096
+_MAX_MESSAGE_LENGTH = 16_000
+_PR_SET_PDEATHSIG = 1
+
+
+class _SharedSink:
+    def __init__(self, shared: mmap.mmap) -> None:
+        self._shared = shared
+        self._view = memoryview(shared)
+        self._start = FRAME_START
+        self._count = 0
+        self.is_full = False
+        shared.seek(FRAME_START)
+
+    def add(self, value: Any, digest: int) -> int:
+        start = self._start = self._shared.tell()
+        try:
+            encode(value, self._shared.write)
+            end = self._shared.tell()
+        except BaseException as error:
+            self._shared.seek(start)
+            if str(error) != "data out of range":  # mmap's word for having no more room.
+                raise
+            end = SHARED_BYTES
+        if end - start > MAX_ELEMENT_BYTES:
+            self._shared.seek(start)
+            raise DataError(f"an element is over {MAX_ELEMENT_BYTES >> 20} MiB. Cut it into parts.")
+        self._count += 1
+        self.is_full = end >= CHUNK_BYTES or self._count >= _MAX_CHUNK_ELEMENTS
+        return crc32(self._view[start:end], digest)
+
+    def undo(self) -> None:
+        self._shared.seek(self._start)
+        self._count -= 1
+        self.is_full = False
+
+
+class _Runner:
+    def __init__(self, shared: mmap.mmap, token: str) -> None:
+        self._shared = shared
+        self._blame = memoryview(shared)[: BLAME.size].cast("q")
+        self._token = token
+        self._pipelines: dict[str, Pipeline] = {}
+        self._productions: dict[int, Production] = {}
+
+    def obey(self, command: RunnerCommand) -> bytes:
+        for number in command.close:
+            self._productions.pop(number, None)
+        for dataset in command.unload:
+            self._pipelines.pop(dataset, None)
+        self._blame[0] = NO_RECORD
+        sink = _SharedSink(self._shared)
+        try:
+            production = self._productions.get(command.production) or self._open(command)
+        except (Exception, SystemExit) as error:
+            chunk = Chunk(failure=_failure(error, "the pipeline could not be loaded"), is_last=True)
+        else:
+            started = time.monotonic()
+            chunk = self._describe(production, production.fill(sink))
+            chunk.seconds = time.monotonic() - started
+        if chunk.is_last:
+            self._productions.pop(command.production, None)
+        self._shared.write(frame_trailer(chunk))
+        is_loaded = not command.dataset or command.dataset in self._pipelines
+        return REPLY.pack(self._shared.tell(), chunk.is_last, is_loaded)
+
+    def _open(self, command: RunnerCommand) -> Production:
+        if command.HasField("definition"):
+            self._pipelines[command.dataset] = unpack(command.definition, self._token)
+        pipeline = self._pipelines[command.dataset]
+        span = Span(*(getattr(command.span, field) for field in Span._fields))
+        if span.end > pipeline.layout.whole(span.epoch).end:
+            raise DataError(f"the dataset has no split {span.end_split}")
+        production = self._productions[command.production] = Production(pipeline, span, self._blame)
+        return production
+
+    def _describe(self, production: Production, made: Produced) -> Chunk:
+        indices = [index for group in made.indices for index in group]
+        chunk = Chunk(
+            pieces=made.pieces,
+            ends_split=made.ends_split,
+            digests=made.digests,
+            indices=indices,
+            index_counts=map(len, made.indices) if len(indices) != len(made.indices) else (),
+            is_last=made.is_last,
+        )
+        if made.error is not None:
+            record = self._blame[0]
+            place = production.pipeline.source.locate(record)
+            chunk.failure.CopyFrom(_failure(made.error, f"the pipeline failed on {place}"))
+            chunk.failure.record = record
+        return chunk
+
+
+def _failure(error: BaseException, context: str) -> Failure:
+    if isinstance(error, DataError):
+        message = str(error) if isinstance(error, SourceError) else f"{context}: {error}"
+    else:
+        summary = traceback.format_exception_only(error)[0].strip()[:1000]
+        trace = "".join(traceback.format_exception(error))[-_MAX_MESSAGE_LENGTH:]
+        message = f"{context}: {summary}\n\nOn the data worker, at {socket.gethostname()}:\n{trace}"
+    return Failure(message=message.rstrip().encode(errors="backslashreplace").decode())
+
+
+def main() -> None:
+    if sys.platform == "linux":  # Works even while user code holds the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    follow_parent(lambda: os._exit(1))
+    socket_descriptor, shared_descriptor = map(int, sys.argv[1:])
+    runner = _Runner(mmap.mmap(shared_descriptor, SHARED_BYTES), os.environ.pop(TOKEN_VARIABLE))
+    with socket.socket(fileno=socket_descriptor) as server, server.makefile("rb") as commands:
+        server.set_inheritable(False)
+        while head := commands.read(COMMAND_HEAD.size):
+            command = RunnerCommand.FromString(commands.read(*COMMAND_HEAD.unpack(head)))
+            server.sendall(runner.obey(command))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The process that runs user code, as the data worker sees it."""
+
+import asyncio
+import mmap
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import IO, NamedTuple
+
+from runtime.data.signing import TOKEN_VARIABLE
+from runtime.data.worker import runner_protocol as protocol
+from runtime.processes import PARENT_VARIABLE
+from runtime.wire.pb.data_pb2 import Failure, RunnerCommand
+
+_DEFAULT_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",  # More cores take more workers.
+    "PYTHONHASHSEED": "0",  # So that sets iterate alike on every worker.
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+class Answer(NamedTuple):
+    frame: bytes
+    is_last: bool
+    is_loaded: bool
+
+
+class CrashError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class RunnerProcess:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        shared: mmap.mmap,
+        replies: asyncio.StreamReader,
+        commands: asyncio.StreamWriter,
+    ) -> None:
+        self._process, self._shared = process, shared
+        self._replies, self._commands = replies, commands
+        # A child that user code forked may hold the socket open, so its end cannot be waited for.
+        self._ended = asyncio.create_task(process.wait())
+        self._ended.add_done_callback(lambda _: commands.transport.abort())
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def ask(self, command: RunnerCommand) -> Answer:
+        data = command.SerializeToString()
+        protocol.BLAME.pack_into(self._shared, 0, -1)
+        try:
+            self._commands.write(protocol.COMMAND_HEAD.pack(len(data)) + data)
+            reply = await self._replies.readexactly(protocol.REPLY.size)
+        except (asyncio.IncompleteReadError, ConnectionError):
+            status = await asyncio.shield(self._ended)
+            (record,) = protocol.BLAME.unpack_from(self._shared)
+            raise CrashError(
+                Failure(crash=status, record=record if record >= 0 else None)
+            ) from None
+        end, is_last, is_loaded = protocol.REPLY.unpack(reply)
+        return Answer(self._shared[protocol.FRAME_START : end], is_last, is_loaded)
+
+    async def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        await self._ended
+
+
+@asynccontextmanager
+async def start_runner(token: str) -> AsyncIterator[RunnerProcess]:
+    ours, theirs = socket.socketpair()
+    with ours, theirs, _anonymous_file() as file:
+        os.ftruncate(file.fileno(), protocol.SHARED_BYTES)
+        descriptors = theirs.fileno(), file.fileno()
+        private = {TOKEN_VARIABLE: token, PARENT_VARIABLE: str(os.getpid())}
+        with mmap.mmap(file.fileno(), protocol.SHARED_BYTES) as shared:
+            streams = await asyncio.open_connection(sock=ours)
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "runtime.data.worker.runner_main"),
+                *map(str, descriptors),
+                pass_fds=descriptors,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=sys.stderr.fileno(),  # Our standard output is for the ready line alone.
+                env={**_DEFAULT_ENVIRONMENT, **os.environ, **private},
+                start_new_session=True,  # Ctrl-C is for the server.
+            )
+            runner = RunnerProcess(process, shared, *streams)
+            try:
+                yield runner
+            finally:
+                await runner.kill()
+
+
+def _anonymous_file() -> IO[bytes]:
+    if sys.platform == "linux":  # In memory, yet free of /dev/shm's small size in containers.
+        return open(os.memfd_create("perdure-frames"), "r+b")
+    return tempfile.TemporaryFile()

@@ -1,0 +1,87 @@
+"""The data worker's live half: its calls, and the reads that it has open."""
+
+import asyncio
+from contextlib import aclosing, suppress
+
+from google.protobuf.message import Message
+
+from eventstore.status import Code, StatusError
+from runtime.data import methods
+from runtime.data.worker import decide
+from runtime.data.worker.reporter import Reporter
+from runtime.data.worker.runners import Runners
+from runtime.data.worker.state import State
+from runtime.wire.addresses import Address
+from runtime.wire.pb import data_pb2 as data
+from runtime.wire.pb import data_worker_events_pb2 as pb
+from runtime.wire.server import Call, RpcServer, Send
+from runtime.wire.service import Service, reachable_at
+
+# A reader often learns of a task a moment before its worker does.
+_TASK_WAIT_SECONDS = 0.5
+
+
+class DataWorker(Service[State]):
+    def __init__(
+        self,
+        server: RpcServer[State],
+        dispatcher: list[Address],
+        token: str,
+        transfer: Address | None,
+    ) -> None:
+        self._host = server.host
+        self._transfer = transfer
+        self._reporter = Reporter(server.host, dispatcher)
+        self._runners = Runners(token)
+        self._task_arrived = asyncio.Event()
+        server.unary(methods.PROCESS_TASK, self._process_task)
+        server.query(methods.GET_WORKER_TASKS, decide.list_tasks)
+        server.streaming(methods.READ_PATH, data.ReadRequest, self._read)
+
+    async def run(self, bound: Address, advertised: Address) -> None:
+        transfer = advertised if self._transfer is None else reachable_at(bound, self._transfer)
+        await self._reporter.run(
+            data.WorkerInfo(
+                worker=self._host.identity,
+                name=self._host.stream,
+                address=str(advertised),
+                transfer_address=str(transfer),
+            )
+        )
+
+    def committed(self, event: Message) -> None:
+        match event:
+            case pb.TaskAccepted():
+                self._task_arrived.set()
+                self._task_arrived = asyncio.Event()
+            case pb.TaskFinished():
+                self._reporter.hurry()
+            case pb.DatasetDiscarded():
+                self._runners.discard(event.dataset)
+            case pb.DispatcherChanged():
+                self._runners.stop_all()
+
+    def dropped(self) -> None:
+        self._runners.stop_all()
+
+    async def _process_task(self, request: data.ProcessTaskRequest, call: Call[State]) -> data.Done:
+        self._reporter.check_push(request)
+        return await self._host.execute(decide.process_task, request, cause="push")
+
+    async def _read(self, request: data.ReadRequest, send: Send) -> None:
+        task = await self._find_task(request)
+        definition = await self._reporter.dataset(task.dataset)
+        async with aclosing(self._runners.frames(definition, request)) as frames:
+            async for frame in frames:
+                await send(frame)
+
+    async def _find_task(self, request: data.ReadRequest) -> data.TaskDef:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TASK_WAIT_SECONDS):
+                while True:
+                    arrived = self._task_arrived
+                    if task := await self._host.read(lambda s: decide.find_task(s, request)):
+                        return task
+                    self._reporter.hurry()
+                    await arrived.wait()
+        raise StatusError(Code.UNAVAILABLE, f"task {request.task} is not known here yet")

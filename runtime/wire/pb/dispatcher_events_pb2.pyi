@@ -1,0 +1,269 @@
+from runtime.wire.pb import data_pb2 as _data_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class WorkerRegistered(_message.Message):
+    __slots__ = ("info",)
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    info: _data_pb2.WorkerInfo
+    def __init__(self, info: _Optional[_Union[_data_pb2.WorkerInfo, _Mapping]] = ...) -> None: ...
+
+class WorkerLost(_message.Message):
+    __slots__ = ("worker", "name")
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    worker: str
+    name: str
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class DatasetRegistered(_message.Message):
+    __slots__ = ("definition",)
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    definition: _data_pb2.DatasetDef
+    def __init__(self, definition: _Optional[_Union[_data_pb2.DatasetDef, _Mapping]] = ...) -> None: ...
+
+class DatasetDropped(_message.Message):
+    __slots__ = ("dataset",)
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    dataset: str
+    def __init__(self, dataset: _Optional[str] = ...) -> None: ...
+
+class JobOpened(_message.Message):
+    __slots__ = ("job", "fingerprint", "world_size")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    fingerprint: str
+    world_size: int
+    def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ...) -> None: ...
+
+class JobDropped(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    def __init__(self, job: _Optional[str] = ...) -> None: ...
+
+class ReaderOpened(_message.Message):
+    __slots__ = ("reader", "info")
+    READER_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    reader: int
+    info: _data_pb2.ReaderInfo
+    def __init__(self, reader: _Optional[int] = ..., info: _Optional[_Union[_data_pb2.ReaderInfo, _Mapping]] = ...) -> None: ...
+
+class ReaderClosed(_message.Message):
+    __slots__ = ("reader", "job", "reason")
+    class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        CLOSED: _ClassVar[ReaderClosed.Reason]
+        REPLACED: _ClassVar[ReaderClosed.Reason]
+        ABANDONED: _ClassVar[ReaderClosed.Reason]
+    CLOSED: ReaderClosed.Reason
+    REPLACED: ReaderClosed.Reason
+    ABANDONED: ReaderClosed.Reason
+    READER_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    reader: int
+    job: str
+    reason: ReaderClosed.Reason
+    def __init__(self, reader: _Optional[int] = ..., job: _Optional[str] = ..., reason: _Optional[_Union[ReaderClosed.Reason, str]] = ...) -> None: ...
+
+class PositionCommitted(_message.Message):
+    __slots__ = ("job", "rank", "state")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    rank: int
+    state: str
+    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., state: _Optional[str] = ...) -> None: ...
+
+class BatchesRead(_message.Message):
+    __slots__ = ("reader", "job", "rank", "sequence", "logs", "marks")
+    READER_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    LOGS_FIELD_NUMBER: _ClassVar[int]
+    MARKS_FIELD_NUMBER: _ClassVar[int]
+    reader: int
+    job: str
+    rank: int
+    sequence: int
+    logs: _containers.RepeatedCompositeFieldContainer[_data_pb2.BatchLog]
+    marks: _containers.RepeatedCompositeFieldContainer[_data_pb2.StepMark]
+    def __init__(self, reader: _Optional[int] = ..., job: _Optional[str] = ..., rank: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[_data_pb2.BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[_data_pb2.StepMark, _Mapping]]] = ...) -> None: ...
+
+class IterationOpened(_message.Message):
+    __slots__ = ("iteration", "reader", "job", "number", "key", "plan")
+    ITERATION_FIELD_NUMBER: _ClassVar[int]
+    READER_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    PLAN_FIELD_NUMBER: _ClassVar[int]
+    iteration: int
+    reader: int
+    job: str
+    number: int
+    key: int
+    plan: _containers.RepeatedCompositeFieldContainer[_data_pb2.Span]
+    def __init__(self, iteration: _Optional[int] = ..., reader: _Optional[int] = ..., job: _Optional[str] = ..., number: _Optional[int] = ..., key: _Optional[int] = ..., plan: _Optional[_Iterable[_Union[_data_pb2.Span, _Mapping]]] = ...) -> None: ...
+
+class IterationClosed(_message.Message):
+    __slots__ = ("iteration", "job", "outcome", "failure")
+    ITERATION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    iteration: int
+    job: str
+    outcome: _data_pb2.Outcome
+    failure: _data_pb2.Failure
+    def __init__(self, iteration: _Optional[int] = ..., job: _Optional[str] = ..., outcome: _Optional[_Union[_data_pb2.Outcome, str]] = ..., failure: _Optional[_Union[_data_pb2.Failure, _Mapping]] = ...) -> None: ...
+
+class TaskCreated(_message.Message):
+    __slots__ = ("task",)
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    task: _data_pb2.TaskDef
+    def __init__(self, task: _Optional[_Union[_data_pb2.TaskDef, _Mapping]] = ...) -> None: ...
+
+class TaskAcknowledged(_message.Message):
+    __slots__ = ("task",)
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    task: int
+    def __init__(self, task: _Optional[int] = ...) -> None: ...
+
+class TaskCompleted(_message.Message):
+    __slots__ = ("task", "worker")
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    task: int
+    worker: str
+    def __init__(self, task: _Optional[int] = ..., worker: _Optional[str] = ...) -> None: ...
+
+class TaskRetired(_message.Message):
+    __slots__ = ("task", "worker", "reason")
+    class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ITERATION_CLOSED: _ClassVar[TaskRetired.Reason]
+        WORKER_LOST: _ClassVar[TaskRetired.Reason]
+    ITERATION_CLOSED: TaskRetired.Reason
+    WORKER_LOST: TaskRetired.Reason
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    task: int
+    worker: str
+    reason: TaskRetired.Reason
+    def __init__(self, task: _Optional[int] = ..., worker: _Optional[str] = ..., reason: _Optional[_Union[TaskRetired.Reason, str]] = ...) -> None: ...
+
+class SplitsAssigned(_message.Message):
+    __slots__ = ("iteration", "run", "span", "task", "moved_from_task")
+    ITERATION_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    SPAN_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    MOVED_FROM_TASK_FIELD_NUMBER: _ClassVar[int]
+    iteration: int
+    run: int
+    span: _data_pb2.Span
+    task: int
+    moved_from_task: int
+    def __init__(self, iteration: _Optional[int] = ..., run: _Optional[int] = ..., span: _Optional[_Union[_data_pb2.Span, _Mapping]] = ..., task: _Optional[int] = ..., moved_from_task: _Optional[int] = ...) -> None: ...
+
+class SplitsReceived(_message.Message):
+    __slots__ = ("iteration", "run", "task", "outputs")
+    ITERATION_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    iteration: int
+    run: int
+    task: int
+    outputs: int
+    def __init__(self, iteration: _Optional[int] = ..., run: _Optional[int] = ..., task: _Optional[int] = ..., outputs: _Optional[int] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("job", "fingerprint", "world_size", "seats", "commits")
+    class Seat(_message.Message):
+        __slots__ = ("rank", "replica", "key", "reader")
+        RANK_FIELD_NUMBER: _ClassVar[int]
+        REPLICA_FIELD_NUMBER: _ClassVar[int]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        READER_FIELD_NUMBER: _ClassVar[int]
+        rank: int
+        replica: int
+        key: int
+        reader: int
+        def __init__(self, rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., reader: _Optional[int] = ...) -> None: ...
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
+    SEATS_FIELD_NUMBER: _ClassVar[int]
+    COMMITS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    fingerprint: str
+    world_size: int
+    seats: _containers.RepeatedCompositeFieldContainer[Job.Seat]
+    commits: _containers.RepeatedCompositeFieldContainer[_data_pb2.Commits]
+    def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., seats: _Optional[_Iterable[_Union[Job.Seat, _Mapping]]] = ..., commits: _Optional[_Iterable[_Union[_data_pb2.Commits, _Mapping]]] = ...) -> None: ...
+
+class Reader(_message.Message):
+    __slots__ = ("reader", "info", "reports", "iterations", "iteration")
+    READER_FIELD_NUMBER: _ClassVar[int]
+    INFO_FIELD_NUMBER: _ClassVar[int]
+    REPORTS_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    ITERATION_FIELD_NUMBER: _ClassVar[int]
+    reader: int
+    info: _data_pb2.ReaderInfo
+    reports: int
+    iterations: int
+    iteration: int
+    def __init__(self, reader: _Optional[int] = ..., info: _Optional[_Union[_data_pb2.ReaderInfo, _Mapping]] = ..., reports: _Optional[int] = ..., iterations: _Optional[int] = ..., iteration: _Optional[int] = ...) -> None: ...
+
+class Iteration(_message.Message):
+    __slots__ = ("iteration", "reader", "key", "last_run")
+    ITERATION_FIELD_NUMBER: _ClassVar[int]
+    READER_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LAST_RUN_FIELD_NUMBER: _ClassVar[int]
+    iteration: int
+    reader: int
+    key: int
+    last_run: int
+    def __init__(self, iteration: _Optional[int] = ..., reader: _Optional[int] = ..., key: _Optional[int] = ..., last_run: _Optional[int] = ...) -> None: ...
+
+class DispatcherSnapshot(_message.Message):
+    __slots__ = ("last_reader", "last_iteration", "last_task", "tasks_completed", "workers", "jobs", "readers", "iterations", "tasks", "runs", "datasets")
+    LAST_READER_FIELD_NUMBER: _ClassVar[int]
+    LAST_ITERATION_FIELD_NUMBER: _ClassVar[int]
+    LAST_TASK_FIELD_NUMBER: _ClassVar[int]
+    TASKS_COMPLETED_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    READERS_FIELD_NUMBER: _ClassVar[int]
+    ITERATIONS_FIELD_NUMBER: _ClassVar[int]
+    TASKS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    DATASETS_FIELD_NUMBER: _ClassVar[int]
+    last_reader: int
+    last_iteration: int
+    last_task: int
+    tasks_completed: int
+    workers: _containers.RepeatedCompositeFieldContainer[_data_pb2.WorkerInfo]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    readers: _containers.RepeatedCompositeFieldContainer[Reader]
+    iterations: _containers.RepeatedCompositeFieldContainer[Iteration]
+    tasks: _containers.RepeatedCompositeFieldContainer[_data_pb2.TaskDef]
+    runs: _containers.RepeatedCompositeFieldContainer[SplitsAssigned]
+    datasets: _containers.RepeatedCompositeFieldContainer[_data_pb2.DatasetDef]
+    def __init__(self, last_reader: _Optional[int] = ..., last_iteration: _Optional[int] = ..., last_task: _Optional[int] = ..., tasks_completed: _Optional[int] = ..., workers: _Optional[_Iterable[_Union[_data_pb2.WorkerInfo, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., readers: _Optional[_Iterable[_Union[Reader, _Mapping]]] = ..., iterations: _Optional[_Iterable[_Union[Iteration, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[_data_pb2.TaskDef, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[SplitsAssigned, _Mapping]]] = ..., datasets: _Optional[_Iterable[_Union[_data_pb2.DatasetDef, _Mapping]]] = ...) -> None: ...

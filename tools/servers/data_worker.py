@@ -1,0 +1,97 @@
+"""`perdure data-worker`."""
+
+import signal
+from pathlib import Path
+
+import click
+
+from runtime.data.signing import load_token
+from runtime.data.worker.service import DataWorker
+from runtime.data.worker.state import MACHINE
+from runtime.processes import START_SECONDS, ServerProcess
+from runtime.supervisor import Supervisor
+from runtime.wire.addresses import Address
+
+from ..options import ADDRESS, ADDRESSES, option
+from .common import ServerOptions, prepare_process, run_server, server_options
+
+MAX_PROCESSES = 1024
+MAX_TASK = 65_535
+
+
+@click.command("data-worker")
+@option("--dispatcher", type=ADDRESSES, required=True, help="The dispatcher to work for.")
+@option(
+    "--task",
+    type=click.IntRange(0, MAX_TASK),
+    help="Names the stream, data-worker/TASK. By default, the first that has no owner.",
+)
+@option(
+    "--processes",
+    type=click.IntRange(1, MAX_PROCESSES),
+    default=1,
+    help="Run this many workers, on consecutive tasks and ports, and restart those that die.",
+)
+@option("--transfer-address", type=ADDRESS, help="Where loaders reach us, if not at --advertise.")
+@server_options(port=0)
+def command(
+    options: ServerOptions,
+    dispatcher: list[Address],
+    task: int | None,
+    processes: int,
+    transfer_address: Address | None,
+) -> None:
+    """Compute datasets' splits for loaders."""
+    token = load_token()
+    if options.standby and task is None and options.stream is None:
+        raise click.UsageError("--standby needs --task or --stream, to say whom to stand by for.")
+    if processes > 1:
+        _run_many(options, dispatcher, task, processes, transfer_address)
+        return
+    first_free = (f"data-worker/{number}" for number in range(MAX_TASK + 1))
+    run_server(
+        options,
+        MACHINE,
+        first_free if task is None else f"data-worker/{task}",
+        lambda server: DataWorker(server, dispatcher, token, transfer_address),
+    )
+
+
+def _run_many(
+    options: ServerOptions,
+    dispatcher: list[Address],
+    task: int | None,
+    count: int,
+    transfer: Address | None,
+) -> None:
+    def nth(address: Address, number: int) -> str:
+        return str(Address(address.host, address.port and address.port + number))
+
+    def child(number: int) -> ServerProcess:
+        settings = {
+            "--dispatcher": ",".join(map(str, dispatcher)),
+            "--processes": 1,
+            "--task": None if task is None else task + number,
+            "--stream": options.stream and f"{options.stream}/{number}",
+            "--advertise": options.advertise and nth(options.advertise, number),
+            "--transfer-address": transfer and nth(transfer, number),
+            "--retain": options.retain,
+            "--lease": options.lease,
+            "--log-level": options.log_level,
+        }
+        arguments = [f"{flag}={value}" for flag, value in settings.items() if value is not None]
+        journal = options.journal
+        return ServerProcess(
+            ["data-worker", *arguments, *["--standby"] * options.standby],
+            env={"PERDURE_JOURNAL": str(journal) if isinstance(journal, Path) else journal.secret},
+            listen=nth(options.listen, number),
+        )
+
+    prepare_process(options)
+    with Supervisor() as supervisor:
+        children = [child(number) for number in range(count)]
+        supervisor.start(children, timeout=None if options.standby else START_SECONDS)
+        for worker in children:
+            click.echo(f"serving data-worker on {worker.address}")
+        while True:
+            signal.pause()
