@@ -13,23 +13,31 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from eventstore.location import Location
+
 # -P keeps the user's folder off the import path, where a `runtime.py` would hide ours.
 PERDURE = (sys.executable, "-P", "-m", "runtime.tools")
 PARENT_VARIABLE = "PERDURE_PARENT_PID"
 START_SECONDS = 120.0
 STOP_SECONDS = 15.0
+# Set for a cluster's own servers, these would mislead a child that was given no such option.
+_ONE_SERVER_VARIABLES = {"TF_CONFIG"} | {
+    f"PERDURE_{name}"
+    for name in ("ADVERTISE", "CLUSTER", "PROCESSES", "STANDBY", "STREAM", "TRANSFER_ADDRESS")
+}
 
 
 class StartError(RuntimeError):
     """A server ended, or stayed silent, instead of saying that it is serving."""
 
 
-class ServerProcess:
-    """One `perdure ROLE …` command, which can be killed and started again at the same address.
+def journal_setting(journal: Location) -> dict[str, str]:
+    """For a child's environment. On its command line, anyone on the host could read a password."""
+    return {"PERDURE_JOURNAL": str(journal) if isinstance(journal, Path) else journal.secret}
 
-    The journal goes in `env`, as `PERDURE_JOURNAL`, if its URL may hold a password: anyone on the
-    host can read a command line.
-    """
+
+class ServerProcess:
+    """One `perdure ROLE …` command, which can be killed and started again at the same address."""
 
     def __init__(
         self,
@@ -61,7 +69,8 @@ class ServerProcess:
     def launch(self, extra_env: Mapping[str, str] | None = None) -> Self:
         """Begin to start. `extra_env` applies to this run alone."""
         self.kill()
-        env = {**os.environ, **self.env, **(extra_env or {}), PARENT_VARIABLE: str(os.getpid())}
+        inherited = {k: v for k, v in os.environ.items() if k not in _ONE_SERVER_VARIABLES}
+        env = {**inherited, **self.env, **(extra_env or {}), PARENT_VARIABLE: str(os.getpid())}
         with ExitStack() as stack:
             self._process = subprocess.Popen(
                 [*PERDURE, *self.arguments, "--listen", self.address],

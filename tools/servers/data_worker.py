@@ -1,14 +1,13 @@
 """`perdure data-worker`."""
 
 import signal
-from pathlib import Path
 
 import click
 
 from runtime.data.signing import load_token
 from runtime.data.worker.service import DataWorker
 from runtime.data.worker.state import MACHINE
-from runtime.processes import START_SECONDS, ServerProcess
+from runtime.processes import START_SECONDS, ServerProcess, journal_setting
 from runtime.supervisor import Supervisor
 from runtime.wire.addresses import Address
 
@@ -70,7 +69,6 @@ def _run_many(
     def child(number: int) -> ServerProcess:
         settings = {
             "--dispatcher": ",".join(map(str, dispatcher)),
-            "--processes": 1,
             "--task": None if task is None else task + number,
             "--stream": options.stream and f"{options.stream}/{number}",
             "--advertise": options.advertise and nth(options.advertise, number),
@@ -80,10 +78,9 @@ def _run_many(
             "--log-level": options.log_level,
         }
         arguments = [f"{flag}={value}" for flag, value in settings.items() if value is not None]
-        journal = options.journal
         return ServerProcess(
             ["data-worker", *arguments, *["--standby"] * options.standby],
-            env={"PERDURE_JOURNAL": str(journal) if isinstance(journal, Path) else journal.secret},
+            env=journal_setting(options.journal),
             listen=nth(options.listen, number),
         )
 

@@ -33,9 +33,6 @@ class LocalService:
             "PERDURE_LOG_LEVEL": "warning",
             **({"PERDURE_RETAIN": _TEMPORARY_RETAIN} if self._is_temporary else {}),
         }
-        # What is set for a cluster's servers must not reach these.
-        cluster = ("ADVERTISE", "PROCESSES", "STANDBY", "TRANSFER_ADDRESS")
-        env |= {f"PERDURE_{name}": "" for name in cluster}
         try:
             dispatcher = ServerProcess(
                 ["dispatcher", f"--stream=dispatcher{suffix}"], env=env, log=self._folder / "log"

@@ -34,7 +34,7 @@ _MARKS = {  # UTF-32's come first, because one of them begins with UTF-16's.
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF8: "utf-8",
 }
 
 
@@ -49,7 +49,7 @@ class TextLines(Streamed):
         codecs.lookup_error(errors)
         self._files = files
         self._split_bytes = split_bytes
-        self._encoding = codecs.lookup(encoding).name
+        self._encoding = codecs.lookup(encoding).name.removesuffix("-sig")
         self._errors = errors
         counts = (1 if f.path.endswith(".gz") else -(-f.size // split_bytes) for f in files)
         self._starts = [0, *itertools.accumulate(counts)]
@@ -149,8 +149,8 @@ def _raw_lines(stream: IO[bytes], start: int, stop: int | None) -> Iterator[byte
         start += len(stream.readline(MAX_LINE_BYTES + 1)) - 1
     while (stop is None or start < stop) and (raw := stream.readline(MAX_LINE_BYTES + 1)):
         _check_length(raw)
+        yield from (raw if start else raw.removeprefix(codecs.BOM_UTF8)).splitlines()
         start += len(raw)
-        yield from raw.splitlines()
 
 
 def _wide_lines(stream: IO[bytes], encoding: str, errors: str) -> Iterator[str]:

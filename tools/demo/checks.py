@@ -1,0 +1,100 @@
+"""What the demo holds against what it saw."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from eventstore.journal import open_journal
+from eventstore.location import Location
+from eventstore.reader import StreamReader
+from eventstore.verify import verify
+from runtime.errors import ConfigError
+from runtime.sessions import SessionInfo, StatusError, WorkerClient
+
+from ..replay.roles import machine_of
+
+DECODING_ERRORS = "backslashreplace"  # Any file will do, text or not.
+
+
+class Check(NamedTuple):
+    passed: bool
+    text: str
+
+    @property
+    def style(self) -> str:
+        return "bold green" if self.passed else "bold red"
+
+
+def read_directly(paths: Iterable[str]) -> Iterator[str]:
+    """The files' lines by Python's own means, sharing no code with the data service."""
+    for path in paths:
+        with open(path, "rb") as file:
+            opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
+        with opener(path, "rb") as file:
+            head = file.read(4)
+        encoding = "utf-8-sig"
+        if head in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
+            encoding = "utf-32"
+        elif head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            encoding = "utf-16"
+        with opener(path, "rt", encoding=encoding, errors=DECODING_ERRORS) as text:
+            try:
+                yield from (line.removesuffix("\n") for line in text)
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise ConfigError(f"{path!r} is damaged: {error}. Choose other files.") from None
+
+
+class LineCheck:
+    """Compares lines with a direct read as they arrive, so that no file has to fit in memory."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.arrived = 0
+        self._expected = read_directly(paths)
+        self._first_wrong: int | None = None
+
+    def add(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.arrived += 1
+            if line != next(self._expected, None) and self._first_wrong is None:
+                self._first_wrong = self.arrived
+
+    def result(self) -> Check:
+        if self._first_wrong is not None:
+            return Check(False, f"line {self._first_wrong:,} differs from a direct read")
+        if missing := sum(1 for _ in self._expected):
+            return Check(False, f"{missing:,} lines never arrived")
+        text = f"all {self.arrived:,} lines arrived once, in order, and match a direct read"
+        return Check(True, text)
+
+
+def sessions_outlived(before: Sequence[SessionInfo], after: Sequence[SessionInfo]) -> Check:
+    if not before or before != after:
+        return Check(False, f"the worker had {len(before)} sessions, and came back with others")
+    return Check(True, f"all {len(before)} sessions outlived the worker, devices and all")
+
+
+def sessions_collected(worker: WorkerClient, old: Sequence[str], kept: Sequence[str]) -> Check:
+    for handle in old:
+        try:
+            worker.get_session(handle)
+        except StatusError as error:
+            if "collected" not in error.message:
+                return Check(False, f"session {handle} was not collected: {error}")
+        else:
+            return Check(False, f"session {handle} of the old master is still there")
+    if lost := set(kept) - {session.handle for session in worker.list_sessions()}:
+        return Check(False, f"session {min(lost)} was collected, though its master lives")
+    text = f"the old master's {len(old)} sessions were collected, and the other {len(kept)} stayed"
+    return Check(True, text)
+
+
+def journal_verifies(journal: Location, streams: Iterable[str]) -> Check:
+    with open_journal(journal, read_only=True) as database:
+        readers = [StreamReader(database, stream) for stream in streams]
+        verdicts = [verify(reader, machine_of(reader.info())) for reader in readers]
+    if damage := [damage for verdict in verdicts for damage in verdict.damage]:
+        return Check(False, str(damage[0]))
+    events = sum(verdict.verified_through - verdict.pruned_through for verdict in verdicts)
+    return Check(True, f"the journal's {events:,} events pass their checksums, and replay")
