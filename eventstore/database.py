@@ -59,6 +59,11 @@ class Database(ABC):
         with self.translating(), self._engine.connect() as connection:
             yield connection
 
+    def update(self, statement: sa.Update) -> int:
+        """Commit one statement, and return how many rows it changed."""
+        with self.writing() as connection:
+            return connection.execute(statement).rowcount
+
     @contextmanager
     def translating(self) -> Iterator[None]:
         try:
@@ -94,8 +99,8 @@ class Database(ABC):
         """A transaction that is durable once the block ends."""
 
     @abstractmethod
-    def read_events(self, stream: str, after: int, through: int, into: list[Any]) -> None:
-        """Add rows to `into`, in order. If reading fails, it keeps the rows that came before."""
+    def read_events(self, stream: str, after: int, through: int, max_bytes: int) -> list[Any]:
+        """Rows in order. They end early, so that all payloads but the last fit in `max_bytes`."""
 
     @abstractmethod
     def connect_owner(self, key: int) -> OwnerConnection: ...

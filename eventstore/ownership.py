@@ -127,9 +127,7 @@ class Ownership:
         self._update(reached=furthest, database_run=self.connection.show_presence(), **values)
 
     def _update(self, **values: object) -> None:
-        with self.database.writing() as connection:
-            changed = connection.execute(streams.update().where(self._ours).values(values)).rowcount
-        if not changed:
+        if not self.database.update(streams.update().where(self._ours).values(values)):
             raise self.deposed()
 
     def _look(self) -> StreamInfo | None:

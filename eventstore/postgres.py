@@ -92,15 +92,25 @@ class PostgresDatabase(Database):
             with connection.begin():
                 yield connection
 
-    def read_events(self, stream: str, after: int, through: int, into: list[Any]) -> None:
+    def update(self, statement: sa.Update) -> int:
+        # With no transaction around it, a client that freezes meanwhile is left holding no lock.
+        with self.reading() as connection:
+            return connection.execute(statement).rowcount
+
+    def read_events(self, stream: str, after: int, through: int, max_bytes: int) -> list[Any]:
+        wanted = "FROM events WHERE stream = %s AND position > %s AND position <= %s"
         with self.reading() as connection:
             driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
-            into += driver.execute(
-                f"SELECT {EVENT_COLUMNS} FROM events "
-                "WHERE stream = %s AND position > %s AND position <= %s ORDER BY position",
-                (stream, after, through),
-                binary=True,
-            ).fetchall()
+            # A result arrives whole, so ask for its size first. That reads no large value.
+            while through > after + 1:
+                query = f"SELECT coalesce(sum(length(payload)), 0) {wanted}"
+                ((size,),) = driver.execute(query, (stream, after, through))
+                if size <= max_bytes:
+                    break
+                rows = through - after
+                through = after + max(1, min(rows // 2, rows * max_bytes // size))
+            query = f"SELECT {EVENT_COLUMNS} {wanted} ORDER BY position"
+            return driver.execute(query, (stream, after, through), binary=True).fetchall()
 
     def connect_owner(self, key: int) -> OwnerConnection:
         return _Owner(self, key)

@@ -74,14 +74,7 @@ class StreamReader:
         through = self.last_position() if through is None else through
         position, checksum, _ = after
         while position < through:
-            end = self._page_end(position, through)
-            rows: list[Any] = []
-            absence = "the event is missing"
-            try:
-                self.database.read_events(self.name, position, end, rows)
-            except CorruptDatabaseError:
-                absence = "the database cannot read the event"
-            for row in rows:
+            for row in self._page(position, through):
                 number, epoch, time, kind, subjects, cause, payload, stored = row
                 position += 1
                 if number != position:
@@ -93,8 +86,6 @@ class StreamReader:
                 if checksum != stored:
                     raise DamageError(self.name, position, "the event fails its checksum")
                 yield as_record(row)
-            if position < end:
-                raise self._gap(position + 1, absence)
 
     def restore(self, machine: Machine[S], snapshot: Snapshot) -> Replica[S]:
         return Replica.restore(machine, snapshot.head, read_parts(self.database, snapshot))
@@ -136,22 +127,19 @@ class StreamReader:
             raise self._gap(at, "")
         raise damage or DamageError(self.name, info.pruned_through, "its snapshot is missing")
 
-    def _page_end(self, after: int, through: int) -> int:
-        """Both databases know a value's length without reading it, so asking first is cheap."""
-        rows = min(PAGE_ROWS, through - after)
-        query = sa.select(sa.func.sum(sa.func.length(events.c.payload))).where(
-            self._in_stream, events.c.position > after
-        )
-        while rows > 1:
+    def _page(self, after: int, through: int) -> list[Any]:
+        """Some of the rows that follow `after`, and at least one."""
+        count = min(PAGE_ROWS, through - after)
+        while count > 0:
             try:
-                with self.database.reading() as connection:
-                    size = connection.scalar(query.where(events.c.position <= after + rows)) or 0
+                rows = self.database.read_events(self.name, after, after + count, PAGE_BYTES)
             except CorruptDatabaseError:
-                size = 2 * PAGE_BYTES  # Close in on the damage, to read all that precedes it.
-            if size <= PAGE_BYTES:
-                break
-            rows = max(1, min(rows // 2, rows * PAGE_BYTES // size))
-        return after + rows
+                count //= 2  # Close in on the damage, to read all that precedes it.
+                continue
+            if not rows:
+                raise self._gap(after + 1, "the event is missing")
+            return rows
+        raise self._gap(after + 1, "the database cannot read the event")
 
     def _gap(self, position: int, problem: str) -> JournalError:
         # Asked afresh, because the owner may have pruned while we were reading.

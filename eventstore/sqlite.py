@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import length_hint
 from pathlib import Path
 from typing import Any, cast
 
@@ -126,7 +127,8 @@ class SqliteDatabase(Database):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def read_events(self, stream: str, after: int, through: int, into: list[Any]) -> None:
+    def read_events(self, stream: str, after: int, through: int, max_bytes: int) -> list[Any]:
+        rows = []
         with self.reading() as connection:
             cursor = _driver(connection).execute(
                 f"SELECT {EVENT_COLUMNS} FROM events "
@@ -134,9 +136,14 @@ class SqliteDatabase(Database):
                 (stream, after, through),
             )
             try:
-                into.extend(cursor)
+                for row in cursor:
+                    rows.append(row)
+                    max_bytes -= length_hint(row[-2])  # Not `len`: damage can change its type.
+                    if max_bytes <= 0:
+                        break
             finally:
                 cursor.close()
+        return rows
 
     def connect_owner(self, key: int) -> OwnerConnection:
         with self.translating():
@@ -208,11 +215,11 @@ def _driver(connection: sa.Connection) -> sqlite3.Connection:
 @functools.cache
 def _insert(rows: int) -> str:
     # One statement for many rows: `executemany` would give up the GIL at each, and then wait
-    # for a busy event loop to hand it back.
+    # for a busy event loop to hand it back. No join, for which SQLite would build a table.
     values = ",".join([f"({','.join('?' * len(Record._fields))})"] * rows)
     return (
-        f"INSERT INTO events (stream, {EVENT_COLUMNS}) SELECT name, batch.* "
-        f"FROM streams CROSS JOIN (VALUES {values}) AS batch WHERE name = ? AND epoch = ?"
+        f"INSERT INTO events (stream, {EVENT_COLUMNS}) SELECT ?, * FROM (VALUES {values}) "
+        "WHERE (SELECT epoch FROM streams WHERE name = ?1) = ?"
     )
 
 
@@ -239,7 +246,7 @@ class _Owner(OwnerConnection):
             raise self._database.translate(error) from None
 
     def _insert(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
-        values = (*itertools.chain.from_iterable(records), stream, epoch)
+        values = (stream, *itertools.chain.from_iterable(records), epoch)
         return self._connection.execute(_insert(len(records)), values).rowcount > 0
 
     def show_presence(self) -> str:

@@ -20,6 +20,7 @@ from tests.eventstore.hosting import (
     Diary,
     FrozenClock,
     GatedStore,
+    fill,
     hosting,
     lines,
     note,
@@ -70,7 +71,7 @@ async def test_restarts_under_load_neither_lose_nor_double(server, database, cap
     acknowledged, finished = {page: [] for page in "abcdefgh"}, asyncio.Event()
 
     async def keep_writing(host, page):
-        client = await host.register_client()
+        client = await retrying(host.register_client)
         for sequence in itertools.takewhile(lambda _: not finished.is_set(), itertools.count()):
             event = Written(page=page, line=str(sequence))
             call = RequestId(client, sequence, sequence), write, event, Count
@@ -97,7 +98,8 @@ async def test_restarts_under_load_neither_lose_nor_double(server, database, cap
     assert server.password not in caplog.text
 
 
-async def test_a_restart_is_not_taken_for_the_owners_death(server, database):
+async def test_a_restart_is_not_taken_for_the_owners_death(server, database, monkeypatch):
+    monkeypatch.setattr("eventstore.host.STOP_SECONDS", 0.1)  # Its last commit will never settle.
     async with hosting(database, clock=FrozenClock()):  # So that it does not reconnect.
         restart(server)
         with pytest.raises(OwnedError):
@@ -105,8 +107,8 @@ async def test_a_restart_is_not_taken_for_the_owners_death(server, database):
 
 
 async def test_reads_stop_while_the_database_is_away_and_then_resume(server, database, caplog):
+    await fill(database, 1)
     async with hosting(GatedStore(database, lease_seconds=0.5)) as host:
-        await retrying(lambda: note(host, 0))
         server.stop()
         try:
             await asyncio.sleep(0.5)  # The lease itself.

@@ -66,6 +66,7 @@ async def test_a_snapshot_waits_for_the_tail_to_outgrow_the_last(database, reade
     async with hosting(database, floor=1000) as host:
         for _ in range(60):
             await note(host, "x" * 1000)
+            await host._snapshotter.finish()
     taken = reader.snapshots()
     assert len(taken) >= 3
     for earlier, later in itertools.pairwise(taken):
@@ -230,10 +231,11 @@ async def test_a_page_of_large_events_is_bounded(database, reader, monkeypatch):
         await host.record([Written(padding="x" * 30_000)])
     read_events, pages = database.read_events, []
 
-    def spy(stream, after, through, into):
-        read_events(stream, after, through, into)
-        pages.append([len(row[-2]) for row in into])
+    def spy(*arguments):
+        rows = read_events(*arguments)
+        pages.append([len(row[-2]) for row in rows])
+        return rows
 
     monkeypatch.setattr(database, "read_events", spy)
     assert len(list(reader.records(reader.start()))) == 73
-    assert all(sum(page) <= 25_000 or len(page) == 1 for page in pages)
+    assert all(sum(page[:-1]) <= 25_000 for page in pages)
