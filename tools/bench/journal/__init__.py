@@ -28,10 +28,10 @@ from ..results import json_option, report
 @json_option
 def command(journal: Location | None, events: int, as_json: bool) -> None:
     """Measure appends, replay and restart on SQLite and Postgres."""
-    if find_spec("eventsourcing") is None or find_spec("psycopg_pool") is None:
+    if not all(map(find_spec, ("eventsourcing", "psycopg", "psycopg_pool"))):
         raise ConfigError(
-            "this benchmark needs its peer. Install Perdure with its `bench` extra, or run: "
-            "pip install eventsourcing psycopg-pool"
+            "this benchmark needs its peer. Install Perdure with its `bench` and `postgres` "
+            "extras, or run: pip install eventsourcing 'psycopg[binary,pool]'"
         )
     from .measurements import measure_all
 

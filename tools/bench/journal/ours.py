@@ -9,7 +9,9 @@ from eventstore.host import Host
 from eventstore.journal import open_journal
 from eventstore.location import parse_location
 from eventstore.machine import Decision, Machine
+from eventstore.records import ROW_OVERHEAD_BYTES
 from eventstore.schema import snapshots
+from eventstore.snapshotter import FLOOR_BYTES
 from eventstore.store import SqlStore
 
 from .ledger_pb2 import Balance, Deposited
@@ -37,9 +39,13 @@ def _deposit(state: Balances, account: str, now: int) -> Decision[None]:
 
 
 @asynccontextmanager
-async def hosting(journal: str, stream: str) -> AsyncIterator[Host[Balances]]:
+async def hosting(
+    journal: str, stream: str, floor_bytes: int = FLOOR_BYTES
+) -> AsyncIterator[Host[Balances]]:
     with open_journal(parse_location(journal)) as database:
-        host = Host(LEDGER, SqlStore(database, stream, LEDGER.role))
+        host = Host(
+            LEDGER, SqlStore(database, stream, LEDGER.role), snapshot_floor_bytes=floor_bytes
+        )
         try:
             await host.start()
             yield host
@@ -66,10 +72,18 @@ async def append_rate(host: Host[Balances], callers: int, seconds: float) -> flo
 
 
 async def fill(journal: str, stream: str, events: int) -> None:
-    one_each = [Deposited(account=account, amount=1, memo=MEMO) for account in ACCOUNTS]
-    async with hosting(journal, stream) as host:
-        for done in range(0, events, 1000):
-            await host.record((one_each * 10)[: events - done])
+    """Write a history that ends just before a snapshot falls due: the worst time to restart."""
+    batch = [Deposited(account=account, amount=1, memo=MEMO) for account in ACCOUNTS] * 10
+
+    async def write(count: int, floor_bytes: int = FLOOR_BYTES) -> None:
+        async with hosting(journal, stream, floor_bytes) as host:
+            for done in range(0, count, len(batch)):
+                await host.record(batch[: count - done])
+
+    tail = min(events, int(0.99 * FLOOR_BYTES / (batch[0].ByteSize() + ROW_OVERHEAD_BYTES)))
+    await write(events - tail)
+    await write(0, floor_bytes=0)  # Takes a snapshot as it starts.
+    await write(tail)
 
 
 def forget_snapshots(journal: str, stream: str) -> None:
