@@ -21,7 +21,7 @@ lint: $(VENV)/.dev
 # Generated code runs on protobuf releases as new as its generator or newer. So the generator is
 # the oldest that we support, in an environment of its own. It needs Python 3.11 or 3.12.
 protos: .venv-protoc/.ready
-	find eventstore runtime -name '*_pb2.py*' -delete
+	find eventstore runtime tools -name '*_pb2.py*' -delete
 	.venv-protoc/bin/python -m grpc_tools.protoc -Iprotos --python_out=. --pyi_out=. $(PROTOS)
 
 clean:

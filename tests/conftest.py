@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from runtime.processes import ServerProcess
 from runtime.tools.scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
+from tests.support.servers import server_maker
 
 settings.register_profile(
     "seeded",
@@ -48,7 +48,8 @@ def private_environment(tmp_path_factory):
 def postgres():
     if find_binaries() is None:
         pytest.skip(INSTALL_HINT)
-    with ScratchPostgres() as server:
+    # Tests kill processes, never the machine, so what the kernel has is as good as on disk.
+    with ScratchPostgres(settings=["fsync=off"]) as server:
         yield server
 
 
@@ -71,19 +72,5 @@ def journal(request):
 @pytest.fixture
 def servers(tmp_path):
     """Makes `ServerProcess`es, not yet started. None may outlive the test or log a traceback."""
-    made = []
-
-    def make(role, journal, *arguments, env=None, **options):
-        log = tmp_path / f"{role}-{len(made)}.log"
-        log.touch()
-        env = {"PERDURE_JOURNAL": str(journal), **(env or {})}
-        made.append(ServerProcess([role, *map(str, arguments)], env=env, log=log, **options))
-        return made[-1]
-
-    yield make
-    for server in made:
-        server.kill()
-    logs = {server.log.name: server.log.read_text(errors="replace") for server in made}
-    for name, text in logs.items():
-        print(f"--- {name}\n{text}")
-    assert not [name for name, text in logs.items() if "Traceback" in text]
+    with server_maker(tmp_path) as make:
+        yield make

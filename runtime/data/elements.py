@@ -150,6 +150,8 @@ def _decode(data: bytes, at: int, depth: int) -> tuple[Any, int]:
     at += _HEAD.size
     if tag == _INT:
         return number, at
+    if tag == _BOOL:
+        return bool(number), at
     if tag == _FLOAT:
         return _FLOAT_HEAD.unpack_from(data, at - _HEAD.size)[1], at
     end = at + number
@@ -186,8 +188,6 @@ def _decode_other(tag: int, data: bytes, at: int, end: int, depth: int) -> tuple
         return flat.reshape(shape), end + raw.size
     if tag == _NONE:
         return None, at
-    if tag == _BOOL:
-        return end > at, at
     if tag == _BIG_INT:
         return int.from_bytes(data[at:end], "little", signed=True), end
     if tag == _COMPLEX:

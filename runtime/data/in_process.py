@@ -29,7 +29,7 @@ class _Values:
 
 
 def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
-    order = Order(pipeline.layout.interleave, lambda split: _compute(pipeline, split))
+    order = Order(pipeline.layout.interleave, lambda split: compute_split(pipeline, split))
     order.extend([pipeline.layout.whole(epoch)])
     while True:
         order.take(1, taken := Taken([], [], set()))
@@ -38,7 +38,7 @@ def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
         yield taken.values[0]
 
 
-def _compute(pipeline: Pipeline, split: Span) -> Iterator[Piece]:
+def compute_split(pipeline: Pipeline, split: Span) -> Iterator[Piece]:
     blame = [NO_RECORD]
     production = Production(pipeline, split, blame)
     while True:

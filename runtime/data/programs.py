@@ -1,6 +1,7 @@
 """Packing a pipeline to be sent to data workers, and unpacking it there."""
 
 import hashlib
+import marshal
 import os
 import pickle
 import site
@@ -8,6 +9,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from pathlib import Path
+from types import CodeType
 
 import cloudpickle
 
@@ -30,10 +32,18 @@ class _BoundedBuffer(bytearray):
         self.extend(pickle.PickleBuffer(data).raw())
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> object:
+        # cloudpickle blanks the names of source files, which a remote traceback needs.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def pack(pipeline: Pipeline, description: str) -> DatasetDef:
     """All of a definition but what `sign_program` adds."""
     try:
-        cloudpickle.dump(pipeline, pickled := _BoundedBuffer())
+        _Pickler(pickled := _BoundedBuffer()).dump(pipeline)
     except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
         raise DataError(
             f"the pipeline cannot be sent to data workers: {error}. Open files, locks and "

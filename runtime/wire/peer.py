@@ -1,10 +1,12 @@
 """A blocking client for any role, which rides through that server's restarts."""
 
+import copy
 import itertools
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import grpc
@@ -34,11 +36,21 @@ def explain(error: StatusError) -> str:
     return error.message.rstrip(".")
 
 
+@contextmanager
+def riding_out_outages() -> Iterator[None]:
+    """For a loop that will try again anyway, once it has seen whether it still should."""
+    try:
+        yield
+    except StatusError as error:
+        if error.code is not Code.UNAVAILABLE:
+            raise
+
+
 class Peer:
     """Safe to share between threads.
 
     Each call carries the last stamp that the server gave. A server whose journal was replaced or
-    rewound refuses it with the `HISTORY_DIFFERS` payload, until `forget_history` is called.
+    rewound refuses it with the `HISTORY_DIFFERS` payload.
     """
 
     def __init__(self, role: str, addresses: Sequence[Address], *, timeout: float) -> None:
@@ -47,11 +59,10 @@ class Peer:
         self.seen: Stamp | None = None
         self.trouble: str | None = None  # Why the server is not answering, while it is not.
         self._next_complaint = 0.0
-        self._histories = 0
         self._timeout = timeout
         self._channels = [grpc.insecure_channel(str(a), calls.CHANNEL_OPTIONS) for a in addresses]
         self._current = 0
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._closed = threading.Event()
         self._client = 0
         self._sequences = itertools.count(1)
@@ -80,10 +91,14 @@ class Peer:
             if self.seen is None or stamp.position > self.seen.position:
                 self.seen = stamp
 
-    def forget_history(self) -> None:
-        with self._lock:
-            self.seen, self._client = None, 0
-            self._histories += 1
+    def afresh(self) -> "Peer":
+        """A peer on the same channels that accepts whatever history the server now has.
+
+        This one goes on being refused, so no id from the old history can reach the new one.
+        """
+        fresh = copy.copy(self)
+        fresh.seen, fresh._client, fresh._open = None, 0, set()
+        return fresh
 
     def close(self) -> None:
         """Calls in progress on other threads end with CANCELLED."""
@@ -154,7 +169,6 @@ class Peer:
             log.warning("waiting for %s: %s", self.description, reason)
 
     def _send(self, path: str, data: bytes, header: pb.CallHeader, deadline: float) -> bytes:
-        history = self._histories
         if (seen := self.seen) is not None:
             header.seen.CopyFrom(seen)
         try:
@@ -169,10 +183,7 @@ class Peer:
         except ValueError:  # gRPC's word for a closed channel.
             raise StatusError(Code.CANCELLED, "the channel is closed") from None
         if (trailer := calls.binary_value(call.trailing_metadata(), calls.STAMP_KEY)) is not None:
-            # An answer that `forget_history` overtook belongs to the old history.
-            with self._lock:
-                if history == self._histories:
-                    self.saw(Stamp.FromString(trailer))
+            self.saw(Stamp.FromString(trailer))
         return bytes(reply)
 
 

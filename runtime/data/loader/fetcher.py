@@ -11,18 +11,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
-from eventstore.status import Code, StatusError
+from eventstore.status import StatusError
 from runtime.data import methods
 from runtime.data.errors import DataError
 from runtime.data.loader.pacing import Pacing
-from runtime.data.loader.session import Session, is_lost
+from runtime.data.loader.session import Seat, Session, is_lost
 from runtime.data.loader.transfer import Channels, Shared, Transfer
 from runtime.data.order import Piece
 from runtime.data.pipeline.spans import Span
 from runtime.wire.pb import data_pb2 as pb
-from runtime.wire.peer import COMPLAINT_SECONDS, FIRST_COMPLAINT_SECONDS
+from runtime.wire.peer import COMPLAINT_SECONDS, FIRST_COMPLAINT_SECONDS, Peer, riding_out_outages
 
 log = logging.getLogger(__name__)
 
@@ -150,32 +149,34 @@ class Fetcher:
     # The thread that talks to the dispatcher
 
     def _run(self, opening: pb.OpenIterationRequest) -> None:
-        iteration = 0
         try:
             while not self._shared.is_closed:
-                try:
-                    iteration = iteration or self._open(opening)
-                    self._advance(iteration)
-                except StatusError as error:
-                    if is_lost(error):
-                        self._session.lost(opening.reader, error)
-                        raise IterationLostError from None
-                    if error.code is not Code.UNAVAILABLE:
-                        raise
-            self._ending.iteration = iteration
-            self._ending.received.extend(_receipts(self._unreported))
-            with suppress(StatusError):  # Then the reader's next iteration, or its end, closes it.
-                self._session.peer.call(methods.CLOSE_ITERATION, self._ending)
+                with riding_out_outages():
+                    self._iterate(self._session.seat(), opening)
         except Exception as error:
             with self._changed:
                 self._error = error
                 self._changed.notify_all()
 
-    def _open(self, request: pb.OpenIterationRequest) -> int:
-        request.reader = self._session.seat()
-        return self._session.peer.call(methods.OPEN_ITERATION, request).iteration
+    def _iterate(self, seat: Seat, opening: pb.OpenIterationRequest) -> None:
+        opening.reader, iteration = seat.reader, 0
+        try:
+            while not self._shared.is_closed:
+                with riding_out_outages():
+                    if not iteration:
+                        iteration = seat.peer.call(methods.OPEN_ITERATION, opening).iteration
+                    self._advance(seat.peer, iteration)
+        except StatusError as error:
+            if not is_lost(error):
+                raise
+            self._session.lost(seat)
+            raise IterationLostError from None
+        self._ending.iteration = iteration
+        self._ending.received.extend(_receipts(self._unreported))
+        # If this fails, the reader's next iteration, or its end, closes this one.
+        seat.peer.call(methods.CLOSE_ITERATION, self._ending)
 
-    def _advance(self, iteration: int) -> None:
+    def _advance(self, peer: Peer, iteration: int) -> None:
         with self._changed:
             while len(self._unread) < self._pacing.open_runs and self._plan_run():
                 pass
@@ -188,7 +189,7 @@ class Fetcher:
             wanted = {t.number: t for t in self._unreported if not t.is_received}
         for number, transfer in wanted.items():
             request.wanted.add(run=number, span=pb.Span(**transfer.span._asdict()))
-        reply = self._session.peer.call(methods.ADVANCE, request)
+        reply = peer.call(methods.ADVANCE, request)
         with self._changed:
             for transfer in received:
                 self._unreported.remove(transfer)

@@ -7,7 +7,7 @@ import socket
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple
 
 from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.data import methods
@@ -19,8 +19,6 @@ from runtime.wire.peer import Peer
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 # Background calls give up this often, to see whether they are still wanted.
 PATIENCE_SECONDS = 5.0
 _REPORT_SECONDS = 1.0
@@ -30,6 +28,13 @@ _FAREWELL_SECONDS = 0.5
 def is_lost(error: StatusError) -> bool:
     """Whether the dispatcher no longer knows the reader or the iteration that a call named."""
     return error.code is Code.NOT_FOUND or HISTORY_DIFFERS in error.payloads
+
+
+class Seat(NamedTuple):
+    """Ids mean something only in one history, so they travel with the peer that checks it."""
+
+    peer: Peer
+    reader: int
 
 
 class Session:
@@ -47,7 +52,7 @@ class Session:
         self._request = request
         self._request.info.key, self._request.info.host = secrets.randbits(64), socket.gethostname()
         self._definition = definition
-        self._reader = 0
+        self._seat: Seat | None = None
         self._seating = threading.Lock()
         self._batch_log = batch_log
         self._report_seconds = _REPORT_SECONDS
@@ -60,27 +65,26 @@ class Session:
         )
         self._reporter.start()
 
-    def as_reader(self, call: Callable[[int], T], timeout: float = PATIENCE_SECONDS) -> T:
+    def as_reader(self, call: Callable[[Seat], None], timeout: float = PATIENCE_SECONDS) -> None:
         """Make a call that names our reader, taking the seat first or again as needed."""
         while True:
-            reader = self.seat(timeout)
+            seat = self.seat(timeout)
             try:
-                return call(reader)
+                return call(seat)
             except StatusError as error:
                 if not is_lost(error):
                     raise
-                self.lost(reader, error)
+                self.lost(seat)
 
-    def lost(self, reader: int, error: StatusError) -> None:
+    def lost(self, seat: Seat) -> None:
         with self._seating:
-            if self._reader == reader:
-                self._reader = 0
-                self._leave_history(error)
+            if self._seat is seat:
+                self._seat = None
 
     def commit(self, state: str, timeout: float) -> None:
-        def send(reader: int) -> None:
-            request = pb.CommitRequest(reader=reader, state=state)
-            self.peer.call_once(methods.COMMIT, request, timeout=timeout)
+        def send(seat: Seat) -> None:
+            request = pb.CommitRequest(reader=seat.reader, state=state)
+            seat.peer.call_once(methods.COMMIT, request, timeout=timeout)
 
         self.as_reader(send, timeout)
 
@@ -96,39 +100,38 @@ class Session:
         goodbye.join(_FAREWELL_SECONDS)
         self.peer.close()
 
-    def seat(self, timeout: float = PATIENCE_SECONDS) -> int:
-        """Our reader's id, once we have one."""
+    def seat(self, timeout: float = PATIENCE_SECONDS) -> Seat:
         with self._seating:
-            while not self._reader:
+            while self._seat is None:
                 if self.replaced is not None:
                     raise self.replaced
                 try:
-                    self._open(timeout)
+                    self._seat = self._open(timeout)
                 except StatusError as error:
-                    if error.code is Code.ABORTED:
-                        self.replaced = ReplacedError(error.message)
-                    elif error.code is Code.ALREADY_EXISTS:
-                        raise StateError(error.message) from None
-                    elif not self._leave_history(error):
-                        raise
-            return self._reader
+                    self._handle_refusal(error)
+            return self._seat
 
-    def _open(self, timeout: float) -> None:
+    def _open(self, timeout: float) -> Seat:
         reply = self.peer.call(methods.OPEN_READER, self._request, timeout=timeout)
         if reply.needs_definition:
             request = pb.OpenReaderRequest(definition=self._definition)
             request.MergeFrom(self._request)
             reply = self.peer.call(methods.OPEN_READER, request, timeout=max(timeout, 60))
-        self._reader, self._request.reopening = reply.reader, True
+        self._request.reopening = True
         self._report_seconds = min(_REPORT_SECONDS, reply.report_seconds)
         self.first_reply = self.first_reply or reply
+        return Seat(self.peer, reply.reader)
 
-    def _leave_history(self, error: StatusError) -> bool:
-        if HISTORY_DIFFERS not in error.payloads:
-            return False
-        log.warning("%s. Going on from this loader's own position, as a new reader.", error.message)
-        self.peer.forget_history()
-        return True
+    def _handle_refusal(self, error: StatusError) -> None:
+        if error.code is Code.ABORTED:
+            self.replaced = ReplacedError(error.message)
+        elif error.code is Code.ALREADY_EXISTS:
+            raise StateError(error.message) from None
+        elif HISTORY_DIFFERS in error.payloads:
+            log.warning("%s. Going on from this loader's own position.", error.message)
+            self.peer = self.peer.afresh()
+        else:
+            raise error
 
     def _keep_seat(self) -> None:
         while not self._closing.wait(self._report_seconds) and self.replaced is None:
@@ -137,22 +140,22 @@ class Session:
                 if self.first_reply is not None:
                     self.as_reader(self._report)
 
-    def _report(self, reader: int) -> None:
+    def _report(self, seat: Seat) -> None:
         with self._reporting:
             report = self._unsent
             # One that may have arrived has to be sent again as it was.
             if not (report.logs or report.marks):
                 self._batch_log.drain_into(report)
-            report.reader = reader
-            self.peer.call(methods.REPORT, report)
+            report.reader = seat.reader
+            seat.peer.call(methods.REPORT, report)
             self._unsent = pb.ReportRequest(sequence=report.sequence + 1)
 
     def _say_goodbye(self) -> None:
         for thread in self._farewells:
             thread.join()
         with suppress(StatusError):
-            if reader := self._reader:
-                self._report(reader)
+            if (seat := self._seat) is not None:
+                self._report(seat)
                 if self._batch_log.entries or self._batch_log.marks:
-                    self._report(reader)
-                self.peer.call(methods.CLOSE_READER, pb.CloseReaderRequest(reader=reader))
+                    self._report(seat)
+                seat.peer.call(methods.CLOSE_READER, pb.CloseReaderRequest(reader=seat.reader))

@@ -17,7 +17,7 @@ from runtime.data.worker.state import State
 from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb.data_worker_events_pb2 import DispatcherChanged
-from runtime.wire.peer import Peer
+from runtime.wire.peer import Peer, riding_out_outages
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +45,9 @@ class Reporter:
         try:
             while True:
                 self._hurry.clear()
-                try:
+                pause = _RETRY_SECONDS
+                with riding_out_outages():  # Of our own journal, or of the dispatcher.
                     pause = await self._beat(info)
-                except StatusError as error:
-                    # Our own journal or the dispatcher is away. Each has said so in the log.
-                    if error.code is not Code.UNAVAILABLE:
-                        raise
-                    pause = _RETRY_SECONDS
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await self._hurry.wait()
@@ -110,4 +106,4 @@ class Reporter:
         log.warning("%s. Dropping every task that came from the old history.", reason)
         self._incarnation = None
         await self._host.record([DispatcherChanged(reason=reason)])
-        self._peer.forget_history()
+        self._peer = self._peer.afresh()
