@@ -22,7 +22,7 @@ Write = Callable[[Any], object]
 MAX_DEPTH = 64
 _HEAD = struct.Struct("<Bq")
 _FLOAT_HEAD = struct.Struct("<Bd")
-_pack = _HEAD.pack
+_HEAD_BYTES, _pack, _unpack = _HEAD.size, _HEAD.pack, _HEAD.unpack_from
 
 # What the number is, and what follows it:
 _NONE = 0
@@ -96,14 +96,16 @@ def _encode_other(value: Any, write: Write, depth: int) -> None:
 
 
 def _encode_array(tag: int, array: Any, write: Write, depth: int) -> None:
-    if array.dtype.hasobject:
+    dtype = array.dtype
+    if dtype.kind in "biufc":
+        write(_array_head(tag, array.shape, dtype))
+        write(array if array.flags.c_contiguous else array.tobytes())
+    elif dtype.hasobject:
         write(_pack(_OBJECTS, 0))
         encode(array.shape, write, depth + 1)
         encode(list(array.flat), write, depth + 1)
     else:
-        write(_array_head(tag, array.shape, array.dtype))
-        plain = array.dtype.kind in "biufc" and array.flags.c_contiguous
-        write(array if plain else array.tobytes())
+        write(_array_head(tag, array.shape, dtype) + array.tobytes())
 
 
 def _encode_tensor(tensor: Any, write: Write) -> None:
@@ -146,20 +148,20 @@ def decode_all(data: bytes, count: int, end: int) -> list[Any]:
 
 
 def _decode(data: bytes, at: int, depth: int) -> tuple[Any, int]:
-    tag, number = _HEAD.unpack_from(data, at)
-    at += _HEAD.size
+    tag, number = _unpack(data, at)
+    at += _HEAD_BYTES
     if tag == _INT:
         return number, at
     if tag == _BOOL:
         return bool(number), at
     if tag == _FLOAT:
-        return _FLOAT_HEAD.unpack_from(data, at - _HEAD.size)[1], at
+        return _FLOAT_HEAD.unpack_from(data, at - _HEAD_BYTES)[1], at
     end = at + number
     if not at <= end <= len(data) or depth > MAX_DEPTH + 2:
         raise ValueError("a length or depth is out of range")
     if tag in (_ARRAY, _SCALAR):
-        shape, dtype = _array_type(data[at:end])
-        array = np.ndarray(shape, dtype, data, end).copy()
+        shape, dtype, size = _array_type(data[at:end])
+        array = np.frombuffer(data, dtype, size, end).reshape(shape).copy()
         return array if tag == _ARRAY else array[()], end + array.nbytes
     if tag == _TEXT:
         return data[at:end].decode(errors="surrogatepass"), end
@@ -183,7 +185,7 @@ def _decode_other(tag: int, data: bytes, at: int, end: int, depth: int) -> tuple
         dtype = vars(torch).get(name)
         if not isinstance(dtype, torch.dtype):
             raise ValueError(f"torch has no dtype {name!r}")
-        raw = np.ndarray(math.prod(shape) * dtype.itemsize, np.uint8, data, end).copy()
+        raw = np.frombuffer(data, np.uint8, math.prod(shape) * dtype.itemsize, end).copy()
         flat = torch.from_numpy(raw).view(dtype) if raw.size else torch.empty(0, dtype=dtype)
         return flat.reshape(shape), end + raw.size
     if tag == _NONE:
@@ -208,7 +210,7 @@ def _parse_head(head: bytes) -> tuple[tuple[int, ...], str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _array_type(head: bytes) -> tuple[tuple[int, ...], Any]:
+def _array_type(head: bytes) -> tuple[tuple[int, ...], Any, int]:
     shape, name = _parse_head(head)
     if name.startswith("["):
         dtype = np.lib.format.descr_to_dtype(ast.literal_eval(name))
@@ -218,4 +220,4 @@ def _array_type(head: bytes) -> tuple[tuple[int, ...], Any]:
         dtype = np.dtype(vars(importlib.import_module("ml_dtypes")).get(name, name))
     if dtype.hasobject:  # Its bytes would be taken for pointers.
         raise ValueError("an array of objects was sent as raw data")
-    return shape, dtype
+    return shape, dtype, math.prod(shape)

@@ -5,15 +5,24 @@ Framed by hand, since a `bytes` field would cost protobuf several copies of the 
 
 import itertools
 import struct
+from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
 
 from runtime.data.elements import decode_all
 from runtime.data.errors import DataError
-from runtime.data.order import Piece, cut_pieces
+from runtime.data.order import Origin, Piece, cut_pieces
 from runtime.wire.pb.data_pb2 import Chunk
 
 _LENGTH = struct.Struct("<I")
+
+
+def keep_frame_buffers() -> None:
+    """Stop glibc from giving each frame's memory back, only to fault it in again for the next.
+
+    It raises its thresholds for that to the largest block that it has freed, up to 32 MiB.
+    """
+    bytes(30 << 20)
 
 
 def frame_trailer(chunk: Chunk) -> bytes:
@@ -30,13 +39,10 @@ def parse_frame(frame: bytes, task: int) -> tuple[Chunk, list[Piece]]:
     except (DecodeError, struct.error):
         raise DataError("a data worker sent a malformed frame") from None
     count, flat, sizes = len(chunk.digests), list(chunk.indices), list(chunk.index_counts)
-    if sizes:
-        bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
-        indices = [tuple(flat[low:high]) for low, high in bounds]
-    else:
-        indices = list(zip(flat))
-    if start < 0 or not count == len(indices) == sum(chunk.pieces):
+    bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
+    origins: Sequence[Origin] = [tuple(flat[low:high]) for low, high in bounds] if sizes else flat
+    if start < 0 or not count == len(origins) == sum(chunk.pieces):
         raise DataError("a data worker sent a malformed frame")
     values = decode_all(frame, count, start)
-    whole = Piece(values, indices, list(chunk.digests), chunk.ends_split, task)
+    whole = Piece(values, origins, list(chunk.digests), chunk.ends_split, task)
     return chunk, list(cut_pieces(chunk.pieces, whole))

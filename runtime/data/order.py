@@ -8,43 +8,60 @@ So the plan alone says what comes next, and it is all that a checkpoint has to k
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from runtime.data.pipeline.spans import Span
+
+# The source indices behind one element. Most have one, and a bare number spares the collector.
+Origin = int | tuple[int, ...]
 
 
 class Piece(NamedTuple):
     """Consecutive outputs of one split."""
 
     values: Sequence[Any]
-    indices: Sequence[tuple[int, ...]]
+    origins: Sequence[Origin]
     digests: Sequence[int]
     ends_split: bool
     task: int
 
 
-class Taken(NamedTuple):
+@dataclass(slots=True)
+class Taken:
     values: list[Any]
-    indices: list[tuple[int, ...]]
+    origins: list[Origin]
     tasks: set[int]
+
+
+def flatten(origins: Iterable[Origin]) -> list[int]:
+    return [i for origin in origins for i in (origin if isinstance(origin, tuple) else (origin,))]
 
 
 def cut_pieces(counts: Sequence[int], whole: Piece) -> Iterator[Piece]:
     """Cut a chunk, whose `ends_split` speaks of its last piece, where its splits meet."""
     bounds = itertools.pairwise([0, *itertools.accumulate(counts)])
     for number, (start, stop) in enumerate(bounds, 1):
-        columns = whole.values[start:stop], whole.indices[start:stop], whole.digests[start:stop]
+        columns = whole.values[start:stop], whole.origins[start:stop], whole.digests[start:stop]
         yield Piece(*columns, number < len(counts) or whole.ends_split, whole.task)
 
 
 class _OpenSplit:
-    __slots__ = ("digest", "offset", "piece", "pieces", "span", "used")
+    __slots__ = ("piece", "pieces", "span", "used")
 
     def __init__(self, span: Span, pieces: Iterator[Piece]) -> None:
-        self.span, self.offset, self.digest = span, span.offset, span.digest
+        self.span = span  # From the start of the piece in hand.
         self.pieces = pieces
         self.piece = Piece((), (), (), False, 0)
         self.used = 0
+
+    def left(self) -> Span:
+        if not self.used:
+            return self.span
+        return self.span.at(self.span.offset + self.used, self.piece.digests[self.used - 1])
+
+    def next_piece(self) -> None:
+        self.span, self.piece, self.used = self.left(), next(self.pieces), 0
 
 
 class Order:
@@ -61,32 +78,36 @@ class Order:
 
     def plan(self) -> tuple[Span, ...]:
         """What is left."""
-        return (*[s.span.at(s.offset, s.digest) for s in self._open], *self._unopened)
+        return (*[split.left() for split in self._open], *self._unopened)
 
     def take(self, count: int, into: Taken) -> None:
         """Add outputs until there are `count`, or the plan runs out."""
-        values, indices, tasks = into
         window, interleave = self._open, self._interleave
-        while (wanted := count - len(values)) > 0:
+        wanted = count - len(into.values)
+        while wanted > 0:
             while len(window) < interleave and self._unopened:
                 self._open_next()
             if not window:
                 return
             split = window[0]
-            if split.used == len(split.piece.values):
-                split.piece, split.used = next(split.pieces), 0
-            piece, start = split.piece, split.used
-            stop = split.used = min(start + (wanted if interleave == 1 else 1), len(piece.values))
-            if stop > start:
-                values += piece.values[start:stop]
-                indices += piece.indices[start:stop]
-                tasks.add(piece.task)
-                split.offset += stop - start
-                split.digest = piece.digests[stop - 1]
-            if piece.ends_split and stop == len(piece.values):
-                window.popleft()
-            elif stop > start:
-                window.rotate(-1)
+            values, origins, _, ends_split, task = split.piece
+            start = split.used
+            if start < len(values):
+                stop = split.used = (
+                    min(start + wanted, len(values)) if interleave == 1 else start + 1
+                )
+                into.values += values[start:stop]
+                into.origins += origins[start:stop]
+                into.tasks.add(task)
+                wanted -= stop - start
+                if ends_split and stop == len(values):
+                    window.popleft()
+                else:
+                    window.rotate(-1)
+            elif ends_split:
+                window.popleft()  # It had no outputs.
+            else:
+                split.next_piece()
 
     def _open_next(self) -> None:
         span, *others = self._unopened

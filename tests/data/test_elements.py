@@ -78,6 +78,7 @@ def test_an_element_arrives_as_it_was(element):
         np.float32(1.5),
         np.bool_(True),
         np.str_("é"),
+        np.str_(""),
         np.arange(12).reshape(3, 4).T,
         np.arange(10)[::3],
         np.ones(3, ml_dtypes.bfloat16),

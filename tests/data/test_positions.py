@@ -32,14 +32,18 @@ class Reader:
         self.pipeline = dataset._pipeline
         self.rank = Rank(self.pipeline.layout, self.pipeline.fingerprint(), rank, world_size)
         self.position = self.rank.start_of(0) if state is None else self.rank.load(state)
-        self._pass = Pass(self.rank, self.position, repeat, lambda plan, later: self)
+        self._repeat = repeat
 
     def open_split(self, split):
         return compute_split(self.pipeline, split)
 
     def take(self, count=10**6):
-        values = self._pass.take(count).values
-        self.position = self._pass.position()
+        options = {"batch_size": None, "drop_last": False, "repeat": self._repeat}
+        current, values = Pass(self.rank, self.position, lambda *_: self, **options), []
+        while len(values) < count and (taken := current.take()):
+            values += taken.values
+            current.yielded()
+        self.position = current.position()
         return values
 
     def state(self):

@@ -2,7 +2,7 @@
 
 import click
 
-from . import journal
+from . import data, journal
 
 
 @click.group("bench")
@@ -11,3 +11,4 @@ def command() -> None:
 
 
 command.add_command(journal.command)
+command.add_command(data.command)

@@ -19,6 +19,11 @@ def own_peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
+def peak_megabytes(pid: int) -> float:
+    """Only Linux tells another process's peak. Elsewhere this is its present size."""
+    return _from_proc(pid, "VmHWM") if sys.platform == "linux" else resident_megabytes(pid)
+
+
 def _from_proc(pid: int | str, field: str) -> float:
     (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) * 1024 / 1e6

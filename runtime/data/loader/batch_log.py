@@ -4,41 +4,69 @@ The trainer's thread only appends. Another thread packs what has gathered and se
 """
 
 import itertools
+import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runtime.data.order import Origin, Taken, flatten
 from runtime.wire.pb import data_pb2 as pb
 
 # While the dispatcher is away the oldest entries go: the log must never hold up training.
-MAX_ELEMENTS = 1 << 18
+MAX_STRETCHES = 256
+STRETCH_ELEMENTS = 4096
 MAX_MARKS = 1 << 16
 
 
-class Entry(NamedTuple):
-    batch: int
+@dataclass(slots=True)
+class _Stretch:
+    """Consecutive batches, in flat lists so that a million of them are no burden to collect."""
+
+    first_batch: int
     epoch: int
-    indices: Sequence[tuple[int, ...]]
-    tasks: set[int]
-    waited: float
+    origins: list[Origin] = field(default_factory=list)
+    elements: list[int] = field(default_factory=list)  # In each batch.
+    makers: list[tuple[int, set[int]]] = field(default_factory=list)
+    waited: float = 0.0
 
 
 class BatchLog:
-    def __init__(self, batch_size: int) -> None:
-        self.entries: deque[Entry] = deque(maxlen=max(16, MAX_ELEMENTS // batch_size))
-        self.marks: deque[pb.StepMark] = deque(maxlen=MAX_MARKS)
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stretches: deque[_Stretch] = deque(maxlen=MAX_STRETCHES)
+        self._marks: deque[pb.StepMark] = deque(maxlen=MAX_MARKS)
+
+    def add(self, batch: int, epoch: int, taken: Taken, waited: float) -> None:
+        with self._lock:
+            last = self._stretches[-1] if self._stretches else None
+            if (
+                last is None
+                or last.epoch != epoch
+                or last.first_batch + len(last.elements) != batch
+                or len(last.origins) >= STRETCH_ELEMENTS
+            ):
+                self._stretches.append(
+                    last := _Stretch(batch, epoch, makers=[(batch, taken.tasks)])
+                )
+            elif last.makers[-1][1] != taken.tasks:
+                last.makers.append((batch, taken.tasks))
+            last.origins += taken.origins
+            last.elements.append(len(taken.origins))
+            last.waited += waited
+
+    def mark(self, step: int, batches: int) -> None:
+        with self._lock:
+            self._marks.append(pb.StepMark(step=step, batches=batches))
 
     def drain_into(self, report: pb.ReportRequest) -> None:
-        # Marks first, so that none can arrive ahead of its batch.
-        report.marks.extend([self.marks.popleft() for _ in range(len(self.marks))])
-        entries = [self.entries.popleft() for _ in range(len(self.entries))]
-        for _, group in itertools.groupby(
-            enumerate(entries), lambda pair: (pair[1].batch - pair[0], pair[1].epoch)
-        ):
-            report.logs.append(_pack([entry for _, entry in group]))
+        with self._lock:
+            stretches, self._stretches = self._stretches, deque(maxlen=MAX_STRETCHES)
+            marks, self._marks = self._marks, deque(maxlen=MAX_MARKS)
+        report.logs.extend(map(_pack, stretches))
+        report.marks.extend(marks)
 
 
 def unpack(log: pb.BatchLog) -> Iterator[tuple[int, list[int]]]:
@@ -48,20 +76,19 @@ def unpack(log: pb.BatchLog) -> Iterator[tuple[int, list[int]]]:
         yield number, list(itertools.islice(indices, size))
 
 
-def _pack(entries: Sequence[Entry]) -> pb.BatchLog:
-    flatten = itertools.chain.from_iterable
-    indices = np.fromiter(flatten(flatten(entry.indices for entry in entries)), np.int64)
-    sizes = np.fromiter((sum(map(len, entry.indices)) for entry in entries), np.int64)
-    log = pb.BatchLog(
-        epoch=entries[0].epoch,
-        first_batch=entries[0].batch,
+def _pack(stretch: _Stretch) -> pb.BatchLog:
+    indices, sizes = stretch.origins, np.array(stretch.elements)
+    if tuple in map(type, indices):
+        per_element = [len(origin) if isinstance(origin, tuple) else 1 for origin in indices]
+        indices, sizes = [*flatten(indices)], np.add.reduceat(per_element, sizes.cumsum() - sizes)
+    return pb.BatchLog(
+        epoch=stretch.epoch,
+        first_batch=stretch.first_batch,
         sizes=_runs(sizes, step=0),
-        indices=_runs(indices, step=1),
-        waited_us=round(1e6 * sum(entry.waited for entry in entries)),
+        indices=_runs(np.array(indices, np.int64), step=1),
+        makers=[pb.BatchLog.Makers(first_batch=n, tasks=sorted(t)) for n, t in stretch.makers],
+        waited_us=round(1e6 * stretch.waited),
     )
-    for tasks, group in itertools.groupby(entries, lambda entry: entry.tasks):
-        log.makers.add(first_batch=next(group).batch, tasks=sorted(tasks))
-    return log
 
 
 def _runs(numbers: NDArray[np.int64], step: int) -> pb.Runs:

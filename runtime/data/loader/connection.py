@@ -30,7 +30,7 @@ class Connection:
     def __init__(
         self, pipeline: Pipeline, description: str, rank: Rank, settings: Settings
     ) -> None:
-        self.batch_log = BatchLog(settings.batch_size or 1)
+        self.batch_log = BatchLog()
         self.current: Pass | None = None
         self._pipeline, self._rank, self._settings = pipeline, rank, settings
         self._pacing = Pacing(settings.prefetch_bytes, rank.layout.interleave)
@@ -76,7 +76,15 @@ class Connection:
             locate, timeout = self._pipeline.source.locate, self._settings.timeout
             return Fetcher(self.session, self._channels, plan, later, self._pacing, locate, timeout)
 
-        self.current = Pass(self._rank, position, self._settings.repeat, fetch)
+        settings = self._settings
+        self.current = Pass(
+            self._rank,
+            position,
+            fetch,
+            batch_size=settings.batch_size,
+            drop_last=settings.drop_last,
+            repeat=settings.repeat,
+        )
         return self.current
 
     def end_pass(self, outcome: pb.Outcome, error: DataError | None = None) -> None:

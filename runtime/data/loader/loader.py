@@ -12,17 +12,15 @@ from typing import Any, Literal, Self
 from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch
 from runtime.data.dataset import Dataset
 from runtime.data.errors import DataError, StateError, whole_number
-from runtime.data.loader.batch_log import Entry
 from runtime.data.loader.checkpointable import Checkpointable
 from runtime.data.loader.connection import Connection
 from runtime.data.loader.fetcher import IterationLostError
+from runtime.data.loader.passes import Pass
 from runtime.data.loader.position import Position, Rank
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
-from runtime.data.order import Taken
+from runtime.data.order import Origin, flatten
 from runtime.wire.pb import data_pb2 as pb
-
-_END: Any = object()
 
 
 class Loader:
@@ -104,10 +102,9 @@ class Loader:
         self._process_group = process_group
         self._collate_fn = collate_fn
         self._convert = _converter(arrays, getattr(pipeline.source, "items", None))
-        self._size = int(batch_size or 1)
         self._position: Position | None = None if job else self._rank.start_of(0)
         self._resumed_at: Position | None = None
-        self._last_indices: Sequence[tuple[int, ...]] = ()
+        self._last_origins: Sequence[Origin] = ()
         self._connection = Connection(pipeline, repr(dataset), self._rank, self._settings)
         self._close = weakref.finalize(self, self._connection.close)
 
@@ -119,13 +116,34 @@ class Loader:
 
     def close(self) -> None:
         """Stop fetching, and end any servers that this loader started. Its position stays."""
+        if self._connection.current is not None:
+            self._move_to(self._where())
         self._close()
 
     # Reading
 
     def __iter__(self) -> Iterator[Any]:
-        while (batch := self._next()) is not _END:
+        connection = self._connection
+        while True:
+            if (current := connection.current) is None or connection.session.replaced:
+                current = self._begin_pass()
+            try:
+                if (taken := current.take()) is None:
+                    break
+                batch = self._assemble(taken.values)
+            except IterationLostError:
+                self._move_to(self._where())
+                continue
+            except BaseException as error:
+                # The pass may be part-way into a batch, so the next starts anew at the position.
+                self._move_to(self._where(), error)
+                raise
+            waited, current.fetcher.waited = current.fetcher.waited, 0.0
+            connection.batch_log.add(current.batches, current.epoch, taken, waited)
+            current.yielded()
+            self._last_origins = taken.origins
             yield batch
+        self._end_epoch(current)
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
@@ -161,12 +179,11 @@ class Loader:
     @property
     def source_indices(self) -> list[int]:
         """The records behind the last batch. `Dataset.locate` says where each came from."""
-        return [index for group in self._last_indices for index in group]
+        return flatten(self._last_origins)
 
     def mark(self, *, step: int) -> None:
         """Tell the journal that the batches since the last mark went into this training step."""
-        mark = pb.StepMark(step=whole_number("step", step, 0), batches=self._where().batches)
-        self._connection.batch_log.marks.append(mark)
+        self._connection.batch_log.mark(whole_number("step", step, 0), self._where().batches)
 
     # Saving the position
 
@@ -200,6 +217,8 @@ class Loader:
             self._connection.session.commit(json.dumps(self.state_dict()), settings.timeout)
 
     def _where(self) -> Position:
+        if (current := self._connection.current) is not None:
+            return current.position()
         if self._position is None:
             self._check_open()
             commits = self._connection.committed()
@@ -212,8 +231,11 @@ class Loader:
             self._resumed_at = self._position if commits else None
         return self._position
 
-    def _move_to(self, position: Position) -> None:
-        self._connection.end_pass(pb.OUTCOME_STOPPED)
+    def _move_to(self, position: Position, error: BaseException | None = None) -> None:
+        if isinstance(error, DataError):
+            self._connection.end_pass(pb.OUTCOME_FAILED, error)
+        else:
+            self._connection.end_pass(pb.OUTCOME_STOPPED)
         self._position = position
 
     def _check_open(self) -> None:
@@ -226,62 +248,31 @@ class Loader:
         if self._settings.repeat or self._rank.layout.length is None:
             why = "it repeats" if self._settings.repeat else "its dataset's length is not known"
             raise TypeError(f"this loader has no length, because {why}")
-        left = self._rank.layout.weigh(position.plan)
-        if self._settings.drop_last:
-            return max(left - position.surplus, 0) // self._size
-        return -(-left // self._size)
+        size, drop_last = int(self._settings.batch_size or 1), self._settings.drop_last
+        return self._rank.count_batches(position, size, drop_last=drop_last)
 
-    def _next(self) -> Any:
-        connection, position = self._connection, self._where()
-        while True:
-            self._check_open()
-            try:
-                return self._read_batch(position)
-            except IterationLostError:
-                connection.end_pass(pb.OUTCOME_STOPPED)
-            # The pass may be part-way into a batch, so the next read starts anew at the position.
-            except DataError as error:
-                connection.end_pass(pb.OUTCOME_FAILED, error)
-                raise
-            except BaseException:
-                connection.end_pass(pb.OUTCOME_STOPPED)
-                raise
+    def _begin_pass(self) -> Pass:
+        self._check_open()
+        return self._connection.begin_pass(self._where())
 
-    def _read_batch(self, position: Position) -> Any:
-        settings, connection = self._settings, self._connection
-        keeps_in_step = settings.drop_last and not settings.repeat and self._rank.layout.length
-        if keeps_in_step and not self._count_batches(position):
-            return self._end_epoch(position)
-        current = connection.current or connection.begin_pass(position)
-        taken = current.take(self._size)
-        if len(taken.values) < (self._size if settings.drop_last else 1):
-            return self._end_epoch(position)
-        batch = self._assemble(taken)
-        self._position, self._last_indices = current.position(), taken.indices
-        waited, current.fetcher.waited = current.fetcher.waited, 0.0
-        entry = Entry(position.batches, self._position.epoch, taken.indices, taken.tasks, waited)
-        connection.batch_log.entries.append(entry)
-        return batch
-
-    def _end_epoch(self, position: Position) -> Any:
+    def _end_epoch(self, ended: Pass) -> None:
         self._connection.end_pass(pb.OUTCOME_FINISHED)
-        self._position = self._rank.start_of(position.epoch + 1, position.batches)
-        if position is self._resumed_at:
+        self._position = self._rank.start_of(ended.epoch + 1, ended.batches)
+        resumed, self._resumed_at = self._resumed_at, None
+        if resumed is not None and (resumed.epoch, resumed.batches) == (ended.epoch, ended.batches):
             warnings.warn(
-                f"job {self._settings.job!r} had already committed all of epoch {position.epoch}, "
-                f"so this pass is empty. The next reads epoch {position.epoch + 1}; to start over, "
+                f"job {self._settings.job!r} had already committed all of epoch {ended.epoch}, "
+                f"so this pass is empty. The next reads epoch {ended.epoch + 1}; to start over, "
                 "use a new job name.",
-                stacklevel=5,
+                stacklevel=3,
             )
-        return _END
 
-    def _assemble(self, taken: Taken) -> Any:
+    def _assemble(self, values: list[Any]) -> Any:
         if self._collate_fn is not None:
-            return self._collate_fn(taken.values)
+            return self._collate_fn(values)
         if self._convert is None:
-            self._convert = to_torch if holds_tensor(taken.values[0]) else _unchanged
-        is_single = self._settings.batch_size is None
-        return self._convert(taken.values[0] if is_single else collate(taken.values))
+            self._convert = to_torch if holds_tensor(values[0]) else _unchanged
+        return self._convert(values[0] if self._settings.batch_size is None else collate(values))
 
 
 def _converter(arrays: str | None, items: object) -> Callable[[Any], Any] | None:

@@ -35,6 +35,11 @@ class Rank:
     def start_of(self, epoch: int, batches: int = 0) -> Position:
         return Position(epoch, *self.layout.share(epoch, self.rank, self.world_size), batches)
 
+    def count_batches(self, position: Position, size: int, *, drop_last: bool) -> int:
+        """For a known length. With `drop_last`, the count is the same on every rank."""
+        left = self.layout.weigh(position.plan)
+        return max(left - position.surplus, 0) // size if drop_last else -(-left // size)
+
     def save(self, position: Position) -> dict[str, Any]:
         plan = position.plan
         if self.layout.length is not None:

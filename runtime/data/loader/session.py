@@ -155,7 +155,7 @@ class Session:
             thread.join()
         with suppress(StatusError):
             if (seat := self._seat) is not None:
-                self._report(seat)
-                if self._batch_log.entries or self._batch_log.marks:
+                if self._unsent.logs or self._unsent.marks:
                     self._report(seat)
+                self._report(seat)
                 seat.peer.call(methods.CLOSE_READER, pb.CloseReaderRequest(reader=seat.reader))

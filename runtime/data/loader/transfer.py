@@ -12,7 +12,7 @@ import grpc
 
 from eventstore.status import Code, StatusError
 from runtime.data.errors import DataError
-from runtime.data.frames import parse_frame
+from runtime.data.frames import keep_frame_buffers, parse_frame
 from runtime.data.methods import READ_PATH
 from runtime.data.order import Piece
 from runtime.data.pipeline.spans import Span
@@ -43,6 +43,7 @@ class Channels:
     _MAX_IDLE = 256
 
     def __init__(self) -> None:
+        keep_frame_buffers()
         self._channels: dict[str, grpc.Channel] = {}
         self._lock = threading.Lock()
 

@@ -68,8 +68,9 @@ class Pipeline:
         else:
             blame[0] = number << SPLIT_SHIFT
             items = self.source.read(number, blame)
+        seed = derive(self.seed, _WITHIN_SPLIT, epoch, split) if self._permutes_splits else 0
         for step in self._steps:
-            items = step.run(items, derive(self.seed, _WITHIN_SPLIT, epoch, split), blame)
+            items = step.run(items, seed, blame)
         return items
 
     def name_split(self, epoch: int, split: int) -> str:

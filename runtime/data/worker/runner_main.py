@@ -14,7 +14,8 @@ import sys
 import time
 import traceback
 from typing import Any
-from zlib import crc32
+
+from xxhash import xxh3_64_intdigest
 
 from runtime.data.elements import encode
 from runtime.data.errors import DataError, SourceError
@@ -45,16 +46,17 @@ class _SharedSink:
     def __init__(self, shared: mmap.mmap) -> None:
         self._shared = shared
         self._view = memoryview(shared)
-        self._start = FRAME_START
+        self._write = shared.write
+        self._start = self._end = FRAME_START  # Of the last element.
         self._count = 0
         self.is_full = False
         shared.seek(FRAME_START)
 
     def add(self, value: Any, digest: int) -> int:
-        start = self._start = self._shared.tell()
+        start = self._start = self._end
         try:
-            encode(value, self._shared.write)
-            end = self._shared.tell()
+            encode(value, self._write)
+            end = self._end = self._shared.tell()
         except BaseException as error:
             self._shared.seek(start)
             if str(error) != "data out of range":  # mmap's word for having no more room.
@@ -65,10 +67,11 @@ class _SharedSink:
             raise DataError(f"an element is over {MAX_ELEMENT_BYTES >> 20} MiB. Cut it into parts.")
         self._count += 1
         self.is_full = end >= CHUNK_BYTES or self._count >= _MAX_CHUNK_ELEMENTS
-        return crc32(self._view[start:end], digest)
+        return xxh3_64_intdigest(self._view[start:end], digest) & 0xFFFFFFFF
 
     def undo(self) -> None:
         self._shared.seek(self._start)
+        self._end = self._start
         self._count -= 1
         self.is_full = False
 

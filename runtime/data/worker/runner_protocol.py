@@ -8,7 +8,7 @@ import struct
 
 BLAME = struct.Struct("q")
 FRAME_START = 64
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 2 << 20
 MAX_ELEMENT_BYTES = 256 << 20
 SHARED_BYTES = 2 * MAX_ELEMENT_BYTES
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
 from eventstore.status import Code, StatusError
-from runtime.data.frames import frame_trailer
+from runtime.data.frames import frame_trailer, keep_frame_buffers
 from runtime.data.worker.runner_process import Answer, CrashError, RunnerProcess, start_runner
 from runtime.wire.pb import data_pb2 as pb
 
@@ -24,6 +24,7 @@ class Runners:
     """One process for each trainer's environment, so that two programs' modules never meet."""
 
     def __init__(self, token: str) -> None:
+        keep_frame_buffers()
         self._token = token
         self._runners: dict[str, _Runner] = {}
 

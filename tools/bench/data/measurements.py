@@ -1,0 +1,170 @@
+"""Each row of the data benchmark."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from runtime.data import Dataset, Loader
+from runtime.processes import ServerProcess, journal_setting
+
+from ..memory import peak_megabytes
+from ..results import Result, interleaved_medians, progress
+from . import stock, workloads
+
+_SIZES_AND_TARGETS = [("100 B", 100, 30), ("100 KB", 10**5, 2.5), ("4 MB", 4 * 10**6, 1.1)]
+_SLICE_SECONDS = 1.5
+_RESUMED_ELEMENTS = 10_000_000
+_MEMORY_ELEMENTS = 500_000
+_BATCH_SIZE = 32
+
+
+class _Service(NamedTuple):
+    dispatcher: ServerProcess
+    worker: ServerProcess
+
+    def loader(self, dataset: Dataset, batch_size: int | None) -> Loader:
+        address = self.dispatcher.address
+        return Loader(dataset, batch_size=batch_size, dispatcher=address, rank=0, world_size=1)
+
+
+@contextmanager
+def _service() -> Iterator[_Service]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perdure-bench-")))
+
+        def start(*arguments: str) -> ServerProcess:
+            env = journal_setting(folder / "journal.db")
+            server = ServerProcess(arguments, env=env, log=folder / arguments[0])
+            return stack.enter_context(server).start()
+
+        dispatcher = start("dispatcher")
+        yield _Service(dispatcher, start("data-worker", f"--dispatcher={dispatcher.address}"))
+
+
+def measure_all(scale: float) -> Iterator[Result]:
+    rounds, seconds = max(1, round(5 * scale)), _SLICE_SECONDS * min(scale, 1)
+    with _service() as ours:
+        with stock.stock_service() as theirs:
+            for name, size, target in _SIZES_AND_TARGETS:
+                progress(f"Elements of {name}")
+                figures = _throughput(ours, theirs, size, rounds, seconds)
+                yield Result(
+                    name=f"{name} elements",
+                    unit="/s",
+                    ours=figures[0],
+                    peer=figures[1],
+                    peer_name="tf.data service",
+                    at_least=target,
+                )
+        progress("A CPU-heavy map")
+        yield _heavy_map(ours, rounds, seconds)
+        progress("Resuming")
+        yield _resuming(ours, 5 * rounds)
+    progress("Memory")
+    yield from _memory(round(_MEMORY_ELEMENTS * scale))
+
+
+def _rate(items: Iterable[Any], seconds: float) -> float:
+    """Items a second, after a warm-up in which whatever was fetched ahead is used up."""
+    iterator = iter(items)
+    for duration in (0, seconds / 2, seconds):
+        count, started = 0, time.perf_counter()
+        for _ in iterator:
+            count += 1
+            if (elapsed := time.perf_counter() - started) > duration:
+                break
+    return count / elapsed
+
+
+def _our_rate(ours: _Service, dataset: Dataset, batch_size: int | None, seconds: float) -> float:
+    with ours.loader(dataset, batch_size) as loader:
+        return _rate(loader, seconds)
+
+
+def _throughput(ours: _Service, theirs: str, size: int, rounds: int, seconds: float) -> list[float]:
+    return interleaved_medians(
+        rounds,
+        lambda: _our_rate(ours, workloads.repeated(size, 10**9), None, seconds),
+        lambda: _rate(stock.repeated(theirs, size), seconds),
+    )
+
+
+def _heavy_map(ours: _Service, rounds: int, seconds: float) -> Result:
+    from torch.utils.data import DataLoader
+
+    items = workloads.Laborious()
+    # Spawned, since this process has gRPC's and TensorFlow's threads. Starting it is not timed.
+    theirs = DataLoader(
+        items, _BATCH_SIZE, num_workers=1, multiprocessing_context="spawn", persistent_workers=True
+    )
+    figures = interleaved_medians(
+        rounds,
+        lambda: _our_rate(ours, Dataset.from_indexable(items), _BATCH_SIZE, 2 * seconds),
+        lambda: _rate(theirs, 2 * seconds),
+    )
+    return Result(
+        name="a CPU-heavy map",
+        unit="/s",
+        ours=figures[0] * _BATCH_SIZE,
+        peer=figures[1] * _BATCH_SIZE,
+        peer_name="DataLoader",
+        at_least=0.9,
+    )
+
+
+def _resuming(ours: _Service, rounds: int) -> Result:
+    with ours.loader(Dataset.range(_RESUMED_ELEMENTS).shuffle(seed=1), _BATCH_SIZE) as loader:
+
+        def first_batch_at(fraction: float) -> Callable[[], float]:
+            # The state that reading that far would give, without the minutes of reading.
+            rank, start = loader._rank, loader._rank.start_of(0)
+            plan = rank.layout.slice(start.plan, int(fraction * _RESUMED_ELEMENTS), 2**62)
+            return functools.partial(_time_to_batch, loader, rank.save(start._replace(plan=plan)))
+
+        late, early = interleaved_medians(rounds, first_batch_at(0.9), first_batch_at(0.01))
+    return Result(
+        name="first batch on resuming at 90% of 10M",
+        unit="ms",
+        ours=late,
+        peer=early,
+        peer_name="ours at 1%",
+        at_most=2,
+    )
+
+
+def _time_to_batch(loader: Loader, state: dict[str, Any]) -> float:
+    started = time.perf_counter()
+    loader.load_state_dict(state)
+    next(iter(loader))
+    return 1000 * (time.perf_counter() - started)
+
+
+def _memory(count: int) -> Iterator[Result]:
+    few, many = _peaks(count), _peaks(10 * count)
+    for process in few:
+        yield Result(
+            name=f"memory of the {process} at {10 * count:,} elements",
+            unit="MB",
+            ours=many[process],
+            peer=few[process],
+            peer_name=f"ours at {count:,}",
+            at_most=1.2,
+        )
+
+
+def _peaks(count: int) -> dict[str, float]:
+    with _service() as ours:
+        arguments = [workloads.__name__, ours.dispatcher.address, str(count)]
+        trainer, runner = subprocess.check_output([sys.executable, "-P", "-m", *arguments]).split()
+        return {
+            "trainer": float(trainer),
+            "dispatcher": peak_megabytes(ours.dispatcher.pid),
+            "data worker": peak_megabytes(ours.worker.pid),
+            "runner": float(runner),
+        }
