@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aruntime/wire/pb/core.proto\x12\x0cperdure.core\"`\n\x10\x44\x65viceAttributes\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65vice_type\x18\x02 \x01(\t\x12\x14\n\x0cmemory_limit\x18\x04 \x01(\x03\x12\x13\n\x0bincarnation\x18\x06 \x01(\x06\"t\n\x06JobDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12.\n\x05tasks\x18\x02 \x03(\x0b\x32\x1f.perdure.core.JobDef.TasksEntry\x1a,\n\nTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"/\n\nClusterDef\x12!\n\x03job\x18\x01 \x03(\x0b\x32\x14.perdure.core.JobDef\"\\\n\tServerDef\x12)\n\x07\x63luster\x18\x01 \x01(\x0b\x32\x18.perdure.core.ClusterDef\x12\x10\n\x08job_name\x18\x02 \x01(\t\x12\x12\n\ntask_index\x18\x03 \x01(\x05\"X\n\rNodeExecStats\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x18\n\x10\x61ll_start_micros\x18\x02 \x01(\x03\x12\x1a\n\x12\x61ll_end_rel_micros\x18\x05 \x01(\x03\"R\n\x0f\x44\x65viceStepStats\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12/\n\nnode_stats\x18\x02 \x03(\x0b\x32\x1b.perdure.core.NodeExecStats\"=\n\tStepStats\x12\x30\n\tdev_stats\x18\x01 \x03(\x0b\x32\x1d.perdure.core.DeviceStepStatsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aruntime/wire/pb/core.proto\x12\x0cperdure.core\"`\n\x10\x44\x65viceAttributes\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65vice_type\x18\x02 \x01(\t\x12\x14\n\x0cmemory_limit\x18\x04 \x01(\x03\x12\x13\n\x0bincarnation\x18\x06 \x01(\x06\"t\n\x06JobDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12.\n\x05tasks\x18\x02 \x03(\x0b\x32\x1f.perdure.core.JobDef.TasksEntry\x1a,\n\nTasksEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"/\n\nClusterDef\x12!\n\x03job\x18\x01 \x03(\x0b\x32\x14.perdure.core.JobDef\"\\\n\tServerDef\x12)\n\x07\x63luster\x18\x01 \x01(\x0b\x32\x18.perdure.core.ClusterDef\x12\x10\n\x08job_name\x18\x02 \x01(\t\x12\x12\n\ntask_index\x18\x03 \x01(\x05\"\x8b\x01\n\rNodeExecStats\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x18\n\x10\x61ll_start_micros\x18\x02 \x01(\x03\x12\x19\n\x11op_end_rel_micros\x18\x04 \x01(\x03\x12\x1a\n\x12\x61ll_end_rel_micros\x18\x05 \x01(\x03\x12\x16\n\x0etimeline_label\x18\x08 \x01(\t\"R\n\x0f\x44\x65viceStepStats\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12/\n\nnode_stats\x18\x02 \x03(\x0b\x32\x1b.perdure.core.NodeExecStats\"=\n\tStepStats\x12\x30\n\tdev_stats\x18\x01 \x03(\x0b\x32\x1d.perdure.core.DeviceStepStats\"n\n\x10TensorShapeProto\x12/\n\x03\x64im\x18\x02 \x03(\x0b\x32\".perdure.core.TensorShapeProto.Dim\x12\x14\n\x0cunknown_rank\x18\x03 \x01(\x08\x1a\x13\n\x03\x44im\x12\x0c\n\x04size\x18\x01 \x01(\x03\"\xc1\x02\n\x0bTensorProto\x12\r\n\x05\x64type\x18\x01 \x01(\x05\x12\x34\n\x0ctensor_shape\x18\x02 \x01(\x0b\x32\x1e.perdure.core.TensorShapeProto\x12\x16\n\x0etensor_content\x18\x04 \x01(\x0c\x12\x11\n\tfloat_val\x18\x05 \x03(\x02\x12\x12\n\ndouble_val\x18\x06 \x03(\x01\x12\x0f\n\x07int_val\x18\x07 \x03(\x05\x12\x12\n\nstring_val\x18\x08 \x03(\x0c\x12\x14\n\x0cscomplex_val\x18\t \x03(\x02\x12\x11\n\tint64_val\x18\n \x03(\x03\x12\x10\n\x08\x62ool_val\x18\x0b \x03(\x08\x12\x14\n\x0c\x64\x63omplex_val\x18\x0c \x03(\x01\x12\x10\n\x08half_val\x18\r \x03(\x05\x12\x12\n\nuint32_val\x18\x10 \x03(\r\x12\x12\n\nuint64_val\x18\x11 \x03(\x04\"\x97\x02\n\tAttrValue\x12\x31\n\x04list\x18\x01 \x01(\x0b\x32!.perdure.core.AttrValue.ListValueH\x00\x12\x0b\n\x01s\x18\x02 \x01(\x0cH\x00\x12\x0b\n\x01i\x18\x03 \x01(\x03H\x00\x12\x0b\n\x01\x66\x18\x04 \x01(\x02H\x00\x12\x0b\n\x01\x62\x18\x05 \x01(\x08H\x00\x12\x0e\n\x04type\x18\x06 \x01(\x05H\x00\x12/\n\x05shape\x18\x07 \x01(\x0b\x32\x1e.perdure.core.TensorShapeProtoH\x00\x12+\n\x06tensor\x18\x08 \x01(\x0b\x32\x19.perdure.core.TensorProtoH\x00\x1a,\n\tListValue\x12\t\n\x01s\x18\x02 \x03(\x0c\x12\t\n\x01i\x18\x03 \x03(\x03\x12\t\n\x01\x66\x18\x04 \x03(\x02\x42\x07\n\x05value\"\xb7\x01\n\x07NodeDef\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02op\x18\x02 \x01(\t\x12\r\n\x05input\x18\x03 \x03(\t\x12\x0e\n\x06\x64\x65vice\x18\x04 \x01(\t\x12-\n\x04\x61ttr\x18\x05 \x03(\x0b\x32\x1f.perdure.core.NodeDef.AttrEntry\x1a\x44\n\tAttrEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.perdure.core.AttrValue:\x02\x38\x01\"/\n\x08GraphDef\x12#\n\x04node\x18\x01 \x03(\x0b\x32\x15.perdure.core.NodeDefb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,6 +23,8 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_JOBDEF_TASKSENTRY']._options = None
   _globals['_JOBDEF_TASKSENTRY']._serialized_options = b'8\001'
+  _globals['_NODEDEF_ATTRENTRY']._options = None
+  _globals['_NODEDEF_ATTRENTRY']._serialized_options = b'8\001'
   _globals['_DEVICEATTRIBUTES']._serialized_start=44
   _globals['_DEVICEATTRIBUTES']._serialized_end=140
   _globals['_JOBDEF']._serialized_start=142
@@ -33,10 +35,26 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_CLUSTERDEF']._serialized_end=307
   _globals['_SERVERDEF']._serialized_start=309
   _globals['_SERVERDEF']._serialized_end=401
-  _globals['_NODEEXECSTATS']._serialized_start=403
-  _globals['_NODEEXECSTATS']._serialized_end=491
-  _globals['_DEVICESTEPSTATS']._serialized_start=493
-  _globals['_DEVICESTEPSTATS']._serialized_end=575
-  _globals['_STEPSTATS']._serialized_start=577
-  _globals['_STEPSTATS']._serialized_end=638
+  _globals['_NODEEXECSTATS']._serialized_start=404
+  _globals['_NODEEXECSTATS']._serialized_end=543
+  _globals['_DEVICESTEPSTATS']._serialized_start=545
+  _globals['_DEVICESTEPSTATS']._serialized_end=627
+  _globals['_STEPSTATS']._serialized_start=629
+  _globals['_STEPSTATS']._serialized_end=690
+  _globals['_TENSORSHAPEPROTO']._serialized_start=692
+  _globals['_TENSORSHAPEPROTO']._serialized_end=802
+  _globals['_TENSORSHAPEPROTO_DIM']._serialized_start=783
+  _globals['_TENSORSHAPEPROTO_DIM']._serialized_end=802
+  _globals['_TENSORPROTO']._serialized_start=805
+  _globals['_TENSORPROTO']._serialized_end=1126
+  _globals['_ATTRVALUE']._serialized_start=1129
+  _globals['_ATTRVALUE']._serialized_end=1408
+  _globals['_ATTRVALUE_LISTVALUE']._serialized_start=1355
+  _globals['_ATTRVALUE_LISTVALUE']._serialized_end=1399
+  _globals['_NODEDEF']._serialized_start=1411
+  _globals['_NODEDEF']._serialized_end=1594
+  _globals['_NODEDEF_ATTRENTRY']._serialized_start=1526
+  _globals['_NODEDEF_ATTRENTRY']._serialized_end=1594
+  _globals['_GRAPHDEF']._serialized_start=1596
+  _globals['_GRAPHDEF']._serialized_end=1643
 # @@protoc_insertion_point(module_scope)

@@ -1,0 +1,216 @@
+"""NumPy arrays as TensorFlow's TensorProto, and back. Strings are arrays of `bytes` objects."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from eventstore.status import Code, StatusError
+from runtime.wire.pb.core_pb2 import TensorProto, TensorShapeProto
+
+Array = npt.NDArray[Any]
+DType = np.dtype[Any]
+# A declared shape, in which -1 is any size. None is any shape.
+Shape = tuple[int, ...] | None
+
+MAX_TENSOR_BYTES = 2 << 30
+MAX_RANK = 32
+
+STRING = np.dtype(object)
+# By TensorFlow's number: the type, and the list that holds its values.
+_TYPES: dict[int, tuple[DType, str]] = {
+    1: (np.dtype("<f4"), "float_val"),
+    2: (np.dtype("<f8"), "double_val"),
+    3: (np.dtype("<i4"), "int_val"),
+    4: (np.dtype("u1"), "int_val"),
+    5: (np.dtype("<i2"), "int_val"),
+    6: (np.dtype("i1"), "int_val"),
+    7: (STRING, "string_val"),
+    8: (np.dtype("<c8"), "scomplex_val"),
+    9: (np.dtype("<i8"), "int64_val"),
+    10: (np.dtype("?"), "bool_val"),
+    17: (np.dtype("<u2"), "int_val"),
+    18: (np.dtype("<c16"), "dcomplex_val"),
+    19: (np.dtype("<f2"), "half_val"),
+    22: (np.dtype("<u4"), "uint32_val"),
+    23: (np.dtype("<u8"), "uint64_val"),
+}
+_NUMBERS = {dtype: number for number, (dtype, _) in _TYPES.items()}
+_LACKING = {14: "bfloat16", 20: "resource", 21: "variant"}
+_REF_OFFSET = 100  # A reference to a type has that type's number, plus this.
+
+
+def invalid(message: str) -> StatusError:
+    return StatusError(Code.INVALID_ARGUMENT, message)
+
+
+def dtype_of(number: int) -> DType:
+    known = _TYPES.get(number) or _TYPES.get(number - _REF_OFFSET)
+    if known is not None:
+        return known[0]
+    if not 0 < number < 2 * _REF_OFFSET:
+        raise invalid(f"{number} is not the number of a tensor type.")
+    name = _LACKING.get(number, f"number {number}")
+    raise StatusError(
+        Code.UNIMPLEMENTED, f"a Perdure worker has no tensors of type {name}. Use another type."
+    )
+
+
+def number_of(dtype: DType) -> int:
+    if dtype not in _NUMBERS:
+        raise invalid(f"a tensor cannot hold {dtype}. Use numbers, booleans or bytes.")
+    return _NUMBERS[dtype]
+
+
+def describe(dtype: DType, shape: Sequence[int] | None) -> str:
+    """Such as `float32[2,3]`."""
+    sizes = "..." if shape is None else ",".join("?" if n < 0 else str(n) for n in shape)
+    return f"{'string' if dtype == STRING else dtype}[{sizes}]"
+
+
+def checked_bytes(dtype: DType, shape: Sequence[int]) -> int:
+    """The size of such a tensor, if there may be one. Call this before allocating it."""
+    if len(shape) > MAX_RANK:
+        raise invalid(f"a tensor has {len(shape):,} dimensions, and the limit is {MAX_RANK}.")
+    if shape and min(shape) < 0:
+        raise invalid(f"a tensor cannot have the shape {list(shape)}.")
+    size = math.prod(shape) * dtype.itemsize
+    # NumPy refuses even an empty array, if its other sizes overflow.
+    if (size or math.prod(filter(None, shape)) * dtype.itemsize) > MAX_TENSOR_BYTES:
+        raise StatusError(
+            Code.RESOURCE_EXHAUSTED,
+            f"a tensor of {describe(dtype, shape)} is past the limit of {MAX_TENSOR_BYTES:,} "
+            "bytes. Split it into several.",
+        )
+    return size
+
+
+def fits(shape: Sequence[int], declared: Shape) -> bool:
+    return declared is None or (
+        len(shape) == len(declared)
+        and all(want in (-1, size) for size, want in zip(shape, declared, strict=True))
+    )
+
+
+def encode_shape(shape: Shape) -> TensorShapeProto:
+    if shape is None:
+        return TensorShapeProto(unknown_rank=True)
+    return TensorShapeProto(dim=[TensorShapeProto.Dim(size=size) for size in shape])
+
+
+def decode_shape(proto: TensorShapeProto) -> Shape:
+    return None if proto.unknown_rank else tuple(dim.size for dim in proto.dim)
+
+
+def layout(proto: TensorProto) -> tuple[DType, tuple[int, ...]]:
+    """The type and shape that a tensor declares, checked against the limits."""
+    dtype, shape = dtype_of(proto.dtype), tuple([dim.size for dim in proto.tensor_shape.dim])
+    checked_bytes(dtype, shape)
+    return dtype, shape
+
+
+def encode_layout(array: Array, into: TensorProto) -> TensorProto:
+    into.dtype = number_of(array.dtype)
+    add = into.tensor_shape.dim.add
+    for size in array.shape:
+        add(size=size)
+    return into
+
+
+def encode(array: Array, into: TensorProto | None = None) -> TensorProto:
+    """Give `into` where the tensor is part of a message: assigning it would copy it again."""
+    proto = encode_layout(array, TensorProto() if into is None else into)
+    if array.dtype == STRING:
+        proto.string_val.extend(array.ravel())
+    else:
+        proto.tensor_content = array.tobytes()
+    return proto
+
+
+def decode(proto: TensorProto) -> Array:
+    """The array is read-only. One that repeats a single value takes no memory."""
+    dtype, shape = layout(proto)
+    count = math.prod(shape)
+    if content := proto.tensor_content:
+        if dtype == STRING:
+            values = _objects(_split_strings(content, count))
+        elif len(content) == count * dtype.itemsize:
+            values = np.frombuffer(content, dtype)
+        else:
+            raise invalid(f"{len(content):,} bytes do not make a {describe(dtype, shape)}.")
+    else:
+        values = _listed(proto, dtype)
+        if len(values) > count:
+            raise invalid(f"{len(values):,} values do not make a {describe(dtype, shape)}.")
+        if len(values) < count and len(values) <= 1:
+            blank = _objects([b""]) if dtype == STRING else np.zeros(1, dtype)
+            return np.broadcast_to((values if len(values) else blank).reshape(()), shape)
+        if len(values) < count:
+            values = np.pad(values, (0, count - len(values)), mode="edge")
+    values.flags.writeable = False
+    return values.reshape(shape)
+
+
+def raw_bytes(array: Array) -> memoryview:
+    """A numeric array's bytes, with no copy if it is contiguous."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def encode_as_field(number: int, array: Array) -> bytes:
+    """A serialized message with the tensor in that field. It copies once, and protobuf thrice."""
+    parts: list[bytes | memoryview]
+    if array.dtype == STRING or not array.size:
+        parts = [encode(array).SerializeToString()]
+    else:
+        head = encode_layout(array, TensorProto()).SerializeToString()
+        content = _field_head(TensorProto.TENSOR_CONTENT_FIELD_NUMBER, array.nbytes)
+        parts = [head, content, raw_bytes(array)]
+    return b"".join([_field_head(number, sum(map(len, parts))), *parts])
+
+
+def _field_head(number: int, size: int) -> bytes:
+    head = bytearray([number << 3 | 2])
+    while size >= 0x80:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    head.append(size)
+    return bytes(head)
+
+
+def _listed(proto: TensorProto, dtype: DType) -> Array:
+    values = list(getattr(proto, _TYPES[_NUMBERS[dtype]][1]))
+    if dtype == STRING:
+        return _objects(values)
+    if dtype == np.float16:
+        return np.array(values, np.int32).astype(np.uint16).view(dtype)
+    if dtype.kind == "c":
+        if len(values) % 2:
+            raise invalid("a complex tensor has a real part with no imaginary one.")
+        return np.array(values, np.finfo(dtype).dtype).view(dtype)
+    return np.array(values, np.int32).astype(dtype) if dtype.itemsize < 4 else np.array(values, dtype)
+
+
+def _objects(strings: Sequence[bytes]) -> Array:
+    return np.array(strings, STRING)
+
+
+def _split_strings(content: bytes, count: int) -> list[bytes]:
+    """All the lengths come first, as varints, and then all the bytes."""
+    lengths: list[int] = []
+    at = length = shift = 0
+    while len(lengths) < count and at < len(content) and shift < 64:
+        length |= (content[at] & 0x7F) << shift
+        shift += 7
+        if content[at] < 0x80:
+            lengths.append(length)
+            length = shift = 0
+        at += 1
+    if len(lengths) < count or at + sum(lengths) != len(content):
+        raise invalid(f"{len(content):,} bytes do not make {count:,} strings.")
+    strings = []
+    for length in lengths:
+        strings.append(content[at : at + length])
+        at += length
+    return strings
