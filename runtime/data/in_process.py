@@ -39,7 +39,7 @@ def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
 
 
 def compute_split(pipeline: Pipeline, split: Span) -> Iterator[Piece]:
-    blame = [NO_RECORD]
+    blame = [NO_RECORD, NO_RECORD]
     production = Production(pipeline, split, blame)
     while True:
         made = production.fill(sink := _Values())

@@ -46,6 +46,15 @@ def cut_pieces(counts: Sequence[int], whole: Piece) -> Iterator[Piece]:
         yield Piece(*columns, number < len(counts) or whole.ends_split, whole.task)
 
 
+def left_after(span: Span, pieces: Iterable[Piece]) -> Span:
+    for piece in pieces:
+        if piece.ends_split:
+            span = span.after(1)
+        elif piece.values:
+            span = span.at(span.offset + len(piece.values), piece.digests[-1])
+    return span
+
+
 class _OpenSplit:
     __slots__ = ("piece", "pieces", "span", "used")
 

@@ -189,7 +189,9 @@ def _listed(proto: TensorProto, dtype: DType) -> Array:
         if len(values) % 2:
             raise invalid("a complex tensor has a real part with no imaginary one.")
         return np.array(values, np.finfo(dtype).dtype).view(dtype)
-    return np.array(values, np.int32).astype(dtype) if dtype.itemsize < 4 else np.array(values, dtype)
+    return (
+        np.array(values, np.int32).astype(dtype) if dtype.itemsize < 4 else np.array(values, dtype)
+    )
 
 
 def _objects(strings: Sequence[bytes]) -> Array:

@@ -30,6 +30,15 @@ def test_lines_of_files_come_in_order_and_one_file_is_shared_among_workers(clust
     assert list(got) == [*lines, "zipped"]
     assert len(set(makers[:-1])) == 2
 
+    def line_counts():
+        return {s: n for e in cluster.events(pb.SplitsReceived) for s, n in e.line_counts.items()}
+
+    wait_until(lambda: line_counts().keys() >= set(range(48)))
+    assert (
+        sum(line_counts()[split] for split in range(48))
+        == "\n".join(lines)[:48_000].count("\n") + 1
+    )
+
 
 @pytest.mark.parametrize(
     "dataset",

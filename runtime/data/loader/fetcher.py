@@ -172,7 +172,7 @@ class Fetcher:
             self._session.lost(seat)
             raise IterationLostError from None
         self._ending.iteration = iteration
-        self._ending.received.extend(_receipts(self._unreported))
+        self._ending.received.extend(t.receipt for t in self._unreported if t.is_received)
         # If this fails, the reader's next iteration, or its end, closes this one.
         seat.peer.call(methods.CLOSE_ITERATION, self._ending)
 
@@ -184,7 +184,9 @@ class Fetcher:
             avoided = [w for w, at in self._shared.unreachable.items() if now - at < _AVOID_SECONDS]
             received = [transfer for transfer in self._unreported if transfer.is_received]
             request = pb.AdvanceRequest(
-                iteration=iteration, received=_receipts(received), unreachable_workers=avoided
+                iteration=iteration,
+                received=[transfer.receipt for transfer in received],
+                unreachable_workers=avoided,
             )
             wanted = {t.number: t for t in self._unreported if not t.is_received}
         for number, transfer in wanted.items():
@@ -232,11 +234,3 @@ class Fetcher:
         self._unopened.append(transfer)
         self._unreported.append(transfer)
         return True
-
-
-def _receipts(transfers: Sequence[Transfer]) -> list[pb.AdvanceRequest.Received]:
-    return [
-        pb.AdvanceRequest.Received(run=transfer.number, outputs=transfer.outputs)
-        for transfer in transfers
-        if transfer.is_received
-    ]

@@ -14,7 +14,7 @@ from eventstore.status import Code, StatusError
 from runtime.data.errors import DataError
 from runtime.data.frames import keep_frame_buffers, parse_frame
 from runtime.data.methods import READ_PATH
-from runtime.data.order import Piece
+from runtime.data.order import Piece, left_after
 from runtime.data.pipeline.spans import Span
 from runtime.wire.calls import CHANNEL_OPTIONS, from_grpc
 from runtime.wire.pb import data_pb2 as pb
@@ -83,7 +83,7 @@ class Transfer:
         self.placement: pb.AdvanceResponse.Placement | None = None
         self.trouble: str | None = None
         self.error: Exception | None = None
-        self.outputs = 0
+        self.receipt = pb.AdvanceRequest.Received(run=number)
         self.bytes = 0
         self.seconds = 0.0
         self._needed = needed
@@ -162,20 +162,15 @@ class Transfer:
     def _accept(self, frame: bytes, task: int) -> None:
         chunk, pieces = parse_frame(frame, task)
         size = len(frame) + _ELEMENT_OVERHEAD_BYTES * len(chunk.digests)
-        left = self._left
-        for piece in pieces:
-            if piece.ends_split:
-                left = left.after(1)
-            elif piece.values:
-                left = left.at(left.offset + len(piece.values), piece.digests[-1])
         shared = self._shared
         with shared.changed:
             if pieces:
                 self._chunks.append((pieces, size))
                 self._held_bytes += size
                 shared.last_progress = time.monotonic()
-            self._left, self.trouble = left, None
-            self.outputs += len(chunk.digests)
+            self._left, self.trouble = left_after(self._left, pieces), None
+            self.receipt.outputs += len(chunk.digests)
+            self.receipt.line_counts.update(chunk.line_counts)
             self.bytes += size
             self.seconds += chunk.seconds
             if chunk.HasField("failure"):

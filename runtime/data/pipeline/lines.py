@@ -92,6 +92,8 @@ class TextLines(Streamed):
             file.check_unchanged()
             raise SourceError(f"{self.locate(index)}: {self._explain(error)}", index) from None
         file.check_unchanged()
+        if (part + 1) * self._split_bytes < file.size:
+            blame[1] = index
 
     def _parse(self, line: str) -> Sequence[Any]:
         return (line,)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from runtime.data.errors import SourceError
 from runtime.data.pipeline.generators import Generators
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.sources import Blame, Item
+from runtime.data.pipeline.sources import SPLIT_SHIFT, Blame, Item
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Span
 
 SLICE_SECONDS = 0.05
@@ -35,6 +35,7 @@ class Produced:
     ends_split: bool = False
     digests: list[int] = field(default_factory=list)
     indices: list[tuple[int, ...]] = field(default_factory=list)
+    line_counts: dict[int, int] = field(default_factory=dict)
     is_last: bool = False
     error: BaseException | None = None
 
@@ -61,7 +62,10 @@ class Production:
         with self._generators:
             try:
                 while not self._span.is_empty:
+                    self._blame[1] = NO_RECORD
                     self._fill_piece(sink, produced, deadline)
+                    if self._blame[1] != NO_RECORD:
+                        produced.line_counts.update([divmod(self._blame[1], 1 << SPLIT_SHIFT)])
                     if sink.is_full or time.monotonic() > deadline:
                         break
             except (Exception, SystemExit) as error:

@@ -26,7 +26,10 @@ Item = tuple[tuple[int, ...], Any]
 
 
 class Blame(Protocol):
-    """Cell 0 is set to a record's index before any work on it, so a failure can name it."""
+    """Cell 0 is set to a record's index before any work on it, so a failure can name it.
+
+    A source of lines leaves in cell 1 the index that follows a split's last line.
+    """
 
     def __setitem__(self, cell: int, index: int, /) -> None: ...
     def __getitem__(self, cell: int, /) -> int: ...

@@ -26,7 +26,6 @@ from runtime.data.pipeline.spans import Span
 from runtime.data.programs import unpack
 from runtime.data.signing import TOKEN_VARIABLE
 from runtime.data.worker.runner_protocol import (
-    BLAME,
     CHUNK_BYTES,
     COMMAND_HEAD,
     FRAME_START,
@@ -79,7 +78,7 @@ class _SharedSink:
 class _Runner:
     def __init__(self, shared: mmap.mmap, token: str) -> None:
         self._shared = shared
-        self._blame = memoryview(shared)[: BLAME.size].cast("q")
+        self._blame = memoryview(shared)[:FRAME_START].cast("q")
         self._token = token
         self._pipelines: dict[str, Pipeline] = {}
         self._productions: dict[int, Production] = {}
@@ -123,6 +122,7 @@ class _Runner:
             digests=made.digests,
             indices=indices,
             index_counts=map(len, made.indices) if len(indices) != len(made.indices) else (),
+            line_counts=made.line_counts,
             is_last=made.is_last,
         )
         if made.error is not None:

@@ -293,12 +293,21 @@ class AdvanceRequest(_message.Message):
         span: Span
         def __init__(self, run: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ...) -> None: ...
     class Received(_message.Message):
-        __slots__ = ("run", "outputs")
+        __slots__ = ("run", "outputs", "line_counts")
+        class LineCountsEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: int
+            value: int
+            def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
         RUN_FIELD_NUMBER: _ClassVar[int]
         OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+        LINE_COUNTS_FIELD_NUMBER: _ClassVar[int]
         run: int
         outputs: int
-        def __init__(self, run: _Optional[int] = ..., outputs: _Optional[int] = ...) -> None: ...
+        line_counts: _containers.ScalarMap[int, int]
+        def __init__(self, run: _Optional[int] = ..., outputs: _Optional[int] = ..., line_counts: _Optional[_Mapping[int, int]] = ...) -> None: ...
     ITERATION_FIELD_NUMBER: _ClassVar[int]
     WANTED_FIELD_NUMBER: _ClassVar[int]
     RECEIVED_FIELD_NUMBER: _ClassVar[int]
@@ -387,7 +396,14 @@ class Failure(_message.Message):
     def __init__(self, message: _Optional[str] = ..., record: _Optional[int] = ..., crash: _Optional[int] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ("pieces", "ends_split", "digests", "indices", "index_counts", "seconds", "failure", "is_last")
+    __slots__ = ("pieces", "ends_split", "digests", "indices", "index_counts", "seconds", "failure", "is_last", "line_counts")
+    class LineCountsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: int
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
     PIECES_FIELD_NUMBER: _ClassVar[int]
     ENDS_SPLIT_FIELD_NUMBER: _ClassVar[int]
     DIGESTS_FIELD_NUMBER: _ClassVar[int]
@@ -396,6 +412,7 @@ class Chunk(_message.Message):
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
+    LINE_COUNTS_FIELD_NUMBER: _ClassVar[int]
     pieces: _containers.RepeatedScalarFieldContainer[int]
     ends_split: bool
     digests: _containers.RepeatedScalarFieldContainer[int]
@@ -404,7 +421,8 @@ class Chunk(_message.Message):
     seconds: float
     failure: Failure
     is_last: bool
-    def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ...) -> None: ...
+    line_counts: _containers.ScalarMap[int, int]
+    def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ..., line_counts: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class RunnerCommand(_message.Message):
     __slots__ = ("production", "close", "unload", "dataset", "span", "definition")

@@ -180,16 +180,25 @@ class SplitsAssigned(_message.Message):
     def __init__(self, iteration: _Optional[int] = ..., run: _Optional[int] = ..., span: _Optional[_Union[_data_pb2.Span, _Mapping]] = ..., task: _Optional[int] = ..., moved_from_task: _Optional[int] = ...) -> None: ...
 
 class SplitsReceived(_message.Message):
-    __slots__ = ("iteration", "run", "task", "outputs")
+    __slots__ = ("iteration", "run", "task", "outputs", "line_counts")
+    class LineCountsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: int
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
     ITERATION_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    LINE_COUNTS_FIELD_NUMBER: _ClassVar[int]
     iteration: int
     run: int
     task: int
     outputs: int
-    def __init__(self, iteration: _Optional[int] = ..., run: _Optional[int] = ..., task: _Optional[int] = ..., outputs: _Optional[int] = ...) -> None: ...
+    line_counts: _containers.ScalarMap[int, int]
+    def __init__(self, iteration: _Optional[int] = ..., run: _Optional[int] = ..., task: _Optional[int] = ..., outputs: _Optional[int] = ..., line_counts: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class Job(_message.Message):
     __slots__ = ("job", "fingerprint", "world_size", "seats", "commits")

@@ -92,7 +92,11 @@ def _receipts(
     runs = state.iterations[iteration].runs
     return {
         r.run: pb.SplitsReceived(
-            iteration=iteration, run=r.run, task=runs[r.run].task, outputs=r.outputs
+            iteration=iteration,
+            run=r.run,
+            task=runs[r.run].task,
+            outputs=r.outputs,
+            line_counts=r.line_counts,
         )
         for r in received
         if r.run in runs
