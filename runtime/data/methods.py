@@ -2,12 +2,14 @@
 
 from runtime.wire.calls import Method
 from runtime.wire.pb import data_pb2 as pb
+from runtime.wire.pb.stock_data_pb2 import DatasetId
 
 _DISPATCHER = "/perdure.data.Dispatcher"
 WORKER_HEARTBEAT = Method(
     f"{_DISPATCHER}/WorkerHeartbeat", pb.WorkerHeartbeatRequest, pb.WorkerHeartbeatResponse
 )
 GET_DATASET = Method(f"{_DISPATCHER}/GetDataset", pb.GetDatasetRequest, pb.DatasetDef)
+REGISTER_DATASET = Method(f"{_DISPATCHER}/RegisterDataset", pb.DatasetDef, DatasetId)
 OPEN_READER = Method(f"{_DISPATCHER}/OpenReader", pb.OpenReaderRequest, pb.OpenReaderResponse)
 REPORT = Method(f"{_DISPATCHER}/Report", pb.ReportRequest, pb.Done)
 COMMIT = Method(f"{_DISPATCHER}/Commit", pb.CommitRequest, pb.Done)

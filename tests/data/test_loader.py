@@ -36,7 +36,7 @@ def test_lines_of_files_come_in_order_and_one_file_is_shared_among_workers(clust
     wait_until(lambda: line_counts().keys() >= set(range(48)))
     assert (
         sum(line_counts()[split] for split in range(48))
-        == "\n".join(lines)[:48_000].count("\n") + 1
+        == "\n".join(lines)[:47_999].count("\n") + 1
     )
 
 

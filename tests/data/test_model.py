@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections import Counter
+from functools import partial
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from eventstore.journal_pb2 import Stamp
 from eventstore.status import StatusError
 from runtime.data.dispatcher import state as dispatcher_state
 from runtime.data.dispatcher.decide import iterations, readers, workers
+from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.worker import decide
 from runtime.data.worker import state as worker_state
 from runtime.wire.pb import data_pb2 as data
@@ -52,7 +54,8 @@ class DataService(RuleBasedStateMachine):
     def heartbeat(self, name, lost):
         info = data.WorkerInfo(worker=name, name=name, address="h:1", transfer_address="h:1")
         sent = decide.heartbeat(self.workers[name].state, info)
-        answer = self.send(workers.heartbeat, sent)
+        self.send(partial(workers.heartbeat, Policy()), sent)
+        answer = workers.instructions(self.state, sent)
         if not lost:
             exchange = decide.Exchange(sent, answer, self.stamp())
             self.workers[name].execute(decide.reconcile, exchange)
@@ -66,7 +69,7 @@ class DataService(RuleBasedStateMachine):
 
     @rule(name=WORKERS)
     def lose_worker(self, name):
-        self.dispatcher.execute(workers.lose, name)
+        self.dispatcher.execute(partial(workers.lose, Policy()), name)
 
     @rule(job=st.sampled_from("jk"), rank=st.integers(0, 1), size=st.integers(1, 2), d=WORKERS)
     def open_reader(self, job, rank, size, d):

@@ -1,22 +1,21 @@
-"""The dispatcher's live half: its calls, its watch on silent peers, and its pushes to workers."""
+"""The dispatcher's live half: its calls, and its watch on silent peers."""
 
 import asyncio
 import logging
 import secrets
-from collections.abc import Coroutine
-from contextlib import suppress
-from typing import Any
+from functools import partial
 
-import grpc
 from google.protobuf.message import Message
 
-from eventstore.status import StatusError
 from runtime.data import methods
-from runtime.data.dispatcher.decide import iterations, readers, workers
+from runtime.data.dispatcher.decide import iterations, readers, stock_datasets, workers
+from runtime.data.dispatcher.decide.policy import Policy
+from runtime.data.dispatcher.decide.staffing import Occasion, settle
+from runtime.data.dispatcher.outreach import Pusher, probe_stock_workers
 from runtime.data.dispatcher.state import State
+from runtime.data.dispatcher.stock.service import StockAdapter
 from runtime.liveness import Watchdog
 from runtime.wire.addresses import Address
-from runtime.wire.calls import CHANNEL_OPTIONS
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.server import Call, RpcServer
@@ -24,22 +23,29 @@ from runtime.wire.service import Service
 
 log = logging.getLogger(__name__)
 
-WORKER_TIMEOUT_SECONDS = 15.0
-JOB_TIMEOUT_SECONDS = 120.0
 _HEARTBEATS_PER_TIMEOUT = 6
-_PUSH_SECONDS = 2.0
-_MAX_PUSHES = 256
 
 
 class Dispatcher(Service[State]):
-    def __init__(self, server: RpcServer[State], worker_timeout: float, job_timeout: float) -> None:
+    def __init__(self, server: RpcServer[State], policy: Policy) -> None:
         self._host = host = server.host
+        self._policy = policy
         self._incarnation = 0
-        self._pushes: set[asyncio.Task[None]] = set()
-        self._workers = Watchdog(host, worker_timeout, lambda state: state.workers, workers.lose)
-        self._readers = Watchdog(host, job_timeout, lambda state: state.readers, readers.abandon)
+        self._pusher = Pusher(host)
+        # A stock client sends no heartbeat before its first read, however long that takes.
+        self._yet_to_read: set[int] = set()
+        lose = partial(workers.lose, policy)
+        self._workers = Watchdog(host, policy.worker_timeout, lambda state: state.workers, lose)
+        self._readers = Watchdog(
+            host,
+            policy.job_timeout,
+            lambda s: s.readers.keys() - self._yet_to_read,
+            readers.abandon,
+        )
+        self._stock = StockAdapter(server, policy, self._workers.heard, self._heard_reader)
         server.unary(methods.WORKER_HEARTBEAT, self._heartbeat)
         server.query(methods.GET_DATASET, workers.get_dataset)
+        server.command(methods.REGISTER_DATASET, stock_datasets.register)
         server.unary(methods.OPEN_READER, self._open_reader)
         server.unary(methods.REPORT, self._report)
         server.command(methods.COMMIT, readers.commit)
@@ -49,35 +55,46 @@ class Dispatcher(Service[State]):
         server.command(methods.CLOSE_ITERATION, iterations.close_iteration)
 
     async def run(self, bound: Address, advertised: Address) -> None:
-        await asyncio.gather(self._workers.run(), self._readers.run())
+        await asyncio.gather(
+            self._workers.run(),
+            self._readers.run(),
+            self._stock.run(),
+            probe_stock_workers(self._host, self._workers.timeout, self._workers.heard),
+        )
 
     def recovered(self, state: State) -> None:
         self._incarnation = secrets.randbits(64)
+        self._yet_to_read.clear()
 
     def committed(self, event: Message) -> None:
         match event:
+            case pb.SplitDrawn():
+                pass  # First, since most events of a busy dispatcher are these.
             case pb.TaskCreated():
-                self._in_background(self._push(event.task.task))
+                self._pusher.push(event.task.task, self._incarnation)
             case pb.TaskAcknowledged():
-                self._in_background(self._push(event.task))
-            case pb.WorkerRegistered():
-                log.info("worker %r is at %r", event.info.name, event.info.address)
-            case pb.WorkerLost():
-                log.warning("worker %r went silent, and its work goes to the others", event.name)
-            case pb.IterationClosed(outcome=data.OUTCOME_FAILED):
-                log.warning(
-                    "job %r failed: %r", event.job, event.failure.message.partition("\n")[0]
-                )
+                self._pusher.push(event.task, self._incarnation)
+            case pb.ReaderOpened() if not event.info.key:
+                self._yet_to_read.add(event.reader)
+            case pb.ReaderClosed():
+                self._yet_to_read.discard(event.reader)
+            case _:
+                _log(event)
 
     def dropped(self) -> None:
-        for push in self._pushes:
-            push.cancel()
+        self._pusher.cancel()
+
+    def _heard_reader(self, reader: int) -> None:
+        self._yet_to_read.discard(reader)
+        self._readers.heard(reader)
 
     async def _heartbeat(
         self, request: data.WorkerHeartbeatRequest, call: Call[State]
     ) -> data.WorkerHeartbeatResponse:
         self._workers.heard(request.worker.worker)
-        reply = await call.execute(workers.heartbeat, request, data.WorkerHeartbeatResponse)
+        await self._host.execute(partial(workers.heartbeat, self._policy), request)
+        await self._host.execute(settle, Occasion(worker=request.worker.worker))
+        reply = await self._host.read(lambda state: workers.instructions(state, request))
         reply.interval_seconds = self._workers.timeout / _HEARTBEATS_PER_TIMEOUT
         reply.incarnation = self._incarnation
         return reply
@@ -90,29 +107,19 @@ class Dispatcher(Service[State]):
         return reply
 
     async def _report(self, request: data.ReportRequest, call: Call[State]) -> data.Done:
-        self._readers.heard(request.reader)
+        self._heard_reader(request.reader)
         return await call.execute(readers.report, request, data.Done)
 
-    def _in_background(self, push: Coroutine[Any, Any, None]) -> None:
-        if len(self._pushes) >= _MAX_PUSHES:
-            push.close()
-            return
-        task = asyncio.create_task(push)
-        self._pushes.add(task)
-        task.add_done_callback(self._pushes.discard)
 
-    async def _push(self, number: int) -> None:
-        """A push only saves time: the next heartbeat brings whatever it fails to."""
-
-        def find(state: State) -> tuple[data.TaskDef, str] | None:
-            task = state.tasks.get(number)
-            return None if task is None else (task, state.workers[task.worker].info.address)
-
-        with suppress(StatusError, grpc.RpcError):
-            if found := await self._host.read(find):
-                request = data.ProcessTaskRequest(
-                    task=found[0], incarnation=self._incarnation, stamp=self._host.stamp()
-                )
-                async with grpc.aio.insecure_channel(found[1], CHANNEL_OPTIONS) as channel:
-                    push: Any = channel.unary_unary(methods.PROCESS_TASK.path)
-                    await push(request.SerializeToString(), timeout=_PUSH_SECONDS)
+def _log(event: Message) -> None:
+    match event:
+        case pb.WorkerRegistered():
+            log.info("worker %r is at %r", event.info.name, event.info.address)
+        case pb.WorkerLost():
+            log.warning("worker %r went silent, and has been retired", event.name)
+        case pb.SplitsOrphaned(reissued=True):
+            log.warning("job %r: the work of task %d will be done again", event.job, event.task)
+        case pb.JobWarning():
+            log.warning("job %r: %s", event.job, ascii(event.text)[1:-1])
+        case pb.IterationClosed(outcome=data.OUTCOME_FAILED):
+            log.warning("job %r failed: %r", event.job, event.failure.message.partition("\n")[0])

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from eventstore.status import StatusError
 from runtime.data import methods
+from runtime.data.crashes import Failures
 from runtime.data.errors import DataError
 from runtime.data.loader.pacing import Pacing
 from runtime.data.loader.session import Seat, Session, is_lost
@@ -48,7 +49,7 @@ class Fetcher:
         self._session = session
         self._pacing = pacing
         self._timeout = timeout
-        self._shared = Shared(secrets.randbits(64), channels, locate)
+        self._shared = Shared(secrets.randbits(64), channels, Failures(locate))
         self._shared.quota_bytes = pacing.quota_bytes
         self._changed = self._shared.changed
         self._spans = itertools.chain(plan, later)

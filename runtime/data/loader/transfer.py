@@ -1,16 +1,16 @@
 """Receiving one run from whichever worker has it, picking up at the cursor after any break."""
 
-import signal
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
 
 from eventstore.status import Code, StatusError
+from runtime.data.crashes import Failures
 from runtime.data.errors import DataError
 from runtime.data.frames import keep_frame_buffers, parse_frame
 from runtime.data.methods import READ_PATH
@@ -20,9 +20,6 @@ from runtime.wire.calls import CHANNEL_OPTIONS, from_grpc
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.peer import RETRIED, explain
 
-# A kill from outside may be the kernel's answer to the record's use of memory, or mere bad luck.
-MAX_CRASHES = 3
-MAX_KILLS = 6
 UNREACHABLE_SECONDS = 1.0
 # What a decoded element costs beyond its data, for the count of prefetched bytes.
 _ELEMENT_OVERHEAD_BYTES = 300
@@ -67,12 +64,11 @@ class Shared:
 
     key: int
     channels: Channels
-    locate: Callable[[int], str]
+    failures: Failures
     changed: threading.Condition = field(default_factory=threading.Condition)
     quota_bytes: int = 0  # How much each transfer may hold.
     is_closed: bool = False
     last_progress: float = field(default_factory=time.monotonic)
-    crashes: Counter[int | None] = field(default_factory=Counter)
     unreachable: dict[str, float] = field(default_factory=dict)  # When each worker last was.
 
 
@@ -174,26 +170,12 @@ class Transfer:
             self.bytes += size
             self.seconds += chunk.seconds
             if chunk.HasField("failure"):
-                self._fail(chunk.failure)
+                shared.failures.judge(chunk.failure)
             shared.changed.notify_all()
             while self._held_bytes >= shared.quota_bytes and not (
                 chunk.is_last or shared.is_closed
             ):
                 shared.changed.wait()
-
-    def _fail(self, failure: pb.Failure) -> None:
-        record = failure.record if failure.HasField("record") else None
-        if not failure.HasField("crash"):
-            raise DataError(failure.message, record)
-        self._shared.crashes[record] += 1
-        tries = self._shared.crashes[record]
-        if tries >= (MAX_KILLS if failure.crash == -signal.SIGKILL else MAX_CRASHES):
-            what = "loading the pipeline" if record is None else self._shared.locate(record)
-            raise DataError(
-                f"{what} ended the data worker's process {tries} times, {_how(failure.crash)}. "
-                "Iterate the dataset in this process to debug it, or filter the record out.",
-                record,
-            )
 
     def _note_trouble(self, error: StatusError, placement: pb.AdvanceResponse.Placement) -> None:
         if error.code not in _RETRIED:
@@ -207,10 +189,3 @@ class Transfer:
             self.trouble = explain(error)
             if now - self._failing_since > UNREACHABLE_SECONDS:
                 self._shared.unreachable[placement.worker] = now
-
-
-def _how(status: int) -> str:
-    if status >= 0:
-        return f"with exit status {status}"
-    hint = " (it may have run out of memory)" if status == -signal.SIGKILL else ""
-    return f"by signal {-status}, {signal.strsignal(-status)}{hint}"

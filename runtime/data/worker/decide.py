@@ -52,6 +52,16 @@ def _taking(state: State, tasks: Iterable[data.TaskDef], seen: Stamp) -> list[Me
     return events
 
 
+def finish(state: State, task: int, now: int) -> Decision[None]:
+    events = [pb.TaskFinished(task=task, seen=state.dispatcher)] if task in state.running else []
+    return Decision(events, None)
+
+
+def drop(state: State, tasks: Iterable[int], now: int) -> Decision[None]:
+    running = sorted(state.running.keys() & tasks)
+    return Decision([pb.TaskDropped(task=task, seen=state.dispatcher) for task in running], None)
+
+
 def store_dataset(state: State, definition: data.DatasetDef, now: int) -> Decision[None]:
     is_new = definition.dataset not in state.datasets
     return Decision([pb.DatasetStored(definition=definition)] if is_new else [], None)
@@ -82,3 +92,11 @@ def find_task(state: State, request: data.ReadRequest) -> data.TaskDef | None:
     if request.task in state.finished:
         raise StatusError(Code.OUT_OF_RANGE, f"task {request.task} has finished")
     return task
+
+
+def find_stock_task(state: State, number: int) -> data.TaskDef | None:
+    """The task that a stock client may read, or None if it has finished."""
+    task = state.running.get(number) or state.finished.get(number)
+    if task is None or not task.HasField("stock"):
+        raise StatusError(Code.UNAVAILABLE, f"task {number} is not known here yet")
+    return task if number in state.running else None

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
@@ -12,11 +13,14 @@ from eventstore.environment import ThreadLane
 from eventstore.host import Host
 from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.data import methods
+from runtime.data.errors import DataError
+from runtime.data.stock_methods import GET_SPLIT
 from runtime.data.worker import decide
 from runtime.data.worker.state import State
 from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb.data_worker_events_pb2 import DispatcherChanged
+from runtime.wire.pb.stock_data_pb2 import GetSplitRequest
 from runtime.wire.peer import Peer, riding_out_outages
 
 log = logging.getLogger(__name__)
@@ -34,6 +38,8 @@ class Reporter:
         self._downloads = ThreadLane("downloads")  # Apart, so that a large one delays no heartbeat.
         self._downloading = asyncio.Lock()
         self._hurry = asyncio.Event()
+        # Stock clients' tasks from before a restart. The dispatcher must see that they are gone.
+        self.interrupted: set[int] = set()
         # The dispatcher process that has checked our history against its own.
         self._incarnation: int | None = None
 
@@ -75,8 +81,22 @@ class Reporter:
                 await self._host.execute(decide.store_dataset, definition)
             return definition
 
+    async def draw_split(self, task: int) -> int | None:
+        """With a request id, so that unlike a stock worker we lose none to a lost reply."""
+        draw = functools.partial(self._peer.call_once, timeout=math.inf)
+        try:
+            reply = await self._downloads.run(draw, GET_SPLIT, GetSplitRequest(task=task))
+        except StatusError as error:
+            if HISTORY_DIFFERS in error.payloads:
+                await asyncio.Event().wait()  # Until the next heartbeat drops this task.
+            raise DataError(f"the dispatcher gave no split: {error}") from None
+        value = int.from_bytes(reply.split.tensor_content, "little")
+        return None if reply.end_of_splits else value
+
     async def _beat(self, info: data.WorkerInfo) -> float:
         """Returns how long to wait before the next."""
+        await self._host.execute(decide.drop, self.interrupted, cause="restart")
+        self.interrupted.clear()
         # Pushes also bring history, so the journal may have seen more of it than the peer.
         sent, journaled = await self._host.read(
             lambda state: (decide.heartbeat(state, info), state.dispatcher)

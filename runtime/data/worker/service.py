@@ -7,10 +7,12 @@ from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
 from runtime.data import methods
+from runtime.data.stock_methods import GET_ELEMENT
 from runtime.data.worker import decide
 from runtime.data.worker.reporter import Reporter
 from runtime.data.worker.runners import Runners
 from runtime.data.worker.state import State
+from runtime.data.worker.stock_reads import StockReads
 from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as pb
@@ -33,7 +35,9 @@ class DataWorker(Service[State]):
         self._transfer = transfer
         self._reporter = Reporter(server.host, dispatcher)
         self._runners = Runners(token)
+        self._stock = StockReads(server.host, self._reporter, self._runners)
         self._task_arrived = asyncio.Event()
+        server.unary(GET_ELEMENT, lambda request, call: self._stock.get_element(request))
         server.unary(methods.PROCESS_TASK, self._process_task)
         server.query(methods.GET_WORKER_TASKS, decide.list_tasks)
         server.streaming(methods.READ_PATH, data.ReadRequest, self._read)
@@ -49,19 +53,26 @@ class DataWorker(Service[State]):
             )
         )
 
+    def recovered(self, state: State) -> None:
+        self._reporter.interrupted = {n for n, t in state.running.items() if t.HasField("stock")}
+
     def committed(self, event: Message) -> None:
         match event:
             case pb.TaskAccepted():
                 self._task_arrived.set()
                 self._task_arrived = asyncio.Event()
             case pb.TaskFinished():
+                self._stock.close(event.task)
                 self._reporter.hurry()
+            case pb.TaskDropped():
+                self._stock.close(event.task)
             case pb.DatasetDiscarded():
                 self._runners.discard(event.dataset)
             case pb.DispatcherChanged():
-                self._runners.stop_all()
+                self.dropped()
 
     def dropped(self) -> None:
+        self._stock.close_all()
         self._runners.stop_all()
 
     async def _process_task(self, request: data.ProcessTaskRequest, call: Call[State]) -> data.Done:

@@ -1,4 +1,5 @@
 from eventstore import journal_pb2 as _journal_pb2
+from runtime.wire.pb import stock_data_pb2 as _stock_data_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -21,20 +22,43 @@ class Done(_message.Message):
     def __init__(self) -> None: ...
 
 class DatasetDef(_message.Message):
-    __slots__ = ("dataset", "description", "program", "signature", "environment", "source_map")
+    __slots__ = ("dataset", "description", "program", "signature", "environment", "source_map", "stock")
     DATASET_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     SOURCE_MAP_FIELD_NUMBER: _ClassVar[int]
+    STOCK_FIELD_NUMBER: _ClassVar[int]
     dataset: str
     description: str
     program: bytes
     signature: bytes
     environment: str
     source_map: SourceMap
-    def __init__(self, dataset: _Optional[str] = ..., description: _Optional[str] = ..., program: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., environment: _Optional[str] = ..., source_map: _Optional[_Union[SourceMap, _Mapping]] = ...) -> None: ...
+    stock: StockDataset
+    def __init__(self, dataset: _Optional[str] = ..., description: _Optional[str] = ..., program: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., environment: _Optional[str] = ..., source_map: _Optional[_Union[SourceMap, _Mapping]] = ..., stock: _Optional[_Union[StockDataset, _Mapping]] = ...) -> None: ...
+
+class StockDataset(_message.Message):
+    __slots__ = ("is_graph", "metadata", "sources", "unsplittable")
+    class Source(_message.Message):
+        __slots__ = ("start", "step", "count")
+        START_FIELD_NUMBER: _ClassVar[int]
+        STEP_FIELD_NUMBER: _ClassVar[int]
+        COUNT_FIELD_NUMBER: _ClassVar[int]
+        start: int
+        step: int
+        count: int
+        def __init__(self, start: _Optional[int] = ..., step: _Optional[int] = ..., count: _Optional[int] = ...) -> None: ...
+    IS_GRAPH_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    UNSPLITTABLE_FIELD_NUMBER: _ClassVar[int]
+    is_graph: bool
+    metadata: _stock_data_pb2.Metadata
+    sources: _containers.RepeatedCompositeFieldContainer[StockDataset.Source]
+    unsplittable: _journal_pb2.Status
+    def __init__(self, is_graph: bool = ..., metadata: _Optional[_Union[_stock_data_pb2.Metadata, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[StockDataset.Source, _Mapping]]] = ..., unsplittable: _Optional[_Union[_journal_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class Program(_message.Message):
     __slots__ = ("pickle", "python", "directory", "import_paths")
@@ -82,32 +106,60 @@ class Span(_message.Message):
     def __init__(self, epoch: _Optional[int] = ..., split: _Optional[int] = ..., offset: _Optional[int] = ..., digest: _Optional[int] = ..., end_split: _Optional[int] = ..., end_offset: _Optional[int] = ...) -> None: ...
 
 class TaskDef(_message.Message):
-    __slots__ = ("task", "iteration", "worker", "dataset", "key", "acknowledged")
+    __slots__ = ("task", "iteration", "worker", "dataset", "key", "acknowledged", "stock")
     TASK_FIELD_NUMBER: _ClassVar[int]
     ITERATION_FIELD_NUMBER: _ClassVar[int]
     WORKER_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     ACKNOWLEDGED_FIELD_NUMBER: _ClassVar[int]
+    STOCK_FIELD_NUMBER: _ClassVar[int]
     task: int
     iteration: int
     worker: str
     dataset: str
     key: int
     acknowledged: bool
-    def __init__(self, task: _Optional[int] = ..., iteration: _Optional[int] = ..., worker: _Optional[str] = ..., dataset: _Optional[str] = ..., key: _Optional[int] = ..., acknowledged: bool = ...) -> None: ...
+    stock: StockTask
+    def __init__(self, task: _Optional[int] = ..., iteration: _Optional[int] = ..., worker: _Optional[str] = ..., dataset: _Optional[str] = ..., key: _Optional[int] = ..., acknowledged: bool = ..., stock: _Optional[_Union[StockTask, _Mapping]] = ...) -> None: ...
+
+class StockTask(_message.Message):
+    __slots__ = ("sharding", "shard", "epoch", "splits")
+    SHARDING_FIELD_NUMBER: _ClassVar[int]
+    SHARD_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    SPLITS_FIELD_NUMBER: _ClassVar[int]
+    sharding: _stock_data_pb2.Sharding
+    shard: int
+    epoch: int
+    splits: int
+    def __init__(self, sharding: _Optional[_Union[_stock_data_pb2.Sharding, str]] = ..., shard: _Optional[int] = ..., epoch: _Optional[int] = ..., splits: _Optional[int] = ...) -> None: ...
 
 class WorkerInfo(_message.Message):
-    __slots__ = ("worker", "name", "address", "transfer_address")
+    __slots__ = ("worker", "name", "address", "transfer_address", "stock")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     TRANSFER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    STOCK_FIELD_NUMBER: _ClassVar[int]
     worker: str
     name: str
     address: str
     transfer_address: str
-    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., transfer_address: _Optional[str] = ...) -> None: ...
+    stock: StockWorker
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., transfer_address: _Optional[str] = ..., stock: _Optional[_Union[StockWorker, _Mapping]] = ...) -> None: ...
+
+class StockWorker(_message.Message):
+    __slots__ = ("tags", "uid", "transfer_servers", "index")
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    TRANSFER_SERVERS_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    tags: _containers.RepeatedScalarFieldContainer[str]
+    uid: int
+    transfer_servers: _containers.RepeatedCompositeFieldContainer[_stock_data_pb2.TransferServer]
+    index: int
+    def __init__(self, tags: _Optional[_Iterable[str]] = ..., uid: _Optional[int] = ..., transfer_servers: _Optional[_Iterable[_Union[_stock_data_pb2.TransferServer, _Mapping]]] = ..., index: _Optional[int] = ...) -> None: ...
 
 class WorkerHeartbeatRequest(_message.Message):
     __slots__ = ("worker", "tasks", "completed", "datasets")

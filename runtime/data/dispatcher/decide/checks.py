@@ -4,8 +4,9 @@ from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.state import State
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
-MAX_NAME_LENGTH = 256
+MAX_NAME_LENGTH = 1024
 MAX_WORKERS = 16_384
+MAX_DATASETS = 65_536
 MAX_JOBS = 65_536
 MAX_READERS = 65_536
 MAX_OPEN_RUNS = 256
@@ -31,6 +32,7 @@ def require_room(what: str, count: int, limit: int) -> None:
 
 
 def find_reader(state: State, number: int) -> pb.Reader:
-    if number not in state.readers:
+    """A loader's. Stock clients have their own calls."""
+    if number not in state.readers or state.jobs[state.readers[number].info.job].stock is not None:
         raise StatusError(Code.NOT_FOUND, f"reader {number} is not open")
     return state.readers[number]

@@ -43,28 +43,34 @@ def close_iteration(
 
 
 def closing(state: State, request: data.CloseIterationRequest) -> list[Message]:
-    iteration = state.iterations.get(request.iteration)
-    if iteration is None:
+    if request.iteration not in state.iterations or request.iteration in state.sharing:
         return []
-    events: list[Message] = [*_receipts(state, request.iteration, request.received).values()]
+    receipts = _receipts(state, request.iteration, request.received).values()
+    failure = request.failure if request.HasField("failure") else None
+    return [*receipts, *ending(state, request.iteration, request.outcome, failure)]
+
+
+def ending(
+    state: State, number: int, outcome: data.Outcome, failure: data.Failure | None = None
+) -> list[Message]:
+    iteration, sharing = state.iterations[number], state.sharing.get(number)
+    events: list[Message] = []
     for worker, task in iteration.tasks.items():
-        if request.outcome == data.OUTCOME_FINISHED:
+        if outcome == data.OUTCOME_FINISHED:
             events.append(pb.TaskAcknowledged(task=task))
         else:
             events.append(pb.TaskRetired(task=task, worker=worker))
-    closed = pb.IterationClosed(
-        iteration=request.iteration,
-        job=state.readers[iteration.reader].info.job,
-        outcome=request.outcome,
-        failure=request.failure if request.HasField("failure") else None,
-    )
-    return [*events, closed]
+    job = sharing.job if sharing else state.readers[iteration.reader].info.job
+    return [
+        *events,
+        pb.IterationClosed(iteration=number, job=job, outcome=outcome, failure=failure),
+    ]
 
 
 def advance(state: State, request: data.AdvanceRequest, now: int) -> Decision[data.AdvanceResponse]:
     """Note the runs that the reader has received, and say where each wanted one is computed."""
     iteration = state.iterations.get(request.iteration)
-    if iteration is None:
+    if iteration is None or request.iteration in state.sharing:
         raise StatusError(Code.NOT_FOUND, f"iteration {request.iteration} is not open")
     receipts = _receipts(state, request.iteration, request.received)
     # A run below the last that is no longer listed was received, and this request is a late copy.
@@ -78,10 +84,11 @@ def advance(state: State, request: data.AdvanceRequest, now: int) -> Decision[da
         len((iteration.runs.keys() - receipts.keys()) | wanted.keys()) <= MAX_OPEN_RUNS,
         f"a reader may have {MAX_OPEN_RUNS} runs open",
     )
-    share = -(-RUNS_PER_WORKER * len(state.workers) // len(state.iterations))
+    workers = [key for key, worker in state.workers.items() if not worker.info.HasField("stock")]
+    share = -(-RUNS_PER_WORKER * len(workers) // (len(state.iterations) - len(state.sharing)))
     reply = data.AdvanceResponse(parallelism=max(RUNS_PER_WORKER, share))
-    placer = _Placer(state, request, receipts.keys())
-    if state.workers:
+    placer = _Placer(state, request, workers, receipts.keys())
+    if workers:
         reply.placements.extend(placer.place(run, wanted[run]) for run in sorted(wanted))
     return Decision([*receipts.values(), *placer.events], reply)
 
@@ -106,7 +113,13 @@ def _receipts(
 class _Placer:
     """Places one request's runs, keeping count of what it has decided so far."""
 
-    def __init__(self, state: State, request: data.AdvanceRequest, received: Iterable[int]) -> None:
+    def __init__(
+        self,
+        state: State,
+        request: data.AdvanceRequest,
+        workers: list[str],
+        received: Iterable[int],
+    ) -> None:
         self.events: list[Message] = []
         self._state = state
         self._number = request.iteration
@@ -115,7 +128,7 @@ class _Placer:
         self._last_task = state.last_task
         # Moving a run costs only its computing again, so the reader's word is reason enough.
         unreachable = set(request.unreachable_workers)
-        self._usable = [w for w in state.workers if w not in unreachable] or list(state.workers)
+        self._usable = [worker for worker in workers if worker not in unreachable] or workers
         self._load = Counter(map(self._worker_of, self._iteration.runs.keys() - set(received)))
 
     def place(self, run: int, span: data.Span) -> data.AdvanceResponse.Placement:

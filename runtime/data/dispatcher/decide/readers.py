@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.data.dispatcher.decide import checks
+from runtime.data.dispatcher.decide import checks, stock_clients
 from runtime.data.dispatcher.decide.iterations import closing
 from runtime.data.dispatcher.state import Job, State
 from runtime.wire.pb import data_pb2 as data
@@ -40,6 +40,8 @@ def open_reader(
         checks.require_room("jobs", len(state.jobs), checks.MAX_JOBS)
 
     events: list[Message] = []
+    known = state.datasets.get(info.dataset, request.definition)
+    checks.require(not known.HasField("stock"), "that dataset is for stock clients")
     if info.dataset not in state.datasets:
         if not request.HasField("definition"):
             return Decision([], data.OpenReaderResponse(needs_definition=True))
@@ -58,6 +60,9 @@ def _check_may_join(
     job: Job, request: data.OpenReaderRequest, fits: bool, seat: pb.Job.Seat | None
 ) -> None:
     info = request.info
+    if job.stock is not None:
+        message = f"job {info.job!r} belongs to stock clients. Choose another name."
+        raise StatusError(Code.ALREADY_EXISTS, message)
     if request.reopening and not (fits and (seat is None or seat.key == info.key)):
         change = "" if fits else ", with another dataset or world size"
         raise StatusError(
@@ -85,8 +90,10 @@ def abandon(state: State, reader: int, now: int) -> Decision[None]:
 def _closing(state: State, number: int, reason: Reason) -> list[Message]:
     if number not in state.readers:
         return []
-    events = _leaving(state, [number], reason)
     name = state.readers[number].info.job
+    if state.jobs[name].stock is not None:
+        return stock_clients.leaving(state, state.readers[number], reason)
+    events = _leaving(state, [number], reason)
     if state.jobs[name].readers == {number} and not state.jobs[name].commits:
         events.append(pb.JobDropped(job=name))
     return events

@@ -1,0 +1,40 @@
+"""Deciding when a record is to blame for the death of the process that was working on it."""
+
+import signal
+from collections import Counter
+from collections.abc import Callable
+
+from runtime.data.errors import DataError
+from runtime.wire.pb.data_pb2 import Failure
+
+# A kill from outside may be the kernel's answer to the record's use of memory, or mere bad luck.
+MAX_CRASHES = 3
+MAX_KILLS = 6
+
+
+class Failures:
+    def __init__(self, locate: Callable[[int], str]) -> None:
+        self._locate = locate
+        self._crashes: Counter[int | None] = Counter()
+
+    def judge(self, failure: Failure) -> None:
+        """Raise `DataError`, unless another try is in order."""
+        record = failure.record if failure.HasField("record") else None
+        if not failure.HasField("crash"):
+            raise DataError(failure.message, record)
+        self._crashes[record] += 1
+        tries = self._crashes[record]
+        if tries >= (MAX_KILLS if failure.crash == -signal.SIGKILL else MAX_CRASHES):
+            what = "loading the pipeline" if record is None else self._locate(record)
+            raise DataError(
+                f"{what} ended the data worker's process {tries} times, {_how(failure.crash)}. "
+                "Iterate the dataset in the trainer to debug it, or filter the record out.",
+                record,
+            )
+
+
+def _how(status: int) -> str:
+    if status >= 0:
+        return f"with exit status {status}"
+    hint = " (it may have run out of memory)" if status == -signal.SIGKILL else ""
+    return f"by signal {-status}, {signal.strsignal(-status)}{hint}"

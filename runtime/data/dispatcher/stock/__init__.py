@@ -1,0 +1,1 @@
+"""`/tensorflow.data.DispatcherService/`, as an adapter on the dispatcher's own model."""
