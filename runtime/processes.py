@@ -33,7 +33,9 @@ class StartError(RuntimeError):
 
 def journal_setting(journal: Location) -> dict[str, str]:
     """For a child's environment. On its command line, anyone on the host could read a password."""
-    return {"PERDURE_JOURNAL": str(journal) if isinstance(journal, Path) else journal.secret}
+    # Absolute, since the child may be started again after this process has changed its folder.
+    where = str(journal.absolute()) if isinstance(journal, Path) else journal.secret
+    return {"PERDURE_JOURNAL": where}
 
 
 class ServerProcess:
@@ -46,7 +48,10 @@ class ServerProcess:
         env: Mapping[str, str] | None = None,
         log: Path | None = None,
         listen: str = "127.0.0.1:0",
+        keep_port: bool = True,
     ) -> None:
+        """Without `keep_port`, port 0 picks anew at each start: the old one may have been taken."""
+        self._listen = None if keep_port else listen
         self.arguments = list(arguments)
         self.env = dict(env or {})
         self.log = log
@@ -73,7 +78,7 @@ class ServerProcess:
         env = {**inherited, **self.env, **(extra_env or {}), PARENT_VARIABLE: str(os.getpid())}
         with ExitStack() as stack:
             self._process = subprocess.Popen(
-                [*PERDURE, *self.arguments, "--listen", self.address],
+                [*PERDURE, *self.arguments, "--listen", self._listen or self.address],
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

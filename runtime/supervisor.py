@@ -12,6 +12,7 @@ from runtime.processes import START_SECONDS, ServerProcess
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
+_RETRY_SECONDS = 5.0
 _MAX_PAUSE_SECONDS = 30.0
 
 
@@ -69,5 +70,9 @@ class Supervisor:
                         server.last_words() if status > 0 else "",
                     )
                 if time.monotonic() >= due[server]:
-                    del due[server]
-                    server.launch()
+                    try:
+                        server.launch()
+                        del due[server]
+                    except OSError as error:  # Out of memory or descriptors, which may pass.
+                        log.error("cannot restart perdure %s: %s", server.arguments[0], error)
+                        due[server] = time.monotonic() + _RETRY_SECONDS

@@ -10,6 +10,7 @@ import numpy as np
 from runtime.data.errors import DataError
 
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+_TORCH_TYPES = "?bhilqBHILQefdFD"  # NumPy's codes for the types that torch also has.
 
 
 def collate(values: Sequence[Any]) -> Any:
@@ -17,7 +18,7 @@ def collate(values: Sequence[Any]) -> Any:
     first = values[0]
     kinds = set(map(type, values))
     if all(issubclass(kind, _NUMBERS) for kind in kinds):
-        return np.array(values)
+        return _numbers(values, kinds)
     if all(issubclass(kind, Mapping) for kind in kinds):
         if odd := next((v.keys() ^ first.keys() for v in values if v.keys() != first.keys()), None):
             raise DataError(
@@ -31,12 +32,37 @@ def collate(values: Sequence[Any]) -> Any:
         if any(value.shape != first.shape for value in values):
             return list(values)
         return np.stack(values) if isinstance(first, np.ndarray) else _torch().stack(list(values))
-    if isinstance(first, tuple | list) and all(len(value) == len(first) for value in values):
-        if isinstance(first, list) and all(isinstance(x, _NUMBERS) for v in values for x in v):
-            return np.array(values)  # Such as token ids.
-        columns = map(collate, zip(*values, strict=True))
-        return tuple(columns) if isinstance(first, tuple) else list(columns)
-    return list(values)
+    if not isinstance(first, tuple | list) or any(len(value) != len(first) for value in values):
+        return list(values)
+    if isinstance(first, tuple):
+        return tuple(map(collate, zip(*values, strict=True)))
+    # A list that holds arrays is a structure, such as an image and its label. Others are data.
+    if any(isinstance(item, np.ndarray) or is_tensor(item) for item in first):
+        return list(map(collate, zip(*values, strict=True)))
+    kinds = {type(item) for value in values for item in value}
+    is_numeric = all(issubclass(kind, _NUMBERS) for kind in kinds)
+    return _numbers(values, kinds) if is_numeric else list(values)
+
+
+def _numbers(values: Sequence[Any], kinds: set[type]) -> Any:
+    array = np.array(values)
+    if array.dtype.kind == "f" and kinds == {int}:  # NumPy would round 64-bit ids.
+        return np.array(values, np.uint64) if array.min() >= 0 else list(values)
+    return array
+
+
+def private_copy(value: Any) -> Any:
+    """A copy of an element's containers and arrays, which its maker may change or use again."""
+    kind = type(value)
+    if kind is str or kind is int:
+        return value
+    if kind is dict:
+        return {key: private_copy(item) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(map(private_copy, value))
+    if isinstance(value, np.ndarray | bytearray):
+        return value.copy()
+    return value.detach().clone() if is_tensor(value) else value
 
 
 def is_tensor(value: object) -> bool:
@@ -51,7 +77,7 @@ def holds_tensor(value: object) -> bool:
 
 def to_torch(batch: Any) -> Any:
     def convert(leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray | np.generic) or leaf.dtype.kind not in "biufc":
+        if not isinstance(leaf, np.ndarray | np.generic) or leaf.dtype.char not in _TORCH_TYPES:
             return leaf
         return _torch().from_numpy(np.asarray(leaf, dtype=leaf.dtype.newbyteorder("=")))
 
@@ -59,7 +85,13 @@ def to_torch(batch: Any) -> Any:
 
 
 def to_numpy(batch: Any) -> Any:
-    return _map_leaves(lambda leaf: leaf.numpy() if is_tensor(leaf) else leaf, batch)
+    def convert(leaf: Any) -> Any:
+        try:
+            return leaf.numpy() if is_tensor(leaf) else leaf
+        except TypeError:  # NumPy lacks bfloat16 and the like, which float32 holds exactly.
+            return leaf.float().numpy()
+
+    return _map_leaves(convert, batch)
 
 
 def _map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:

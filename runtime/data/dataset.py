@@ -10,7 +10,7 @@ from runtime.data.pipeline import steps
 from runtime.data.pipeline.files import Patterns, find_files
 from runtime.data.pipeline.lines import JsonLines, TextLines
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.sources import Indexable, Items, NpyRows, Shards, Streamed
+from runtime.data.pipeline.sources import SPLIT_SHIFT, Indexable, Items, NpyRows, Shards, Streamed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -143,7 +143,9 @@ class Dataset:
 
     def locate(self, index: int) -> str:
         """Say which record a source index stands for, such as a file and line."""
-        return self._pipeline.source.locate(whole_number("index", index, 0, 2**63))
+        source = self._pipeline.source
+        end = source.length if isinstance(source, Indexable) else source.splits << SPLIT_SHIFT
+        return source.locate(whole_number("index", index, 0, end - 1))
 
     def __iter__(self) -> Iterator[Any]:
         return self.iterate()

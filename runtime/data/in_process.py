@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from runtime.data.collate import private_copy
 from runtime.data.errors import SourceError
 from runtime.data.order import Order, Piece, Taken, cut_pieces
 from runtime.data.pipeline.pipeline import Pipeline
@@ -13,14 +14,14 @@ _VALUES_PER_CHUNK = 32
 
 
 class _Values:
-    """A sink that keeps objects as they are. It gives no digests, since nothing is read twice."""
+    """A sink that keeps objects unencoded. It gives no digests, since nothing is read twice."""
 
     def __init__(self) -> None:
         self.values: list[Any] = []
         self.is_full = False
 
     def add(self, value: Any, digest: int) -> int:
-        self.values.append(value)
+        self.values.append(private_copy(value))
         self.is_full = len(self.values) >= _VALUES_PER_CHUNK
         return digest
 

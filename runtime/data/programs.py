@@ -7,19 +7,22 @@ import pickle
 import site
 import sys
 import sysconfig
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType
 
 import cloudpickle
 
-from runtime.data.errors import DataError
+from runtime.data.errors import DataError, SourceError
 from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.signing import TOKEN_VARIABLE, is_signed, sign
 from runtime.wire.pb.data_pb2 import DatasetDef, Program
 
 MAX_PICKLE_BYTES = 200 << 20
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+# The user's modules that unpickling has brought into this process, as they were then.
+_imported: dict[str, bytes] = {}
 
 
 class _BoundedBuffer(bytearray):
@@ -49,14 +52,19 @@ def pack(pipeline: Pipeline, description: str) -> DatasetDef:
             f"the pipeline cannot be sent to data workers: {error}. Open files, locks and "
             "connections inside the function that uses them."
         ) from error
-    directory, paths = os.getcwd(), _own_import_paths()
+    directory, paths, modules = os.getcwd(), _own_import_paths(), _own_modules(list(sys.modules))
     program = Program(
-        pickle=bytes(pickled), python=_PYTHON, directory=directory, import_paths=paths
-    ).SerializeToString()
+        pickle=bytes(pickled),
+        python=_PYTHON,
+        directory=directory,
+        import_paths=paths,
+        modules=modules,
+    ).SerializeToString(deterministic=True)
     return DatasetDef(
         description=description,
         program=program,
-        environment=_environment(directory, paths),
+        # With the modules, so that no worker runs a stale import of one.
+        environment=_hash(repr((directory, paths, sorted(modules.items()))).encode()).hex(),
         source_map=pipeline.source.source_map(),
     )
 
@@ -65,7 +73,7 @@ def sign_program(definition: DatasetDef, token: str) -> None:
     definition.signature = sign(token, definition.program)
     # By way of the signature, so that a copy with a wrong token cannot stand in for a good one.
     named = definition.signature + definition.environment.encode()
-    definition.dataset = hashlib.sha256(named).hexdigest()[:24]
+    definition.dataset = _hash(named).hex()
 
 
 def unpack(definition: DatasetDef, token: str) -> Pipeline:
@@ -85,7 +93,15 @@ def unpack(definition: DatasetDef, token: str) -> Pipeline:
     with suppress(OSError):
         os.chdir(program.directory)
     sys.path[:0] = [path for path in program.import_paths if path not in sys.path]
+    before = set(sys.modules)
     pipeline: Pipeline = pickle.loads(program.pickle)
+    _imported.update(_own_modules(sys.modules.keys() - before))
+    for name, digest in _imported.items():
+        if program.modules.get(name, digest) != digest:
+            raise SourceError(
+                f"{sys.modules[name].__file__!r} differs from the module that the trainer has, so "
+                "this worker would compute other data. Restore it, or restart the trainer."
+            )
     return pipeline
 
 
@@ -101,14 +117,19 @@ def _own_import_paths() -> list[str]:
     return [p for p in paths if os.path.exists(p) and not os.path.join(p, "").startswith(installed)]
 
 
-def _environment(directory: str, paths: list[str]) -> str:
-    """Changes with the user's own modules, so that no worker runs a stale import of one."""
-    digest = hashlib.sha256(repr((directory, paths)).encode())
-    installed = _installed_folders()
-    # Read from `vars`, since asking a lazy module for an attribute would import all of it.
-    files = {getattr(m, "__dict__", {}).get("__file__") for m in list(sys.modules.values())}
-    for file in sorted(file for file in files if isinstance(file, str)):
-        if file.endswith(".py") and not file.startswith(installed):
+def _own_modules(names: Iterable[str]) -> dict[str, bytes]:
+    """A hash of the source of each that is the user's own, and neither installed nor ours."""
+    installed, hashes = _installed_folders(), {}
+    for name in names:
+        # From its dict, since asking a lazy module for an attribute would import all of it.
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        file = file if isinstance(file, str) else ""
+        is_own = file.endswith(".py") and not file.startswith(installed)
+        if is_own and name.partition(".")[0] not in ("eventstore", "runtime"):
             with suppress(OSError):
-                digest.update(Path(file).read_bytes())
-    return digest.hexdigest()[:24]
+                hashes[name] = _hash(Path(file).read_bytes())
+    return hashes
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:12]

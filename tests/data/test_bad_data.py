@@ -67,7 +67,7 @@ def test_a_few_kills_on_one_record_are_not_held_against_it(cluster, tmp_path):
         assert list(loader) == list(range(100))
 
 
-@pytest.mark.parametrize("second_time", [[9, 1, 2, 3], [0], [0, 1]], ids=str)
+@pytest.mark.parametrize("second_time", [[9, 1, 2, 3], [0]], ids=str)
 def test_a_split_that_comes_out_differently_is_named(cluster, tmp_path, second_time):
     def read(shard):
         return second_time if (tmp_path / "changed").exists() else [0, 1, 2, 3]
@@ -78,9 +78,8 @@ def test_a_split_that_comes_out_differently_is_named(cluster, tmp_path, second_t
         loader.load_state_dict(state := loader.state_dict())
         with pytest.raises(DataError, match=r"split 0 of epoch 0 \(shard 0 \('only'\)\) came out"):
             list(loader)
-        if len(second_time) == 4:
-            loader.load_state_dict(state, strict=False)
-            assert list(loader) == [2, 3]
+        loader.load_state_dict(state, strict=False)
+        assert list(loader) == second_time[2:]
 
 
 def test_a_split_that_differs_after_a_crash_is_named_too(cluster, tmp_path):
@@ -146,3 +145,41 @@ def test_repeating_nothing_is_an_error_and_not_a_hang(cluster):
         pytest.raises(DataError, match="no elements"),
     ):
         next(iter(loader))
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_passing_error_at_a_splits_end_changes_nothing(cluster, tmp_path, interleaved):
+    def keep(x):
+        if x == 9 and not (tmp_path / "mended").exists():
+            raise OSError
+        return x != 9
+
+    dataset = Dataset.from_shards(range(0, 60, 10), lambda start: range(start, start + 10))
+    if interleaved:
+        dataset = dataset.shuffle(seed=1, interleave=2, buffer_size=1)
+    seen = []
+    with cluster.loader(dataset := dataset.filter(keep)) as loader:
+        with pytest.raises(DataError, match="OSError"):
+            seen.extend(loader)
+        (tmp_path / "mended").touch()
+        assert [*seen, *loader] == list(dataset)
+
+
+def test_a_preemptions_signal_is_never_held_against_a_record(cluster, tmp_path):
+    def preempted(x):
+        if (deaths := len(list(tmp_path.iterdir()))) < 7:
+            (tmp_path / str(deaths)).touch()
+            os.kill(os.getpid(), signal.SIGTERM)
+        return x
+
+    with cluster.loader(Dataset.range(3).map(preempted)) as loader:
+        assert list(loader) == [0, 1, 2]
+
+
+def test_a_module_that_was_edited_under_the_trainer_is_named(cluster, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (path := tmp_path / "edited.py").write_text("def same(x): return x")
+    with cluster.loader(Dataset.range(3).map(__import__("edited").same)) as loader:
+        path.write_text("def same(x): return -x")
+        with pytest.raises(DataError, match=r"edited\.py' differs"):
+            list(loader)

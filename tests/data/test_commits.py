@@ -86,3 +86,30 @@ def test_commits_of_another_dataset_are_kept_and_the_newcomer_refused(cluster):
 def test_a_commit_that_nothing_could_resume_from_is_refused(cluster):
     with cluster.loader(DATASET) as loader, pytest.raises(ValueError, match="job= name"):
         loader.commit()
+
+
+def test_a_loader_stays_replaced_when_its_world_size_comes_back(cluster):
+    def seat(rank, size):
+        return cluster.loader(DATASET, job="back", rank=rank, world_size=size, uneven="allow")
+
+    with seat(1, 2) as sleeper:
+        sleeper.commit()
+        with sleeper._connection.session._reporting:  # As if it were frozen.
+            with seat(0, 1) as single:
+                single.commit()
+            with seat(0, 2) as newer:
+                newer.commit()
+        with pytest.raises(ReplacedError):
+            sleeper.commit()
+
+
+def test_a_loader_stays_replaced_when_its_successor_left_no_commit(cluster):
+    with cluster.loader(DATASET, job="traceless") as sleeper:
+        take(sleeper, 1)
+        with (
+            sleeper._connection.session._reporting,
+            cluster.loader(DATASET, job="traceless") as new,
+        ):
+            take(new, 1)
+        with pytest.raises(ReplacedError):
+            sleeper.commit()

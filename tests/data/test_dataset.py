@@ -155,3 +155,35 @@ def test_an_error_comes_in_its_turn_and_names_its_record():
 def test_a_bad_pipeline_is_refused_as_it_is_built(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+def test_a_map_that_works_in_place_leaves_the_source_alone():
+    def bump(record):
+        record["n"] += 1
+        record["row"] += 1
+        return record["n"], record["row"].item()
+
+    rows = torch.zeros(2, 1)
+    dataset = Dataset.from_indexable([{"n": 0, "row": row} for row in rows]).map(bump)
+    assert list(dataset) == list(dataset) == [(1, 1), (1, 1)]
+
+
+def test_a_generator_may_reuse_its_buffer():
+    def pack(numbers):
+        buffer = []
+        for number in numbers:
+            buffer[:] = [number]
+            yield buffer
+
+    packed = Dataset.range(4).map_split(pack)
+    assert list(packed) == sorted(packed.shuffle(seed=1)) == [[0], [1], [2], [3]]
+    assert [batch.tolist() for batch in packed.batch(2)] == [[[0], [1]], [[2], [3]]]
+
+
+def test_shards_are_told_apart_by_all_but_their_mount_path():
+    def described(*shards):
+        return repr(Dataset.from_shards(shards, iter))
+
+    assert described("/a/en/x", "/a/de/x") == described("/mnt/b/en/x", "/mnt/b/de/x")
+    assert described("/a/en/x", "/a/de/x") != described("/a/de/x", "/a/en/x")
+    assert described(("x", 0), {"y": 1}) != described(("x", 1), {"y": 1})

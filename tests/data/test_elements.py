@@ -186,3 +186,16 @@ def test_collating_stacks_what_it_can():
 def test_collating_names_a_key_that_differs():
     with pytest.raises(DataError, match="'extra'"):
         collate([{"a": 1}, {"a": 1, "extra": 2}])
+
+
+def test_a_list_is_a_structure_only_if_it_holds_arrays():
+    assert collate([["a", "b"], ["c", "d"]]) == [["a", "b"], ["c", "d"]]
+    assert collate([[{"box": 1}]]) == [[{"box": 1}]]
+    pairs = collate([[np.zeros(1), 1], [np.ones(1), 2]])
+    assert_same(pairs, [np.array([[0.0], [1.0]]), np.array([1, 2])])
+
+
+def test_no_number_is_rounded_on_the_way():
+    assert collate([2**63 + 1, 5]).tolist() == [2**63 + 1, 5]
+    assert collate([2**63 + 1, -5]) == [2**63 + 1, -5]
+    assert_same(to_numpy(torch.tensor([1.5], dtype=torch.bfloat16)), np.array([1.5], np.float32))

@@ -140,3 +140,13 @@ def test_an_npy_file_without_plain_rows_is_refused(tmp_path, form):
         os.truncate(path, 200 if form == "cut" else 0)
     with pytest.raises(DataError, match=r"a\.npy"):
         Dataset.npy(path)
+
+
+def test_no_line_of_a_file_that_changes_mid_split_is_delivered(save):
+    lines = iter(Dataset.text_lines(path := save(b"old\n" * 100_000)))
+    seen = {next(lines)}
+    save(b"new\n" * 100_000)
+    os.utime(path, ns=(1, 1))
+    with pytest.raises(DataError, match="has changed"):
+        seen.update(lines)
+    assert seen == {"old"}

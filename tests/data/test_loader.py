@@ -13,6 +13,7 @@ import torch
 from runtime.data import Dataset, Loader, StateError
 from runtime.data.loader.batch_log import unpack
 from runtime.wire.pb import dispatcher_events_pb2 as pb
+from runtime.wire.pb.data_pb2 import OUTCOME_FINISHED
 from tests.support.data import flat, take
 from tests.support.waiting import wait_until
 
@@ -278,3 +279,14 @@ def test_a_launchers_processes_never_silently_get_the_same_data(cluster, monkeyp
         cluster.loader(SHUFFLED)
     with cluster.loader(SHUFFLED, rank=3, world_size=4) as loader:
         assert len(loader) == 250
+
+
+def test_every_finished_epoch_is_journaled_as_finished(cluster):
+    with cluster.loader(Dataset.range(5), job="epochs") as loader:
+        assert [len(list(loader)) for _ in range(20)] == [5] * 20
+
+        def outcomes():
+            return [e.outcome for e in cluster.events(pb.IterationClosed) if e.job == "epochs"]
+
+        wait_until(lambda: len(outcomes()) == 20)
+    assert set(outcomes()) == {OUTCOME_FINISHED}

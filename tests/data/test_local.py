@@ -17,10 +17,12 @@ from tests.support.waiting import wait_until
 DATASET = Dataset.range(3000).shuffle(seed=1)
 
 TRAINER = """
-import sys
+import subprocess, sys
 from runtime.data import Dataset, Loader
 
 def double(x):
+    if x == 0:
+        subprocess.Popen(["sleep", "600"])
     return 2 * x
 
 loader = Loader(Dataset.range(10**9).map(double).map(lambda x: x + 1), batch_size=3)
@@ -55,7 +57,7 @@ def test_nothing_outlives_the_trainer(tmp_path, ending):
     with subprocess.Popen([sys.executable, tmp_path / "train.py"], env=env, **pipes) as trainer:
         assert trainer.stdout.readline() == "[1, 3, 5]\n"
         started = descendants(trainer.pid)
-        assert len(started) >= 4
+        assert "sleep 600 " in map(command_line, started)
         if ending == "killed":
             trainer.kill()
     wait_until(lambda: not any(map(is_alive, started)))
@@ -104,3 +106,15 @@ def test_one_command_fills_a_host_and_keeps_it_full(servers, sqlite_journal):
     assert host.stop() == 0
     wait_until(lambda: not any(map(is_alive, started)))
     assert len(names()) == 3
+
+
+def test_a_relative_journal_stays_where_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = children(os.getpid())
+    with Loader(DATASET, batch_size=1, num_workers=1, journal="relative.db", job="j") as loader:
+        (elsewhere := tmp_path / "elsewhere").mkdir()
+        monkeypatch.chdir(elsewhere)
+        for pid in new_children(before):
+            os.kill(pid, signal.SIGKILL)
+        loader.commit()
+    assert list(elsewhere.iterdir()) == []

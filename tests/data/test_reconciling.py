@@ -155,11 +155,13 @@ def test_another_history_is_reported_and_never_mixed_in(servers, tmp_path, caplo
     dispatcher = servers("dispatcher", journal).start()
     worker = servers("data-worker", tmp_path / "worker.db", "--dispatcher", dispatcher.address)
     worker.start()
+    options = {"batch_size": 100, "dispatcher": dispatcher.address, "prefetch_bytes": 1 << 18}
+    with Loader(LONG, job="j", **options) as earlier:  # Its seat is no obstacle after a rewind.
+        earlier.commit()
     if change == "was rewound":
         with closing(sqlite3.connect(journal)) as source, closing(sqlite3.connect(backup)) as copy:
             source.backup(copy)
-    options = {"batch_size": 100, "dispatcher": dispatcher.address, "prefetch_bytes": 1 << 18}
-    with Loader(LONG, **options) as loader, caplog.at_level(logging.WARNING):
+    with Loader(LONG, job="j", **options) as loader, caplog.at_level(logging.WARNING):
         batches = take(loader, 5)
         dispatcher.kill()
         for suffix in ("", "-wal", "-shm"):

@@ -1,14 +1,21 @@
-"""`perdure bench data` at a small size. Its figures are checked for sense, never for speed."""
+"""The data benchmarks at a small size. Their figures are checked for sense, never for speed."""
 
 import json
 
+import pytest
+
 from tests.support.commands import perdure
 
+PEERS = {
+    "data": ["tf.data service"] * 3 + ["DataLoader", "ours at 1%"] + ["ours at 10,000"] * 4,
+    "dispatcher": ["the stock dispatcher"] * 4 + ["ours after 0"],
+}
 
-def test_it_measures_every_row():
-    result = perdure("bench", "data", "--scale", 0.02, "--json", timeout=280)
+
+@pytest.mark.parametrize("name", PEERS)
+def test_it_measures_every_row(name):
+    result = perdure("bench", name, "--scale", 0.02, "--json", timeout=280)
     assert result.returncode == 0, result.stderr
     rows = json.loads(result.stdout)["results"]
-    peers = ["tf.data service"] * 3 + ["DataLoader", "ours at 1%"] + ["ours at 10,000"] * 4
-    assert [row["peer_name"] for row in rows] == peers
+    assert [row["peer_name"] for row in rows] == PEERS[name]
     assert all(row["ours"] > 0 and row["peer"] > 0 for row in rows)

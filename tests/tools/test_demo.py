@@ -57,9 +57,11 @@ def test_it_leaves_no_process_however_it_ends(tmp_path, number):
     wait_until(lambda: not any(map(is_alive, started)))
 
 
-def test_a_missing_file_is_named_before_anything_starts(tmp_path):
+def test_a_missing_or_damaged_file_is_named_before_anything_starts(tmp_path):
     assert "no file matches 'nothing.txt'" in refusal("demo", "nothing.txt", cwd=tmp_path)
     assert list(tmp_path.iterdir()) == []
+    (tmp_path / "cut.gz").write_bytes(b"\x1f\x8bjunk")
+    assert "cut.gz' is damaged" in refusal("demo", "cut.gz", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("lines", [["one", ""], ["one", "", "two", "two"], ["", "one", "two"]])

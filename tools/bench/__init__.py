@@ -2,7 +2,7 @@
 
 import click
 
-from . import data, journal
+from . import data, dispatcher, journal
 
 
 @click.group("bench")
@@ -12,3 +12,4 @@ def command() -> None:
 
 command.add_command(journal.command)
 command.add_command(data.command)
+command.add_command(dispatcher.command)

@@ -4,12 +4,20 @@ import json
 import os
 import platform
 import statistics
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+scale_option = click.option(
+    "--scale",
+    type=click.FloatRange(0.01, 10),
+    default=1.0,
+    show_default=True,
+    help="Multiplies how long each measurement runs.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +58,18 @@ def interleaved_medians(rounds: int, *contenders: Callable[[], float]) -> list[f
     """Let the contenders take turns, so that a busy spell on the machine slows them all."""
     figures = [[measure() for measure in contenders] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*figures, strict=True)]
+
+
+def rate(items: Iterable[object], seconds: float) -> float:
+    """Items a second, after a warm-up in which whatever was fetched ahead is used up."""
+    iterator = iter(items)
+    for duration in (0, seconds / 2, seconds):
+        count, started = 0, time.perf_counter()
+        for _ in iterator:
+            count += 1
+            if (elapsed := time.perf_counter() - started) > duration:
+                break
+    return count / elapsed
 
 
 def progress(message: str) -> None:

@@ -30,20 +30,24 @@ class Check(NamedTuple):
 def read_directly(paths: Iterable[str]) -> Iterator[str]:
     """The files' lines by Python's own means, sharing no code with the data service."""
     for path in paths:
-        with open(path, "rb") as file:
-            opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
-        with opener(path, "rb") as file:
-            head = file.read(4)
-        encoding = "utf-8-sig"
-        if head in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-            encoding = "utf-32"
-        elif head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            encoding = "utf-16"
-        with opener(path, "rt", encoding=encoding, errors=DECODING_ERRORS) as text:
-            try:
-                yield from (line.removesuffix("\n") for line in text)
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise ConfigError(f"{path!r} is damaged: {error}. Choose other files.") from None
+        try:
+            yield from _lines_of(path)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ConfigError(f"{path!r} is damaged: {error}. Choose other files.") from None
+
+
+def _lines_of(path: str) -> Iterator[str]:
+    with open(path, "rb") as file:
+        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
+    with opener(path, "rb") as file:
+        head = file.read(4)
+    encoding = "utf-8-sig"
+    if head in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
+        encoding = "utf-32"
+    elif head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        encoding = "utf-16"
+    with opener(path, "rt", encoding=encoding, errors=DECODING_ERRORS) as text:
+        yield from (line.removesuffix("\n") for line in text)
 
 
 class LineCheck:

@@ -1,7 +1,6 @@
 """What happens in the demo, and in what order."""
 
 import functools
-import secrets
 import sysconfig
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -38,6 +37,7 @@ def run_scenario(
 ) -> list[checks.Check]:
     paths = [file.path for file in find_files(patterns)]
     dataset = Dataset.text_lines(paths, errors=checks.DECODING_ERRORS)
+    total = sum(1 for _ in checks.read_directly(paths))
     console.print(f"Starting a dispatcher, two data workers and a worker on {journal}")
     with ExitStack() as stack:
         servers = stack.enter_context(start_servers(journal))
@@ -53,15 +53,18 @@ def run_scenario(
             prefetch_bytes=_PREFETCH_BYTES,
             timeout=120,
         )
-        lines = _read(stack.enter_context(loader), paths, incidents.in_order(), console)
+        lines = _read(stack.enter_context(loader), paths, total, incidents.in_order(), console)
         results = [lines, *incidents.finish()]
     return [*results, checks.journal_verifies(journal, STREAMS.values())]
 
 
 def _read(
-    loader: Loader, paths: Sequence[str], incidents: Sequence[Callable[[], None]], console: Console
+    loader: Loader,
+    paths: Sequence[str],
+    total: int,
+    incidents: Sequence[Callable[[], None]],
+    console: Console,
 ) -> checks.Check:
-    total = sum(1 for _ in checks.read_directly(paths))
     console.print(f"Reading {total:,} lines of {len(paths):,} files through the data service")
     due = deque((total * n / (len(incidents) + 1), act) for n, act in enumerate(incidents, 1))
     check = checks.LineCheck(paths)
@@ -86,7 +89,8 @@ class _Incidents:
         self._restarting: ServerProcess | None = None
         self._results: list[checks.Check] = []
         self._worker = stack.enter_context(WorkerClient(servers["worker"].address))
-        self._run = secrets.token_hex(4)  # So that an earlier run's sessions prove nothing here.
+        for left_over in self._worker.list_sessions():  # From a run that was cut short.
+            self._worker.delete_session(left_over.handle)
         self._chief, self._bystander = self._start_master("chief"), self._start_master("evaluator")
         self._before = self._worker.list_sessions()
         opened = len(self._chief.handles + self._bystander.handles)
@@ -120,7 +124,7 @@ class _Incidents:
         self._results.append(checks.sessions_collected(self._worker, old.handles, kept))
 
     def _start_master(self, job: str) -> Master:
-        master = Master(self._servers["worker"].address, f"/job:{job}_{self._run}/replica:0/task:0")
+        master = Master(self._servers["worker"].address, f"/job:{job}/replica:0/task:0")
         self._stack.callback(master.kill)
         return master
 

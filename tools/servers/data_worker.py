@@ -82,6 +82,7 @@ def _run_many(
             ["data-worker", *arguments, *["--standby"] * options.standby],
             env=journal_setting(options.journal),
             listen=nth(options.listen, number),
+            keep_port=False,
         )
 
     prepare_process(options)

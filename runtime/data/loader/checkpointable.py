@@ -16,7 +16,8 @@ class Checkpointable:
     It is one string, since nested values are flattened into keys that must match on loading.
     """
 
-    def __init__(self, loader: "Loader", process_group: Any) -> None:
+    def __init__(self, loader: "Loader", process_group: Any, strict: bool) -> None:
+        self._strict = strict
         self._loader = loader
         self._group = process_group
 
@@ -35,4 +36,4 @@ class Checkpointable:
         return {"ranks": json.dumps(list(by_rank.values()))}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._loader.load_state_dict(json.loads(state_dict["ranks"]))
+        self._loader.load_state_dict(json.loads(state_dict["ranks"]), strict=self._strict)

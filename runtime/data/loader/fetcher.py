@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from eventstore.status import StatusError
 from runtime.data import methods
-from runtime.data.crashes import Failures
 from runtime.data.errors import DataError
 from runtime.data.loader.pacing import Pacing
 from runtime.data.loader.session import Seat, Session, is_lost
@@ -49,7 +48,7 @@ class Fetcher:
         self._session = session
         self._pacing = pacing
         self._timeout = timeout
-        self._shared = Shared(secrets.randbits(64), channels, Failures(locate))
+        self._shared = Shared(secrets.randbits(64), channels, locate)
         self._shared.quota_bytes = pacing.quota_bytes
         self._changed = self._shared.changed
         self._spans = itertools.chain(plan, later)
@@ -67,10 +66,12 @@ class Fetcher:
             key=self._shared.key,
             plan=[pb.Span(**span._asdict()) for span in plan],
         )
-        self._thread = threading.Thread(
-            target=self._run, args=[opening], name="perdure-fetch", daemon=True
+        arguments = opening, session.last_fetcher
+        thread = threading.Thread(
+            target=self._run, args=arguments, name="perdure-fetch", daemon=True
         )
-        self._thread.start()
+        thread.start()
+        session.last_fetcher = thread
 
     # The trainer's thread
 
@@ -97,7 +98,6 @@ class Fetcher:
             for transfer in self._unread:
                 transfer.interrupt()
             self._changed.notify_all()
-        self._session.wait_for(self._thread)
 
     def _pieces(self, transfer: Transfer) -> Iterator[Piece]:
         while True:
@@ -149,7 +149,9 @@ class Fetcher:
 
     # The thread that talks to the dispatcher
 
-    def _run(self, opening: pb.OpenIterationRequest) -> None:
+    def _run(self, opening: pb.OpenIterationRequest, previous: threading.Thread | None) -> None:
+        if previous is not None:
+            previous.join()
         try:
             while not self._shared.is_closed:
                 with riding_out_outages():

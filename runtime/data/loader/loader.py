@@ -200,9 +200,9 @@ class Loader:
         """
         self._move_to(self._rank.load(state, strict=strict))
 
-    def checkpointable(self) -> Checkpointable:
+    def checkpointable(self, *, strict: bool = True) -> Checkpointable:
         """An object to give `torch.distributed.checkpoint`, which holds all ranks' positions."""
-        return Checkpointable(self, self._process_group)
+        return Checkpointable(self, self._process_group, strict)
 
     def commit(self) -> None:
         """Journal the position. A later loader with this job's name and rank resumes there."""

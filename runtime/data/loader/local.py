@@ -8,8 +8,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from eventstore.location import parse_location
 from runtime.data.signing import TOKEN_VARIABLE, new_token
-from runtime.processes import ServerProcess
+from runtime.processes import ServerProcess, StartError, journal_setting
 from runtime.supervisor import Supervisor
 
 _FOLDER_PREFIX = "perdure-loader-"
@@ -20,6 +21,7 @@ class LocalService:
     def __init__(self, workers: int, journal: str | None, suffix: str) -> None:
         """`suffix` goes in the streams' names, so that several loaders can share a journal."""
         self.token = new_token()  # Only this loader ever needs to sign for these workers.
+        location = None if journal is None else parse_location(journal)
         self._is_temporary = journal is None
         self._supervisor = Supervisor()
         _remove_abandoned_folders()
@@ -29,7 +31,7 @@ class LocalService:
         (self._folder / "in-use").touch()
         env = {
             TOKEN_VARIABLE: self.token,
-            "PERDURE_JOURNAL": journal or str(self._folder / "journal.db"),
+            **journal_setting(location or self._folder / "journal.db"),
             "PERDURE_LOG_LEVEL": "warning",
             **({"PERDURE_RETAIN": _TEMPORARY_RETAIN} if self._is_temporary else {}),
         }
@@ -42,9 +44,16 @@ class LocalService:
             # These share our standard error, where the prints of user code belong.
             command = ["data-worker", f"--dispatcher={self.address}"]
             streams = [f"--stream=data-worker{suffix}/{number}" for number in range(workers)]
-            self._supervisor.start([ServerProcess([*command, s], env=env) for s in streams])
-        except BaseException:
+            self._supervisor.start(
+                [ServerProcess([*command, s], env=env, keep_port=False) for s in streams]
+            )
+        except BaseException as error:
             self.close()
+            if isinstance(error, StartError) and "is owned by" in str(error):
+                raise StartError(
+                    f"another running loader uses the journal {location} in the same way. "
+                    "Give each loader its own job= name, or its own journal."
+                ) from None
             raise
 
     def close(self) -> None:

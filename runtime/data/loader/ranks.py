@@ -43,7 +43,7 @@ def _from_framework(process_group: Any) -> tuple[int, int]:
     if process_group is not None:
         raise ValueError("process_group was given, but torch.distributed is not initialised")
     # Asked first, since counting processes would start JAX's backend before its time.
-    if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+    if (jax := sys.modules.get("jax")) and getattr(jax.distributed, "is_initialized", bool)():
         return jax.process_index(), jax.process_count()
     counts = {name: os.environ.get(name, "") for name in _LAUNCHER_VARIABLES}
     counts["TPU_WORKER_HOSTNAMES"] = str(os.environ.get("TPU_WORKER_HOSTNAMES", "").count(",") + 1)

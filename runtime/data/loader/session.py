@@ -58,7 +58,8 @@ class Session:
         self._report_seconds = _REPORT_SECONDS
         self._unsent = pb.ReportRequest(sequence=1)
         self._reporting = threading.Lock()
-        self._farewells: list[threading.Thread] = []
+        # It must tell the dispatcher how its iteration ended, before anything else ends that.
+        self.last_fetcher: threading.Thread | None = None
         self._closing = threading.Event()
         self._reporter = threading.Thread(
             target=self._keep_seat, name="perdure-report", daemon=True
@@ -88,10 +89,6 @@ class Session:
 
         self.as_reader(send, timeout)
 
-    def wait_for(self, farewell: threading.Thread) -> None:
-        """Let a thread that is closing an iteration finish before the reader is closed."""
-        self._farewells = [thread for thread in self._farewells if thread.is_alive()] + [farewell]
-
     def close(self) -> None:
         """Say goodbye if that is quick. If not, the dispatcher collects the reader by itself."""
         self._closing.set()
@@ -117,7 +114,7 @@ class Session:
             request = pb.OpenReaderRequest(definition=self._definition)
             request.MergeFrom(self._request)
             reply = self.peer.call(methods.OPEN_READER, request, timeout=max(timeout, 60))
-        self._request.reopening = True
+        self._request.info.since = reply.since
         self._report_seconds = min(_REPORT_SECONDS, reply.report_seconds)
         self.first_reply = self.first_reply or reply
         return Seat(self.peer, reply.reader)
@@ -151,8 +148,8 @@ class Session:
             self._unsent = pb.ReportRequest(sequence=report.sequence + 1)
 
     def _say_goodbye(self) -> None:
-        for thread in self._farewells:
-            thread.join()
+        if self.last_fetcher is not None:
+            self.last_fetcher.join()
         with suppress(StatusError):
             if (seat := self._seat) is not None:
                 if self._unsent.logs or self._unsent.marks:

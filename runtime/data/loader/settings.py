@@ -28,6 +28,10 @@ class Settings:
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size, 1, 2**31)
         whole_number("replica", self.replica, 0, 2**31)
+        if self.num_workers == 0:
+            raise ValueError(
+                "a Loader needs a worker. To read in this process, iterate the Dataset."
+            )
         whole_number("num_workers", self.num_workers, 1, MAX_LOCAL_WORKERS)
         whole_number("prefetch_bytes", self.prefetch_bytes, 1)
         if not self.timeout > 0:

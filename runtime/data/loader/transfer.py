@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,7 +64,7 @@ class Shared:
 
     key: int
     channels: Channels
-    failures: Failures
+    locate: Callable[[int], str]
     changed: threading.Condition = field(default_factory=threading.Condition)
     quota_bytes: int = 0  # How much each transfer may hold.
     is_closed: bool = False
@@ -85,6 +85,7 @@ class Transfer:
         self._needed = needed
         self._shared = shared
         self._left = span
+        self._failures = Failures(shared.locate)
         self._chunks: deque[tuple[list[Piece], int]] = deque()
         self._held_bytes = 0
         self._stream: Any = None
@@ -170,7 +171,7 @@ class Transfer:
             self.bytes += size
             self.seconds += chunk.seconds
             if chunk.HasField("failure"):
-                shared.failures.judge(chunk.failure)
+                self._failures.judge(chunk.failure)
             shared.changed.notify_all()
             while self._held_bytes >= shared.quota_bytes and not (
                 chunk.is_last or shared.is_closed

@@ -1,9 +1,10 @@
 """Finding a source's files, and noticing when one has changed since."""
 
 import glob
+import io
 import os
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runtime.data.errors import SourceError
 
@@ -15,6 +16,10 @@ class File(NamedTuple):
     path: str
     size: int
     modified_ns: int
+
+    def open(self) -> io.BufferedReader:
+        """A stream that raises rather than give a byte of a file that has changed."""
+        return io.BufferedReader(_Checked(self), 1 << 16)
 
     def check_unchanged(self) -> None:
         try:
@@ -32,6 +37,17 @@ class File(NamedTuple):
                 "Leave files alone while a job reads them, and copy them with their times "
                 "(`cp -p`, `rsync -a`)."
             )
+
+
+class _Checked(io.FileIO):
+    def __init__(self, file: File) -> None:
+        super().__init__(file.path)
+        self._file = file
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer)
+        self._file.check_unchanged()
+        return count or 0
 
 
 def find_files(patterns: Patterns) -> list[File]:

@@ -68,7 +68,7 @@ class TextLines(Streamed):
         try:
             # Only now are the lines before this split counted: it can mean reading a lot.
             earlier = sum(1 for p in range(part) for _ in self._lines(file, p, "replace"))
-        except (OSError, _BadLineError):
+        except (OSError, SourceError, _BadLineError):
             return f"{self.name_split(split)}, line {place + 1}"
         return f"{file.path!r}, line {earlier + place + 1}"
 
@@ -89,9 +89,7 @@ class TextLines(Streamed):
                         yield (index,), value
                     index = blame[0] = index + 1
         except (_BadLineError, UnicodeError, OSError, EOFError, zlib.error) as error:
-            file.check_unchanged()
             raise SourceError(f"{self.locate(index)}: {self._explain(error)}", index) from None
-        file.check_unchanged()
         if (part + 1) * self._split_bytes < file.size:
             blame[1] = index
 
@@ -113,7 +111,7 @@ class TextLines(Streamed):
         return self._files[number], split - self._starts[number]
 
     def _lines(self, file: File, part: int, errors: str) -> Any:
-        with open(file.path, "rb") as plain:
+        with file.open() as plain:
             zipped = plain.peek(2).startswith(_GZIP_MAGIC)
             stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=plain)) if zipped else plain
             head = stream.peek(4)

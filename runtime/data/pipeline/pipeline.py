@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from runtime.data.pipeline.shuffling import derive, permuted
 from runtime.data.pipeline.sources import SPLIT_SHIFT, Blame, Indexable, Item, Streamed
 from runtime.data.pipeline.spans import Layout
-from runtime.data.pipeline.steps import Batch, Filter, Map, MapSplit, Shuffle, Step
+from runtime.data.pipeline.steps import Batch, Filter, Map, MapSplit, Shuffle, Step, held
 
 # Small, so that large elements spread over many workers within the prefetch allowance.
 SMALL_SPLIT = 32
@@ -65,6 +65,8 @@ class Pipeline:
             indices = self._indices(epoch, number, self.source.length)
             blame[0] = indices[0]
             items = self.source.read(indices, blame)
+            if self._steps and self.source.keeps_records:
+                items = held(items)  # Or a map that works in place would change later epochs.
         else:
             blame[0] = number << SPLIT_SHIFT
             items = self.source.read(number, blame)

@@ -98,10 +98,18 @@ class Production:
                     self._digest,
                 ):
                     raise self._differs()
-            self._next = None if self._offset == stop else next(self._outputs, None)
+            try:
+                self._next = None if self._offset == stop else next(self._outputs, None)
+            except BaseException:
+                # Whether that was the last is unknown, and among open splits the order rests on it.
+                if self.pipeline.layout.interleave > 1 and self._offset > span.offset:
+                    sink.undo()
+                    produced.pieces[-1] -= 1
+                    del produced.digests[-1], produced.indices[-1]
+                raise
             if self._next is not None and (sink.is_full or time.monotonic() > deadline):
                 return
-        if 0 < span.offset >= self._offset:
+        if self._offset < span.offset and span.digest != UNKNOWN_DIGEST:
             raise self._differs()
         produced.ends_split = True
         self._outputs, self._span = None, span.after(1)

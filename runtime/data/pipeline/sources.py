@@ -50,6 +50,7 @@ class Source(ABC):
 
 class Indexable(Source):
     length: int
+    keeps_records = False
 
     @abstractmethod
     def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]: ...
@@ -72,6 +73,7 @@ class Items(Indexable):
     def __init__(self, items: Any) -> None:
         self.items = items
         self.length = len(items)
+        self.keeps_records = not isinstance(items, range)
 
     def fingerprint(self) -> str:
         return repr(self.items) if isinstance(self.items, range) else f"{self.length} items"
@@ -135,7 +137,7 @@ class Shards(Streamed):
         self.splits = len(shards)
 
     def fingerprint(self) -> str:
-        return f"{self.splits} shards, {_digest(map(_portable_name, self._shards))}"
+        return f"{self.splits} shards, {_digest(_portable_names(self._shards))}"
 
     def name_split(self, split: int) -> str:
         shard = self._shards[split]
@@ -157,11 +159,23 @@ class Shards(Streamed):
             index = blame[0] = index + 1
 
 
-def _portable_name(shard: object) -> str:
-    if isinstance(shard, str | os.PathLike):
-        return os.path.basename(shard)
-    # Other objects may print an address in memory, which would differ from run to run.
-    return str(shard) if isinstance(shard, int) else ""
+def _portable_names(shards: Sequence[Any]) -> list[str]:
+    """The strings and numbers in the shards, less the folder that all their paths share."""
+    names = [name for shard in shards for name in (*_names_in(shard), "")]
+    levels = zip(*(name.split("/")[:-1] for name in names if "/" in name), strict=False)
+    shared = [level[0] for level in itertools.takewhile(lambda level: len(set(level)) == 1, levels)]
+    return [name.removeprefix("".join(f"{folder}/" for folder in shared)) for name in names]
+
+
+def _names_in(value: Any) -> Iterator[str]:
+    # Other objects are left out: they may print an address, which differs from run to run.
+    if isinstance(value, os.PathLike):
+        yield str(os.fspath(value))
+    elif isinstance(value, str | int | float | range | np.number):
+        yield str(value)
+    elif isinstance(value, tuple | list | dict):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _names_in(item)
 
 
 def fingerprint_files(files: Sequence[File]) -> str:

@@ -6,9 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from runtime.data.collate import collate
+from runtime.data.collate import collate, private_copy
 from runtime.data.pipeline.shuffling import shuffled
 from runtime.data.pipeline.sources import Blame, Item
+
+
+def held(items: Iterator[Item]) -> Iterator[Item]:
+    """Items that are safe to keep and to change, whatever their source does with its own."""
+    return ((indices, private_copy(value)) for indices, value in items)
 
 
 class Step(ABC):
@@ -97,7 +102,7 @@ class Batch(Step):
         return f"batch({self.size}{', drop_last' if self.drop_last else ''})"
 
     def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
-        while group := list(itertools.islice(items, self.size)):
+        while group := list(itertools.islice(held(items), self.size)):
             if len(group) == self.size or not self.drop_last:
                 indices = tuple(index for indices, _ in group for index in indices)
                 yield indices, collate([value for _, value in group])
@@ -115,4 +120,4 @@ class Shuffle(Step):
         return f"shuffle(interleave={self.interleave}, buffer_size={self.buffer_size})"
 
     def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
-        return shuffled(items, seed, self.buffer_size)
+        return shuffled(held(items), seed, self.buffer_size)

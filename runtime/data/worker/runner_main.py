@@ -5,7 +5,6 @@ heartbeat. For each command on its socket it leaves one frame in a shared file, 
 that frame's length.
 """
 
-import ctypes
 import mmap
 import os
 import signal
@@ -33,12 +32,10 @@ from runtime.data.worker.runner_protocol import (
     REPLY,
     SHARED_BYTES,
 )
-from runtime.processes import follow_parent
 from runtime.wire.pb.data_pb2 import Chunk, Failure, RunnerCommand
 
 _MAX_CHUNK_ELEMENTS = 4096
 _MAX_MESSAGE_LENGTH = 16_000
-_PR_SET_PDEATHSIG = 1
 
 
 class _SharedSink:
@@ -143,11 +140,23 @@ def _failure(error: BaseException, context: str) -> Failure:
     return Failure(message=message.rstrip().encode(errors="backslashreplace").decode())
 
 
+def _die_with_worker(lifeline: int) -> None:
+    """When the worker closes that socket, or dies, end this process and all that user code started.
+
+    A process does the watching, since user code may hold the GIL for ever.
+    """
+    if os.fork() == 0:
+        try:
+            os.read(lifeline, 1)
+        finally:
+            os.killpg(0, signal.SIGKILL)
+    os.close(lifeline)
+
+
 def main() -> None:
-    if sys.platform == "linux":  # Works even while user code holds the GIL.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    follow_parent(lambda: os._exit(1))
-    socket_descriptor, shared_descriptor = map(int, sys.argv[1:])
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    socket_descriptor, shared_descriptor, lifeline = map(int, sys.argv[1:])
+    _die_with_worker(lifeline)
     runner = _Runner(mmap.mmap(shared_descriptor, SHARED_BYTES), os.environ.pop(TOKEN_VARIABLE))
     with socket.socket(fileno=socket_descriptor) as server, server.makefile("rb") as commands:
         server.set_inheritable(False)

@@ -12,7 +12,6 @@ from typing import IO, NamedTuple
 
 from runtime.data.signing import TOKEN_VARIABLE
 from runtime.data.worker import runner_protocol as protocol
-from runtime.processes import PARENT_VARIABLE
 from runtime.wire.pb.data_pb2 import Failure, RunnerCommand
 
 _DEFAULT_ENVIRONMENT = {
@@ -75,10 +74,10 @@ class RunnerProcess:
 @asynccontextmanager
 async def start_runner(token: str) -> AsyncIterator[RunnerProcess]:
     ours, theirs = socket.socketpair()
-    with ours, theirs, _anonymous_file() as file:
+    held, lifeline = socket.socketpair()
+    with ours, theirs, lifeline, held, _anonymous_file() as file:
         os.ftruncate(file.fileno(), protocol.SHARED_BYTES)
-        descriptors = theirs.fileno(), file.fileno()
-        private = {TOKEN_VARIABLE: token, PARENT_VARIABLE: str(os.getpid())}
+        descriptors = theirs.fileno(), file.fileno(), lifeline.fileno()
         with mmap.mmap(file.fileno(), protocol.SHARED_BYTES) as shared:
             streams = await asyncio.open_connection(sock=ours)
             process = await asyncio.create_subprocess_exec(
@@ -87,7 +86,7 @@ async def start_runner(token: str) -> AsyncIterator[RunnerProcess]:
                 pass_fds=descriptors,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=sys.stderr.fileno(),  # Our standard output is for the ready line alone.
-                env={**_DEFAULT_ENVIRONMENT, **os.environ, **private},
+                env={**_DEFAULT_ENVIRONMENT, **os.environ, TOKEN_VARIABLE: token},
                 start_new_session=True,  # Ctrl-C is for the server.
             )
             runner = RunnerProcess(process, shared, *streams)

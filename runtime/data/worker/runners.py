@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import signal
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
@@ -18,6 +19,8 @@ MAX_READS = 1024
 FRAMES_AHEAD = 2
 # How long user code may go on computing for a reader that has left, while others wait.
 ORPHAN_SECONDS = 30.0
+# Slurm and systemd send these to every process at once. No record is to blame for them.
+_PREEMPTION_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 class Runners:
@@ -162,6 +165,8 @@ class _Runner:
         try:
             answer = await process.ask(command)
         except CrashError as crash:
+            if -crash.failure.crash in _PREEMPTION_SIGNALS:
+                return
             log.warning("the process that runs pipelines ended with status %d", crash.failure.crash)
             answer = Answer(frame_trailer(pb.Chunk(failure=crash.failure)), True, False)
         self._computing = None

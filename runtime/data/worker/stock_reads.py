@@ -52,9 +52,9 @@ class StockReads:
             self.close(task)
 
     async def _elements(self, task: data.TaskDef) -> AsyncGenerator[bytes]:
-        failures = Failures(lambda index: f"the record with source index {index}")
         drawn = itertools.count(1)
         async for span in self._spans(task):
+            failures = Failures(lambda index: f"the record with source index {index}")
             request = data.ReadRequest(key=task.task, needed=next(drawn))
             while not span.is_empty:
                 request.span.CopyFrom(data.Span(**span._asdict()))

@@ -61,16 +61,25 @@ class StockDataset(_message.Message):
     def __init__(self, is_graph: bool = ..., metadata: _Optional[_Union[_stock_data_pb2.Metadata, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[StockDataset.Source, _Mapping]]] = ..., unsplittable: _Optional[_Union[_journal_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("pickle", "python", "directory", "import_paths")
+    __slots__ = ("pickle", "python", "directory", "import_paths", "modules")
+    class ModulesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     PICKLE_FIELD_NUMBER: _ClassVar[int]
     PYTHON_FIELD_NUMBER: _ClassVar[int]
     DIRECTORY_FIELD_NUMBER: _ClassVar[int]
     IMPORT_PATHS_FIELD_NUMBER: _ClassVar[int]
+    MODULES_FIELD_NUMBER: _ClassVar[int]
     pickle: bytes
     python: str
     directory: str
     import_paths: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ...) -> None: ...
+    modules: _containers.ScalarMap[str, bytes]
+    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class SourceMap(_message.Message):
     __slots__ = ("kind", "split_bytes", "parts")
@@ -194,34 +203,34 @@ class GetDatasetRequest(_message.Message):
     def __init__(self, dataset: _Optional[str] = ...) -> None: ...
 
 class ReaderInfo(_message.Message):
-    __slots__ = ("job", "rank", "replica", "key", "host", "dataset")
+    __slots__ = ("job", "rank", "replica", "key", "host", "dataset", "since")
     JOB_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     REPLICA_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
     job: str
     rank: int
     replica: int
     key: int
     host: str
     dataset: str
-    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., host: _Optional[str] = ..., dataset: _Optional[str] = ...) -> None: ...
+    since: int
+    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., host: _Optional[str] = ..., dataset: _Optional[str] = ..., since: _Optional[int] = ...) -> None: ...
 
 class OpenReaderRequest(_message.Message):
-    __slots__ = ("info", "world_size", "fingerprint", "definition", "reopening")
+    __slots__ = ("info", "world_size", "fingerprint", "definition")
     INFO_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
-    REOPENING_FIELD_NUMBER: _ClassVar[int]
     info: ReaderInfo
     world_size: int
     fingerprint: str
     definition: DatasetDef
-    reopening: bool
-    def __init__(self, info: _Optional[_Union[ReaderInfo, _Mapping]] = ..., world_size: _Optional[int] = ..., fingerprint: _Optional[str] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ..., reopening: bool = ...) -> None: ...
+    def __init__(self, info: _Optional[_Union[ReaderInfo, _Mapping]] = ..., world_size: _Optional[int] = ..., fingerprint: _Optional[str] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ...) -> None: ...
 
 class Commits(_message.Message):
     __slots__ = ("world_size", "states")
@@ -239,18 +248,20 @@ class Commits(_message.Message):
     def __init__(self, world_size: _Optional[int] = ..., states: _Optional[_Mapping[int, str]] = ...) -> None: ...
 
 class OpenReaderResponse(_message.Message):
-    __slots__ = ("needs_definition", "reader", "job", "commits", "report_seconds")
+    __slots__ = ("needs_definition", "reader", "job", "commits", "report_seconds", "since")
     NEEDS_DEFINITION_FIELD_NUMBER: _ClassVar[int]
     READER_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     COMMITS_FIELD_NUMBER: _ClassVar[int]
     REPORT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
     needs_definition: bool
     reader: int
     job: str
     commits: _containers.RepeatedCompositeFieldContainer[Commits]
     report_seconds: float
-    def __init__(self, needs_definition: bool = ..., reader: _Optional[int] = ..., job: _Optional[str] = ..., commits: _Optional[_Iterable[_Union[Commits, _Mapping]]] = ..., report_seconds: _Optional[float] = ...) -> None: ...
+    since: int
+    def __init__(self, needs_definition: bool = ..., reader: _Optional[int] = ..., job: _Optional[str] = ..., commits: _Optional[_Iterable[_Union[Commits, _Mapping]]] = ..., report_seconds: _Optional[float] = ..., since: _Optional[int] = ...) -> None: ...
 
 class Runs(_message.Message):
     __slots__ = ("gaps", "lengths")

@@ -35,16 +35,18 @@ class DatasetDropped(_message.Message):
     def __init__(self, dataset: _Optional[str] = ...) -> None: ...
 
 class JobOpened(_message.Message):
-    __slots__ = ("job", "fingerprint", "world_size", "stock")
+    __slots__ = ("job", "fingerprint", "world_size", "stock", "fenced_before")
     JOB_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     STOCK_FIELD_NUMBER: _ClassVar[int]
+    FENCED_BEFORE_FIELD_NUMBER: _ClassVar[int]
     job: str
     fingerprint: str
     world_size: int
     stock: StockJob
-    def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., stock: _Optional[_Union[StockJob, _Mapping]] = ...) -> None: ...
+    fenced_before: int
+    def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., stock: _Optional[_Union[StockJob, _Mapping]] = ..., fenced_before: _Optional[int] = ...) -> None: ...
 
 class JobDropped(_message.Message):
     __slots__ = ("job",)
@@ -369,31 +371,37 @@ class Sharing(_message.Message):
     def __init__(self, job: _Optional[str] = ..., repetition: _Optional[int] = ..., cursors: _Optional[_Iterable[_Union[Sharing.Cursor, _Mapping]]] = ..., shards: _Optional[int] = ..., shards_left: _Optional[_Iterable[int]] = ..., drawn: _Optional[_Mapping[int, Sharing.Drawn]] = ..., draws: _Optional[int] = ..., requeued: _Optional[_Iterable[_Union[SplitRange, _Mapping]]] = ..., wants_spare: bool = ..., completed_by: _Optional[_Iterable[str]] = ..., members: _Optional[_Iterable[_Union[Sharing.Member, _Mapping]]] = ..., joining: _Optional[_Iterable[_Union[Sharing.Member, _Mapping]]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("job", "fingerprint", "world_size", "seats", "commits", "stock")
+    __slots__ = ("job", "fingerprint", "world_size", "seats", "commits", "stock", "fenced_before", "has_replaced")
     class Seat(_message.Message):
-        __slots__ = ("rank", "replica", "key", "reader")
+        __slots__ = ("rank", "replica", "key", "reader", "since")
         RANK_FIELD_NUMBER: _ClassVar[int]
         REPLICA_FIELD_NUMBER: _ClassVar[int]
         KEY_FIELD_NUMBER: _ClassVar[int]
         READER_FIELD_NUMBER: _ClassVar[int]
+        SINCE_FIELD_NUMBER: _ClassVar[int]
         rank: int
         replica: int
         key: int
         reader: int
-        def __init__(self, rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., reader: _Optional[int] = ...) -> None: ...
+        since: int
+        def __init__(self, rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., reader: _Optional[int] = ..., since: _Optional[int] = ...) -> None: ...
     JOB_FIELD_NUMBER: _ClassVar[int]
     FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     SEATS_FIELD_NUMBER: _ClassVar[int]
     COMMITS_FIELD_NUMBER: _ClassVar[int]
     STOCK_FIELD_NUMBER: _ClassVar[int]
+    FENCED_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    HAS_REPLACED_FIELD_NUMBER: _ClassVar[int]
     job: str
     fingerprint: str
     world_size: int
     seats: _containers.RepeatedCompositeFieldContainer[Job.Seat]
     commits: _containers.RepeatedCompositeFieldContainer[_data_pb2.Commits]
     stock: StockJob
-    def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., seats: _Optional[_Iterable[_Union[Job.Seat, _Mapping]]] = ..., commits: _Optional[_Iterable[_Union[_data_pb2.Commits, _Mapping]]] = ..., stock: _Optional[_Union[StockJob, _Mapping]] = ...) -> None: ...
+    fenced_before: int
+    has_replaced: bool
+    def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., seats: _Optional[_Iterable[_Union[Job.Seat, _Mapping]]] = ..., commits: _Optional[_Iterable[_Union[_data_pb2.Commits, _Mapping]]] = ..., stock: _Optional[_Union[StockJob, _Mapping]] = ..., fenced_before: _Optional[int] = ..., has_replaced: bool = ...) -> None: ...
 
 class Reader(_message.Message):
     __slots__ = ("reader", "info", "reports", "iterations", "iteration")

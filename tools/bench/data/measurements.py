@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +14,9 @@ from runtime.data import Dataset, Loader
 from runtime.processes import ServerProcess, journal_setting
 
 from ..memory import peak_megabytes
-from ..results import Result, interleaved_medians, progress
-from . import stock, workloads
+from ..results import Result, interleaved_medians, progress, rate
+from ..stock_data import distributed, stock_servers, tensorflow
+from . import workloads
 
 _SIZES_AND_TARGETS = [("100 B", 100, 30), ("100 KB", 10**5, 2.5), ("4 MB", 4 * 10**6, 1.1)]
 _SLICE_SECONDS = 1.5
@@ -50,7 +51,7 @@ def _service() -> Iterator[_Service]:
 def measure_all(scale: float) -> Iterator[Result]:
     rounds, seconds = max(1, round(5 * scale)), _SLICE_SECONDS * min(scale, 1)
     with _service() as ours:
-        with stock.stock_service() as theirs:
+        with stock_servers(workers=1) as theirs:
             for name, size, target in _SIZES_AND_TARGETS:
                 progress(f"Elements of {name}")
                 figures = _throughput(ours, theirs, size, rounds, seconds)
@@ -70,28 +71,17 @@ def measure_all(scale: float) -> Iterator[Result]:
     yield from _memory(round(_MEMORY_ELEMENTS * scale))
 
 
-def _rate(items: Iterable[Any], seconds: float) -> float:
-    """Items a second, after a warm-up in which whatever was fetched ahead is used up."""
-    iterator = iter(items)
-    for duration in (0, seconds / 2, seconds):
-        count, started = 0, time.perf_counter()
-        for _ in iterator:
-            count += 1
-            if (elapsed := time.perf_counter() - started) > duration:
-                break
-    return count / elapsed
-
-
 def _our_rate(ours: _Service, dataset: Dataset, batch_size: int | None, seconds: float) -> float:
     with ours.loader(dataset, batch_size) as loader:
-        return _rate(loader, seconds)
+        return rate(loader, seconds)
 
 
 def _throughput(ours: _Service, theirs: str, size: int, rounds: int, seconds: float) -> list[float]:
+    repeated = tensorflow().data.Dataset.from_tensors(workloads.payload(size)).repeat()
     return interleaved_medians(
         rounds,
         lambda: _our_rate(ours, workloads.repeated(size, 10**9), None, seconds),
-        lambda: _rate(stock.repeated(theirs, size), seconds),
+        lambda: rate(distributed(repeated, theirs, "parallel_epochs"), seconds),
     )
 
 
@@ -106,7 +96,7 @@ def _heavy_map(ours: _Service, rounds: int, seconds: float) -> Result:
     figures = interleaved_medians(
         rounds,
         lambda: _our_rate(ours, Dataset.from_indexable(items), _BATCH_SIZE, 2 * seconds),
-        lambda: _rate(theirs, 2 * seconds),
+        lambda: rate(theirs, 2 * seconds),
     )
     return Result(
         name="a CPU-heavy map",

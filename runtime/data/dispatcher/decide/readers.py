@@ -31,7 +31,7 @@ def open_reader(
     fits = job is not None and (job.fingerprint, job.world_size) == layout
     seat = job.seats.get((info.rank, info.replica)) if job and fits else None
     if seat is not None and seat.key == info.key and seat.reader in state.readers:
-        reply.reader = seat.reader
+        reply.reader, reply.since = seat.reader, seat.since
         return Decision([], reply)
     if job is not None:
         _check_may_join(job, request, fits, seat)
@@ -50,10 +50,20 @@ def open_reader(
     if job is not None:
         replaced = job.readers & {seat.reader if seat else 0} if fits else job.readers
         events += _leaving(state, sorted(replaced), pb.ReaderClosed.REPLACED, keep=info.dataset)
+    # Later than all that it replaces, even if the clock has stepped back.
+    info.since = info.since or max(now, _newest_rival(job, fits, seat) if job else 0) + 1
     if not fits:
-        events.append(pb.JobOpened(job=info.job, fingerprint=layout[0], world_size=layout[1]))
-    reply.reader = state.last_reader + 1
+        opened = pb.JobOpened(job=info.job, fingerprint=layout[0], world_size=layout[1])
+        opened.fenced_before = info.since if job else 0
+        events.append(opened)
+    reply.reader, reply.since = state.last_reader + 1, info.since
     return Decision([*events, pb.ReaderOpened(reader=reply.reader, info=info)], reply)
+
+
+def _newest_rival(job: Job, fits: bool, seat: pb.Job.Seat | None) -> int:
+    """When the last loader came that cannot read beside this one."""
+    rivals = [seat] if fits else list(job.seats.values())
+    return max([job.fenced_before, *(rival.since for rival in rivals if rival)])
 
 
 def _check_may_join(
@@ -63,7 +73,7 @@ def _check_may_join(
     if job.stock is not None:
         message = f"job {info.job!r} belongs to stock clients. Choose another name."
         raise StatusError(Code.ALREADY_EXISTS, message)
-    if request.reopening and not (fits and (seat is None or seat.key == info.key)):
+    if 0 < info.since < _newest_rival(job, fits, seat):
         change = "" if fits else ", with another dataset or world size"
         raise StatusError(
             Code.ABORTED,
@@ -91,10 +101,10 @@ def _closing(state: State, number: int, reason: Reason) -> list[Message]:
     if number not in state.readers:
         return []
     name = state.readers[number].info.job
-    if state.jobs[name].stock is not None:
+    if (job := state.jobs[name]).stock is not None:
         return stock_clients.leaving(state, state.readers[number], reason)
     events = _leaving(state, [number], reason)
-    if state.jobs[name].readers == {number} and not state.jobs[name].commits:
+    if job.readers == {number} and not (job.commits or job.has_replaced):
         events.append(pb.JobDropped(job=name))
     return events
 

@@ -39,7 +39,9 @@ def _job_opened(state: State, event: pb.JobOpened) -> None:
     commits = state.jobs[event.job].commits if event.job in state.jobs else []
     stock = copy.deepcopy(event.stock) if event.HasField("stock") else None
     state.last_job = max(state.last_job, event.stock.id)
-    state.add_job(event.job, Job(event.fingerprint, event.world_size, commits=commits, stock=stock))
+    job = Job(event.fingerprint, event.world_size, commits=commits, stock=stock)
+    job.fenced_before, job.has_replaced = event.fenced_before, event.job in state.jobs
+    state.add_job(event.job, job)
 
 
 @MACHINE.applies(pb.JobDropped, lambda e: [f"job:{e.job}"])
@@ -54,7 +56,11 @@ def _reader_opened(state: State, event: pb.ReaderOpened) -> None:
     state.last_reader = event.reader
     if (job := state.jobs[info.job]).stock is None:
         job.seats[info.rank, info.replica] = pb.Job.Seat(
-            rank=info.rank, replica=info.replica, key=info.key, reader=event.reader
+            rank=info.rank,
+            replica=info.replica,
+            key=info.key,
+            reader=event.reader,
+            since=info.since,
         )
     state.add_reader(pb.Reader(reader=event.reader, info=info, iteration=event.iteration))
 
@@ -66,6 +72,7 @@ def _reader_closed(state: State, event: pb.ReaderClosed) -> None:
     if reader.iteration:
         state.iterations[reader.iteration].readers.remove(event.reader)
     state.jobs[event.job].readers.remove(event.reader)
+    state.jobs[event.job].has_replaced |= event.reason == pb.ReaderClosed.REPLACED
 
 
 @MACHINE.applies(pb.PositionCommitted, lambda e: [f"job:{e.job}"])

@@ -27,6 +27,8 @@ def _capture(state: State) -> Iterator[pb.DispatcherSnapshot]:
             seats=job.seats.values(),
             commits=job.commits,
             stock=job.stock,
+            fenced_before=job.fenced_before,
+            has_replaced=job.has_replaced,
         )
     for number, it in state.iterations.items():
         part.iterations.add(
@@ -56,6 +58,7 @@ def _restore(parts: Iterator[pb.DispatcherSnapshot]) -> State:
         seats = {(seat.rank, seat.replica): seat for seat in saved.seats}
         job = Job(saved.fingerprint, saved.world_size, seats, commits=list(saved.commits))
         job.stock = saved.stock if saved.HasField("stock") else None
+        job.fenced_before, job.has_replaced = saved.fenced_before, saved.has_replaced
         state.add_job(saved.job, job)
     for it in part.iterations:
         state.iterations[it.iteration] = Iteration(it.reader, it.key, it.last_run)

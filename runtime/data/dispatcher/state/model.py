@@ -26,6 +26,8 @@ class Job:
     # One entry for each world size that still matters, oldest first.
     commits: list[data.Commits] = field(default_factory=list)
     stock: pb.StockJob | None = None
+    fenced_before: int = 0
+    has_replaced: bool = False  # If so the job is kept, to refuse that loader should it wake.
 
 
 @dataclass
