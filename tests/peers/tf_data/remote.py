@@ -1,11 +1,12 @@
 """Stock TensorFlow in a process of its own, where a test can time it out or kill it."""
 
-import itertools
+import math
 import multiprocessing
 import os
 import pickle
 import traceback
 import types
+from itertools import islice
 
 import cloudpickle
 
@@ -16,6 +17,9 @@ class RemoteError(Exception):
 
 class TensorFlowProcess:
     def __init__(self):
+        self._start()
+
+    def _start(self):
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=[theirs], daemon=True)
@@ -49,8 +53,14 @@ class TensorFlowProcess:
         """Begin to iterate the dataset that `build(tf)` gives."""
         self.run(lambda tf, kept: setattr(kept, "iterator", build(tf).as_numpy_iterator()))
 
-    def take(self, count=None):
-        return self.run(lambda tf, kept: list(itertools.islice(kept.iterator, count)))
+    def take(self, count=math.inf):
+        """A few at a time, so that the time-out is for a hang and not for a slow machine."""
+        taken = []
+        while size := min(count - len(taken), 500):
+            taken += (more := self.run(lambda tf, kept: list(islice(kept.iterator, size))))
+            if len(more) < size:
+                break
+        return taken
 
     def read(self, build):
         self.open(build)
@@ -64,7 +74,7 @@ class TensorFlowProcess:
             for worker in workers:
                 worker.stop()
 
-        self.run(stop)
+        self.run(stop) if self._process.is_alive() else self._start()
 
     def kill(self):
         self._process.kill()

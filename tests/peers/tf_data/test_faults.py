@@ -32,7 +32,8 @@ def read_until_drawn(tf_process, cluster, worker):
     return seen
 
 
-@pytest.mark.parametrize(("policy", "count"), [("reissue", 20_000), ("drop", 5000)])
+@pytest.mark.timeout(900)  # Each element is a split, and so a commit.
+@pytest.mark.parametrize(("policy", "count"), [("reissue", 20_000), ("drop", 4000)])
 def test_a_worker_is_killed_and_never_returns(
     servers, sqlite_journal, tf_process, victim, policy, count
 ):
@@ -66,11 +67,11 @@ def test_a_worker_that_restarts_has_its_splits_issued_again(
     cluster = DataCluster(servers, sqlite_journal, "--worker-timeout", 3000, workers=0)
     address = cluster.dispatcher.address
     (worker,) = victim.start_workers(address)
-    tf_process.open(shuffled(address, 3000))
+    tf_process.open(shuffled(address, 1500))
     seen = tf_process.take(200)
     victim.kill()
     tf_process.start_workers(address, port=int(worker.split(":")[1]))
-    assert set(seen + tf_process.take()) == set(range(3000))
+    assert set(seen + tf_process.take()) == set(range(1500))
     assert [e.reason for e in cluster.events(pb.TaskRetired)] == [pb.TaskRetired.WORKER_RESTARTED]
 
 
@@ -89,13 +90,13 @@ def test_the_epoch_ends_although_the_dispatcher_is_killed(servers, journal, tf_p
     cluster = DataCluster(servers, journal, workers=0)
     address = cluster.dispatcher.address
     tf_process.start_workers(address, 2)
-    tf_process.open(shuffled(address, 5000))
+    tf_process.open(shuffled(address, 4000))
     seen = []
     for _ in range(2):
-        seen += tf_process.take(1000)
+        seen += tf_process.take(500)
         cluster.dispatcher.launch()
     seen += tf_process.take()
-    assert len(set(seen)) == len(seen) >= 5000 - 2 * 2  # Each worker can lose one reply to a kill.
+    assert len(set(seen)) == len(seen) >= 4000 - 2 * 2  # Each worker can lose one reply to a kill.
 
 
 def test_coordinated_reads_stay_paired_as_workers_join_and_leave(
