@@ -163,6 +163,14 @@ class Host(Generic[S]):
             raise StatusError(Code(answer.error.code), answer.error.message, answer.error.payloads)
         return reply_type.FromString(answer.reply)
 
+    def check_serving(self) -> None:
+        """For an answer that rests on no event, and so needs only the lease."""
+        self._admit()
+
+    def has_answered(self, request_id: RequestId) -> bool:
+        """For work that must not even begin twice. Raises if the request is too old to tell."""
+        return self._admit()[0].replies.first_answer(request_id) is not None
+
     async def read(self, view: Callable[[S], R]) -> R:
         """Look at the state. The result must share nothing that later events change."""
         return await self.execute(lambda state, _, now: Decision((), view(state)), None)

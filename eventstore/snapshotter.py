@@ -17,6 +17,10 @@ from eventstore.store import Store
 log = logging.getLogger(__name__)
 
 FLOOR_BYTES = 2 << 20
+# A few large events replay about as fast as they can be read, so such a tail may grow longer.
+# Otherwise a role that rewrites its whole state in each event would write everything twice.
+_BULKY_EVENT_BYTES = 1 << 20
+_BULKY_TAIL_BYTES = 64 << 20
 
 
 class Snapshotter:
@@ -27,21 +31,23 @@ class Snapshotter:
         self._lane = lane
         self._floor_bytes = floor_bytes
         self._last_size = 0
-        self._last_history_bytes = 0
+        self._last = Head(0, 0, 0)
         self._writing: asyncio.Task[None] | None = None
 
     def resume_after(self, snapshot: Snapshot | None) -> None:
         if snapshot is not None:
-            self._last_size, self._last_history_bytes = snapshot.size, snapshot.head.history_bytes
+            self._last_size, self._last = snapshot.size, snapshot.head
 
     def is_due(self, head: Head) -> bool:
-        tail_bytes = head.history_bytes - self._last_history_bytes
-        return self._writing is None and tail_bytes > max(self._floor_bytes, self._last_size)
+        tail_bytes = head.history_bytes - self._last.history_bytes
+        is_bulky = tail_bytes > (head.position - self._last.position) * _BULKY_EVENT_BYTES
+        floor = _BULKY_TAIL_BYTES if is_bulky and self._last_size else self._floor_bytes
+        return self._writing is None and tail_bytes > max(floor, self._last_size)
 
     def begin(self, replica: Replica[Any], durable: Awaitable[None] | None) -> None:
         """Capture the state now, and write it once `durable` says that its events are."""
         # Set first, so that a failed attempt is repeated a tail later and not at every commit.
-        self._last_history_bytes = replica.head.history_bytes
+        self._last = replica.head
         self._writing = asyncio.create_task(self._write(replica.head, replica.capture(), durable))
 
     async def finish(self) -> None:
