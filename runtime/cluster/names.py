@@ -13,6 +13,9 @@ _DEVICE = re.compile(
     rf"/job:({_JOB})(?:/replica:0)?/task:([0-9]{{1,10}})/(?:device:)?(\w{{1,64}}:[0-9]{{1,10}})",
     re.ASCII,
 )
+_TASK = re.compile(
+    rf"/job:({_JOB})(?:/replica:0)?/task:([0-9]{{1,10}})|({_JOB})(?::([0-9]{{1,10}}))?"
+)
 
 _quoting = reprlib.Repr()
 _quoting.maxstring = _quoting.maxother = 200
@@ -46,6 +49,14 @@ class Task:
 
     def __str__(self) -> str:
         return f"/job:{self.job}/replica:0/task:{self.index}"
+
+
+def parse_task(name: str) -> Task:
+    """From `ps:1`, `/job:ps/task:1` or the full name. A job alone stands for its task 0."""
+    match = _TASK.fullmatch(name) if isinstance(name, str) else None
+    if match is None:
+        raise ConfigError(f"{quoted(name)} is not a task. Write it like ps:0 or /job:ps/task:0.")
+    return Task(match[1] or match[3], int(match[2] or match[4] or 0))
 
 
 def task_of(device_name: str) -> Task:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Self
 
 from runtime.cluster.names import Task, check_job, quoted
 from runtime.errors import ConfigError
+from runtime.wire.addresses import parse_address
 from runtime.wire.pb.core_pb2 import ClusterDef
 
 # How people write a cluster: each job's addresses in a list, or in a map from task index.
 Jobs = Mapping[str, Sequence[str] | Mapping[int, str] | Mapping[str, str]]
 
 _EXAMPLE = '{"ps": ["host0:2222"], "worker": ["host1:2222", "host2:2222"]}'
-_ADDRESS = re.compile(r"(?:\[[0-9A-Za-z:.%]{2,64}\]|[\w.-]{1,255}):([0-9]{1,5})", re.ASCII)
+_MAX_HOST_CHARACTERS = 255
 
 
 class ClusterSpec(Mapping[Task, str]):
@@ -97,10 +99,10 @@ def _job_entries(job: str, tasks: object) -> list[tuple[Task, object]]:
 
 
 def _address(task: Task, value: object) -> str:
-    text = value.strip().removeprefix("grpc://") if isinstance(value, str) else ""
-    match = _ADDRESS.fullmatch(text)
-    if match is None or int(match[1]) > 65535:
-        raise ConfigError(
-            f"{task} has {quoted(value)} for its address. Write HOST:PORT, such as host0:2222."
-        )
-    return text
+    with suppress(ConfigError):
+        address = parse_address(value if isinstance(value, str) else "")
+        if len(address.host) <= _MAX_HOST_CHARACTERS:
+            return str(address)
+    raise ConfigError(
+        f"{task} has {quoted(value)} for its address. Write HOST:PORT, such as host0:2222."
+    )

@@ -1,14 +1,53 @@
-"""Sessions on a `perdure worker`, which outlive its process.
+"""Sessions, graphs and variables on `perdure worker`s, which outlive their processes.
 
-    with WorkerClient("127.0.0.1:2222") as worker:
-        worker.create_session("train", master_task="chief", master_incarnation=1)
-        print(worker.get_session("train").devices)
+    with Session("127.0.0.1:2222") as session:
+        table = session.variable("embeddings", shape=(100_000, 64), stddev=0.01)
+        rows = table.gather([3, 14, 15])
+        table.apply_gradient(Adagrad(0.05), rows * 0.1, indices=[3, 14, 15])
 
 The names below are public. The modules of this package are not.
 """
 
-from eventstore.status import Code, StatusError
-from runtime.sessions.client import WorkerClient
-from runtime.sessions.results import Device, LogEntry, SessionInfo
+from typing import TYPE_CHECKING
 
-__all__ = ["Code", "Device", "LogEntry", "SessionInfo", "StatusError", "WorkerClient"]
+from eventstore.status import Code, StatusError
+from runtime.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from runtime.sessions.client import WorkerClient
+    from runtime.sessions.graph import Graph, Node
+    from runtime.sessions.master import Session
+    from runtime.sessions.optimizers import SGD, Adagrad, Adam, Ftrl, Momentum
+    from runtime.sessions.results import Device, LogEntry, SessionInfo
+    from runtime.sessions.steps import PartialRun, Step
+    from runtime.sessions.variables import Variable
+
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "Code",
+    "Device",
+    "Ftrl",
+    "Graph",
+    "LogEntry",
+    "Momentum",
+    "Node",
+    "PartialRun",
+    "Session",
+    "SessionInfo",
+    "StatusError",
+    "Step",
+    "Variable",
+    "WorkerClient",
+]
+__getattr__ = lazy_exports(
+    __name__,
+    WorkerClient=".client",
+    Session=".master",
+    Variable=".variables",
+    **dict.fromkeys(["Graph", "Node"], ".graph"),
+    **dict.fromkeys(["PartialRun", "Step"], ".steps"),
+    **dict.fromkeys(["SGD", "Adagrad", "Adam", "Ftrl", "Momentum"], ".optimizers"),
+    **dict.fromkeys(["Device", "LogEntry", "SessionInfo"], ".results"),
+)

@@ -6,6 +6,7 @@ from typing import Self
 from runtime.cluster.names import Task
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.errors import ConfigError
+from runtime.graphs.methods import CLEANUP_ALL
 from runtime.sessions import methods
 from runtime.sessions.decide import invalid_argument
 from runtime.sessions.results import Device, LogEntry, SessionInfo
@@ -73,7 +74,7 @@ class WorkerClient:
                 isolate_session_state=isolated,
                 cluster_device_attributes=_attributes(remote_devices),
                 master_task=master_task,
-                master_incarnation=_signed(master_incarnation or 0),
+                master_incarnation=signed(master_incarnation or 0),
             )
         self._peer.call_once(methods.CREATE_SESSION, request)
 
@@ -127,6 +128,10 @@ class WorkerClient:
             request = ours.ResetDefaultsRequest(server_def=_server_def(cluster, job, task))
         self._peer.call_once(methods.RESET_DEFAULTS, request)
 
+    def clear_variables(self, containers: Iterable[str] = ()) -> None:
+        """Drop the shared variables in TensorFlow's `containers`, or else in the default one."""
+        self._peer.call_once(CLEANUP_ALL, stock.CleanupAllRequest(container=containers))
+
     def set_logging(self, enabled: bool) -> None:
         """Turn step logs on or off, for all sessions, present and future."""
         request = stock.LoggingRequest(enable_rpc_logging=enabled, disable_rpc_logging=not enabled)
@@ -159,7 +164,7 @@ def _server_def(cluster: Jobs | None, job: str | None, index: int) -> ServerDef:
     return server
 
 
-def _signed(incarnation: int) -> int:
+def signed(incarnation: int) -> int:
     """TensorFlow writes the same 64 bits signed in some fields and unsigned in others."""
     if not -(2**63) <= incarnation < 2**64:
         raise ConfigError(f"the incarnation {incarnation} does not fit in 64 bits.")
@@ -172,7 +177,7 @@ def _attributes(devices: Iterable[Device]) -> list[DeviceAttributes]:
             name=device.name,
             device_type=device.device_type,
             memory_limit=device.memory_limit,
-            incarnation=_signed(device.incarnation) % 2**64,
+            incarnation=signed(device.incarnation) % 2**64,
         )
         for device in devices
     ]

@@ -11,16 +11,12 @@ from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task, quoted, task_of
 from runtime.cluster.spec import ClusterSpec
 from runtime.errors import ConfigError
+from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED
 from runtime.sessions.state import WorkerState, renamed, updated
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import DeviceAttributes
-
-# The payload by which a stock master knows that the worker no longer has its session.
-WORKER_POSSIBLY_RESTARTED = (
-    "type.googleapis.com/tensorflow.distributed_runtime.WorkerPossiblyRestarted"
-)
 
 MAX_NAME_BYTES = 1024
 MAX_SESSIONS = 100_000

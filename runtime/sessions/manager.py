@@ -4,12 +4,17 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 
 from google.protobuf.message import Message
 
 from eventstore.machine import Decide
 from eventstore.status import Code, StatusError
 from runtime.cluster.config import Placement
+from runtime.cluster.names import quoted
+from runtime.graphs import methods as graph_methods
+from runtime.graphs.manager import GraphMgr
+from runtime.graphs.service import GraphOptions, GraphService
 from runtime.sessions import decide, methods
 from runtime.sessions.state import WorkerState, updated
 from runtime.sessions.worker_session import WorkerSession
@@ -18,6 +23,7 @@ from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import DeviceAttributes
+from runtime.wire.pb.graphs_journal_pb2 import GraphDeregistered
 from runtime.wire.server import Call, RpcServer
 from runtime.wire.service import Service
 
@@ -29,10 +35,14 @@ CONFIGURE_PAUSE_SECONDS = 0.1
 
 
 class SessionMgr(Service[WorkerState]):
-    def __init__(self, server: RpcServer[WorkerState], placement: Placement) -> None:
+    def __init__(
+        self, server: RpcServer[WorkerState], placement: Placement, options: GraphOptions
+    ) -> None:
         self._server = server
         self._host = server.host
         self._placement = placement
+        self._options = options
+        self._live: tuple[WorkerState, GraphService] | None = None
         self._sessions: dict[str, WorkerSession] = {}  # The default one under the empty handle.
         self._configuring: asyncio.Task[None] | None = None
         self._configured = asyncio.Event()
@@ -45,14 +55,20 @@ class SessionMgr(Service[WorkerState]):
         self._command(methods.DELETE_SESSION, decide.delete_session)
         self._command(methods.RESET_DEFAULTS, decide.reset_defaults)
         self._serve(methods.LOGGING, self._logging)
+        self._graph_call(graph_methods.REGISTER_GRAPH, GraphService.register_graph)
+        self._graph_call(graph_methods.DEREGISTER_GRAPH, GraphService.deregister_graph)
+        self._graph_call(graph_methods.RUN_GRAPH, GraphService.run_graph)
+        self._graph_call(graph_methods.RECV_TENSOR, GraphService.recv_tensor)
+        self._graph_call(graph_methods.MARK_RECV_FINISHED, GraphService.mark_recv_finished)
+        self._graph_call(graph_methods.CLEANUP_GRAPH, GraphService.cleanup_graph)
+        self._graph_call(graph_methods.CLEANUP_ALL, GraphService.cleanup_all)
 
     async def session(self, handle: str) -> WorkerSession:
         """The live session for a handle, or ABORTED with what became of it."""
-        while True:
+        # It may end while the journal's answer waits for a commit. The next look says how.
+        while (session := self._sessions.get(handle)) is None:
             await self._host.read(lambda state: decide.find_session(state, handle))
-            # It may have ended while that answer waited for a commit. The next look says how.
-            if (session := self._sessions.get(handle)) is not None:
-                return session
+        return session
 
     async def run(self, bound: Address, advertised: Address) -> None:
         task, cluster = self._placement.task, self._placement.cluster
@@ -62,28 +78,45 @@ class SessionMgr(Service[WorkerState]):
                 "forwarded, peers will not find it: set --listen.",
                 *(task, cluster[task], bound),
             )
-        await super().run(bound, advertised)
+        try:
+            await super().run(bound, advertised)
+        finally:
+            with suppress(StatusError):  # The next start reports what could not be saved.
+                await self._serving()[1].lane.save()
 
     # Following the journal
 
     def recovered(self, state: WorkerState) -> None:
+        async def graphs_of(handle: str) -> GraphMgr:
+            return (await self.session(handle)).graphs
+
+        shared = GraphService(
+            self._host, state.graphs, self._options, graphs_of, lambda: state.devices[0].incarnation
+        )
+        self._live = state, shared
         for definition in (state.default_session(), *state.sessions.values()):
-            self._sessions[definition.handle] = WorkerSession(definition, logging=state.logging)
-        log.info("recovered %d sessions", len(state.sessions))
+            self._sessions[definition.handle] = WorkerSession(definition, state, shared)
+        shared.take_up_steps(lambda handle: self._sessions[handle].graphs)
+        log.info(
+            "recovered %d sessions, %d graphs and %d variables",
+            *(len(state.sessions), len(state.graphs.graphs), len(state.graphs.variables)),
+        )
         self._configuring = asyncio.create_task(self._configure())
 
     def committed(self, event: Message) -> None:
         match event:
             case pb.SessionCreated(session=definition):
-                logging_is_on = self._sessions[""].log.enabled
-                self._sessions[definition.handle] = WorkerSession(definition, logging=logging_is_on)
+                self._sessions[definition.handle] = WorkerSession(definition, *self._serving())
             case pb.SessionUpdated():
                 session = self._sessions[event.handle]
                 session.definition = updated(session.definition, event)
+                session.graphs.puller.prune()
+            case GraphDeregistered():
+                self._sessions[event.session].graphs.discard(event.graph)
             case pb.SessionDeleted():
-                self._close([event.handle])
+                self._close([event.handle], "was deleted")
             case pb.SessionsCollected():
-                self._close(event.handles)
+                self._close(event.handles, "was collected when its master restarted")
                 log.info(
                     "master %r restarted: collected %d sessions",
                     *(event.master_task, len(event.handles)),
@@ -97,11 +130,24 @@ class SessionMgr(Service[WorkerState]):
     def dropped(self) -> None:
         if self._configuring is not None:
             self._configuring.cancel()
-        self._close(list(self._sessions))
+        self._configured.clear()
+        reason = StatusError(Code.UNAVAILABLE, "the worker is stopping, or replaying its journal")
+        while self._sessions:
+            self._sessions.popitem()[1].close(reason)
+        if self._live is not None:
+            self._live[1].close(reason)
+        self._live = None
 
-    def _close(self, handles: Iterable[str]) -> None:
+    def _close(self, handles: Iterable[str], fate: str) -> None:
         for handle in handles:
-            self._sessions.pop(handle).close()
+            message = f"session {quoted(handle)} {fate} while this step ran."
+            self._sessions.pop(handle).close(StatusError(Code.ABORTED, message))
+            self._serving()[1].lane.end_session(handle)
+
+    def _serving(self) -> tuple[WorkerState, GraphService]:
+        if self._live is None:
+            raise StatusError(Code.UNAVAILABLE, "the worker is replaying its journal")
+        return self._live
 
     async def _configure(self) -> None:
         name = str(self._placement.task)
@@ -116,6 +162,7 @@ class SessionMgr(Service[WorkerState]):
         while not self._configured.is_set():
             try:
                 await self._host.execute(decide.configure, boot)
+                await self._serving()[1].report_lost_updates()
             except StatusError as error:
                 if error.code is not Code.UNAVAILABLE:
                     raise
@@ -145,13 +192,24 @@ class SessionMgr(Service[WorkerState]):
     def _query(self, method: Method[Req, Resp], view: Callable[[WorkerState, Req], Resp]) -> None:
         self._serve(method, lambda request, _: self._host.read(lambda state: view(state, request)))
 
+    def _graph_call(
+        self,
+        method: Method[Req, Resp],
+        handle: Callable[[GraphService, Req, Call[WorkerState]], Awaitable[Resp | bytes]],
+    ) -> None:
+        self._serve(method, lambda request, call: handle(self._serving()[1], request, call))
+
     def _serve(
-        self, method: Method[Req, Resp], handle: Callable[[Req, Call[WorkerState]], Awaitable[Resp]]
+        self,
+        method: Method[Req, Resp],
+        handle: Callable[[Req, Call[WorkerState]], Awaitable[Resp | bytes]],
     ) -> None:
         """No call is decided before the worker has its name and its devices."""
 
-        async def once_configured(request: Req, call: Call[WorkerState]) -> Resp:
-            await self._configured.wait()
+        async def once_configured(request: Req, call: Call[WorkerState]) -> Resp | bytes:
+            if not self._configured.is_set():
+                self._serving()
+                await self._configured.wait()
             return await handle(request, call)
 
         self._server.unary(method, once_configured)

@@ -1,22 +1,22 @@
 """The calls that a worker serves."""
 
+from runtime.graphs.methods import STOCK
 from runtime.wire.calls import Method
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
 
-_STOCK = "/tensorflow.WorkerService/"
-GET_STATUS = Method(_STOCK + "GetStatus", stock.GetStatusRequest, stock.GetStatusResponse)
+GET_STATUS = Method(STOCK + "GetStatus", stock.GetStatusRequest, stock.GetStatusResponse)
 CREATE_SESSION = Method(
-    _STOCK + "CreateWorkerSession",
+    STOCK + "CreateWorkerSession",
     stock.CreateWorkerSessionRequest,
     stock.CreateWorkerSessionResponse,
 )
 DELETE_SESSION = Method(
-    _STOCK + "DeleteWorkerSession",
+    STOCK + "DeleteWorkerSession",
     stock.DeleteWorkerSessionRequest,
     stock.DeleteWorkerSessionResponse,
 )
-LOGGING = Method(_STOCK + "Logging", stock.LoggingRequest, stock.LoggingResponse)
+LOGGING = Method(STOCK + "Logging", stock.LoggingRequest, stock.LoggingResponse)
 
 _OURS = "/perdure.sessions.Sessions/"
 UPDATE_SESSION = Method(

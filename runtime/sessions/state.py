@@ -17,8 +17,9 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from eventstore.machine import Machine
+from eventstore.machine import Kind, Machine
 from runtime.cluster.names import on_task
+from runtime.graphs.state import GRAPHS, GraphState, capture
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb.core_pb2 import DeviceAttributes
 
@@ -43,12 +44,14 @@ class WorkerState:
     # Both of these have their oldest entry first.
     masters: OrderedDict[str, pb.KnownMaster] = field(default_factory=OrderedDict)
     ended: OrderedDict[str, pb.EndedSession] = field(default_factory=OrderedDict)
+    graphs: GraphState = field(default_factory=GraphState)
     # These two follow from `sessions`, and `add` and `remove` keep them in step.
     handles_by_master: dict[str, set[str]] = field(default_factory=dict)
     session_bytes: int = 0
 
     def add(self, session: pb.Session) -> None:
         self.sessions[session.handle] = session
+        self.graphs.open_session(session.handle)
         self.session_bytes += session.ByteSize()
         if session.master_task:
             self.handles_by_master.setdefault(session.master_task, set()).add(session.handle)
@@ -108,6 +111,7 @@ def _capture(state: WorkerState) -> Iterator[pb.WorkerSnapshot]:
         (pb.WorkerSnapshot(sessions=rows) for rows in _stretches(state.sessions.values())),
         (pb.WorkerSnapshot(masters=rows) for rows in _stretches(state.masters.values())),
         (pb.WorkerSnapshot(ended_sessions=rows) for rows in _stretches(state.ended.values())),
+        (pb.WorkerSnapshot(graphs=part) for part in capture(state.graphs)),
     )
 
 
@@ -124,6 +128,7 @@ def _restore(parts: Iterator[pb.WorkerSnapshot]) -> WorkerState:
             state.add(session)
         state.masters.update((master.task, master) for master in part.masters)
         state.ended.update((ending.handle, ending) for ending in part.ended_sessions)
+        state.graphs.restore(part.graphs)
     return state
 
 
@@ -190,8 +195,17 @@ def _logging_switched(state: WorkerState, event: pb.LoggingSwitched) -> None:
     state.logging = event.enabled
 
 
+def _adopt(kind: Kind) -> None:
+    MACHINE.applies(kind.message, kind.subjects)(lambda state, e: kind.apply(state.graphs, e))
+
+
+for _kind in GRAPHS.kinds.values():
+    _adopt(_kind)
+
+
 def _end(state: WorkerState, ending: pb.EndedSession) -> None:
     state.remove(ending.handle)
+    state.graphs.end_session(ending.handle)
     state.ended[ending.handle] = ending
     if len(state.ended) > REMEMBERED_ENDINGS:
         state.ended.popitem(last=False)

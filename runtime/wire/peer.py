@@ -54,19 +54,28 @@ class Peer:
     """
 
     def __init__(self, role: str, addresses: Sequence[Address], *, timeout: float) -> None:
-        self.addresses = ",".join(map(str, addresses))
-        self.description = f"the {role} at {self.addresses}"
+        self._role = role
         self.seen: Stamp | None = None
         self.trouble: str | None = None  # Why the server is not answering, while it is not.
         self._next_complaint = 0.0
         self._timeout = timeout
-        self._channels = [grpc.insecure_channel(str(a), calls.CHANNEL_OPTIONS) for a in addresses]
+        self._channels: list[grpc.Channel] = []
         self._current = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._client = 0
         self._sequences = itertools.count(1)
         self._open: set[int] = set()
+        self.move(addresses)
+
+    def move(self, addresses: Sequence[Address]) -> None:
+        """Look for the same server at other addresses. Calls in progress are sent again there."""
+        self.addresses = ",".join(map(str, addresses))
+        self.description = f"the {self._role} at {self.addresses}"
+        old = self._channels
+        self._channels = [grpc.insecure_channel(str(a), calls.CHANNEL_OPTIONS) for a in addresses]
+        for channel in old:
+            channel.close()
 
     def call(
         self, method: Method[Req, Resp], request: Req, *, timeout: float | None = None
@@ -145,7 +154,7 @@ class Peer:
             else:
                 self.trouble = None
                 return method.response.FromString(reply)
-            self._current = (self._current + 1) % len(self._channels)
+            self._current += 1
             if self._closed.wait(pause):
                 raise StatusError(Code.CANCELLED, f"the client of {self.description} was closed")
             self._complain(reason)
@@ -172,7 +181,8 @@ class Peer:
         if (seen := self.seen) is not None:
             header.seen.CopyFrom(seen)
         try:
-            stub: Any = self._channels[self._current].unary_unary(path)
+            channels = self._channels
+            stub: Any = channels[self._current % len(channels)].unary_unary(path)
             reply, call = stub.with_call(
                 data,
                 timeout=min(ATTEMPT_SECONDS, max(deadline - time.monotonic(), 0.05)),

@@ -56,8 +56,10 @@ class RpcServer(Generic[S]):
         self.unary(method, lambda request, _: self.host.read(lambda state: view(state, request)))
 
     def unary(
-        self, method: Method[Req, Resp], handle: Callable[[Req, Call[S]], Awaitable[Resp]]
+        self, method: Method[Req, Resp], handle: Callable[[Req, Call[S]], Awaitable[Resp | bytes]]
     ) -> None:
+        """Serve a call. A handler may serialize a large reply itself."""
+
         async def serve(data: bytes, context: Context) -> bytes:
             try:
                 call = await self._admit(context)
@@ -67,7 +69,7 @@ class RpcServer(Generic[S]):
             if call is not None:
                 stamp = self.host.stamp().SerializeToString()
                 context.set_trailing_metadata(((calls.STAMP_KEY, stamp),))
-            return reply.SerializeToString()
+            return reply if isinstance(reply, bytes) else reply.SerializeToString()
 
         self._routes.handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
 

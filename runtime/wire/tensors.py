@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
 from runtime.wire.pb.core_pb2 import TensorProto, TensorShapeProto
@@ -38,7 +40,10 @@ _TYPES: dict[int, tuple[DType, str]] = {
     23: (np.dtype("<u8"), "uint64_val"),
 }
 _NUMBERS = {dtype: number for number, (dtype, _) in _TYPES.items()}
+_LISTED_AS_THEY_ARE = ("float32", "float64", "int32", "int64")
 _LACKING = {14: "bfloat16", 20: "resource", 21: "variant"}
+_VARINT, _BYTES = 0, 2  # Protobuf's wire types.
+_FIELDS_SEARCHED = 8
 _REF_OFFSET = 100  # A reference to a type has that type's number, plus this.
 
 
@@ -111,6 +116,12 @@ def layout(proto: TensorProto) -> tuple[DType, tuple[int, ...]]:
     return dtype, shape
 
 
+def declared_bytes(proto: TensorProto) -> int:
+    """Unchecked, and so cheaper than `layout`."""
+    count = math.prod([dim.size for dim in proto.tensor_shape.dim[: MAX_RANK + 1]])
+    return abs(count) * dtype_of(proto.dtype).itemsize
+
+
 def encode_layout(array: Array, into: TensorProto) -> TensorProto:
     into.dtype = number_of(array.dtype)
     add = into.tensor_shape.dim.add
@@ -129,13 +140,31 @@ def encode(array: Array, into: TensorProto | None = None) -> TensorProto:
     return proto
 
 
-def decode(proto: TensorProto) -> Array:
-    """The array is read-only. One that repeats a single value takes no memory."""
+def encode_if_uniform(array: Array, into: TensorProto) -> bool:
+    """Encode one value that is broadcast, such as a table of zeros, as that value alone."""
+    if array.size < 2 or any(array.strides) or array.dtype.name not in _LISTED_AS_THEY_ARE:
+        return False
+    getattr(encode_layout(array, into), _TYPES[into.dtype][1]).append(array.flat[0].item())
+    return True
+
+
+def decoded_bytes(proto: TensorProto) -> int:
+    """How much memory `decode` will take, at most."""
+    dtype, shape = layout(proto)
+    is_padded = len(getattr(proto, _TYPES[_NUMBERS[dtype]][1])) > 1
+    return checked_bytes(dtype, shape) if is_padded else proto.ByteSize()
+
+
+def decode(proto: TensorProto, content: bytes | memoryview = b"") -> Array:
+    """The array is read-only. One that repeats a single value takes no memory.
+
+    `content` stands for `tensor_content`, where `split_field` has taken that out.
+    """
     dtype, shape = layout(proto)
     count = math.prod(shape)
-    if content := proto.tensor_content:
+    if content := content or proto.tensor_content:
         if dtype == STRING:
-            values = _objects(_split_strings(content, count))
+            values = _objects(_split_strings(bytes(content), count))
         elif len(content) == count * dtype.itemsize:
             values = np.frombuffer(content, dtype)
         else:
@@ -158,8 +187,8 @@ def raw_bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def encode_as_field(number: int, array: Array) -> bytes:
-    """A serialized message with the tensor in that field. It copies once, and protobuf thrice."""
+def encode_as_field(rest: Message, number: int, array: Array) -> bytes:
+    """Serialize `rest` with a tensor in that field, in one copy where protobuf makes three."""
     parts: list[bytes | memoryview]
     if array.dtype == STRING or not array.size:
         parts = [encode(array).SerializeToString()]
@@ -167,11 +196,39 @@ def encode_as_field(number: int, array: Array) -> bytes:
         head = encode_layout(array, TensorProto()).SerializeToString()
         content = _field_head(TensorProto.TENSOR_CONTENT_FIELD_NUMBER, array.nbytes)
         parts = [head, content, raw_bytes(array)]
-    return b"".join([_field_head(number, sum(map(len, parts))), *parts])
+    return b"".join([_field_head(number, sum(map(len, parts))), *parts, rest.SerializeToString()])
+
+
+def split_field(data: memoryview, number: int) -> tuple[bytes, memoryview]:
+    """A serialized message without one large field, and that field's bytes with no copy.
+
+    It looks among the first few fields only, and otherwise leaves the message whole.
+    """
+    at = 0
+    with suppress(IndexError):
+        for _ in range(_FIELDS_SEARCHED):
+            tag, body = _varint(data, at)
+            value, end = _varint(data, body)
+            if tag == number << 3 | _BYTES and end + value <= len(data):
+                return b"".join([data[:at], data[end + value :]]), data[end : end + value]
+            if tag & 7 not in (_VARINT, _BYTES):
+                break
+            at = end + value if tag & 7 == _BYTES else end
+    return bytes(data), data[:0]
+
+
+def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
+    """The number, and where it ends. Raises IndexError if it does not."""
+    value = 0
+    for count in range(10):
+        value |= (data[at + count] & 0x7F) << 7 * count
+        if data[at + count] < 0x80:
+            return value, at + count + 1
+    raise IndexError
 
 
 def _field_head(number: int, size: int) -> bytes:
-    head = bytearray([number << 3 | 2])
+    head = bytearray([number << 3 | _BYTES])
     while size >= 0x80:
         head.append(size & 0x7F | 0x80)
         size >>= 7
@@ -201,14 +258,11 @@ def _objects(strings: Sequence[bytes]) -> Array:
 def _split_strings(content: bytes, count: int) -> list[bytes]:
     """All the lengths come first, as varints, and then all the bytes."""
     lengths: list[int] = []
-    at = length = shift = 0
-    while len(lengths) < count and at < len(content) and shift < 64:
-        length |= (content[at] & 0x7F) << shift
-        shift += 7
-        if content[at] < 0x80:
+    at = 0
+    with suppress(IndexError):
+        for _ in range(count):
+            length, at = _varint(content, at)
             lengths.append(length)
-            length = shift = 0
-        at += 1
     if len(lengths) < count or at + sum(lengths) != len(content):
         raise invalid(f"{len(content):,} bytes do not make {count:,} strings.")
     strings = []

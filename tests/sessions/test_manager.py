@@ -15,6 +15,7 @@ from eventstore.journal import open_journal
 from eventstore.store import SqlStore
 from runtime.cluster.config import DEFAULT_TASK, Placement
 from runtime.cluster.spec import ClusterSpec
+from runtime.graphs.service import GraphOptions
 from runtime.sessions import Code, LogEntry, WorkerClient
 from runtime.sessions.manager import SessionMgr
 from runtime.sessions.state import MACHINE
@@ -34,7 +35,9 @@ def running(sqlite_journal):
         managers, ready, stop = [], Future(), threading.Event()
 
         def make_manager(server):
-            managers.append(SessionMgr(server, Placement(DEFAULT_TASK, ClusterSpec())))
+            managers.append(
+                SessionMgr(server, Placement(DEFAULT_TASK, ClusterSpec()), GraphOptions())
+            )
             return managers[0]
 
         async def main(database):

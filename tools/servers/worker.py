@@ -6,10 +6,11 @@ import click
 
 from runtime.cluster.config import find_placement
 from runtime.cluster.names import MAX_TASK_INDEX
+from runtime.graphs.service import STEP_TIMEOUT_SECONDS, GraphOptions
 from runtime.sessions.manager import SessionMgr
 from runtime.sessions.state import MACHINE
 
-from ..options import option
+from ..options import SECONDS, option
 from .common import ServerOptions, run_server, server_options
 
 
@@ -26,12 +27,31 @@ from .common import ServerOptions, run_server, server_options
     metavar="FILE",
     help="A JSON cluster spec or a whole TF_CONFIG, in a file or in place. Else $TF_CONFIG.",
 )
+@option(
+    "--save-variables-every",
+    type=SECONDS,
+    help="Save variables this often, and not at every step. A crash loses the updates since.",
+)
+@option(
+    "--step-timeout",
+    type=SECONDS,
+    default=STEP_TIMEOUT_SECONDS,
+    help="How long a step or a partial run is kept once no call mentions it.",
+)
 @server_options(port=2222)
-def command(options: ServerOptions, job: str | None, task: int | None, cluster: str | None) -> None:
-    """Run a worker, whose sessions outlive its process.
+def command(
+    options: ServerOptions,
+    job: str | None,
+    task: int | None,
+    cluster: str | None,
+    save_variables_every: float | None,
+    step_timeout: float,
+) -> None:
+    """Run a worker, whose sessions, graphs and variables outlive its process.
 
     Its stream is worker/JOB/TASK, unless --stream names another.
     """
     placement = find_placement(cluster=cluster, job=job, index=task, environment=os.environ)
     stream = f"worker/{placement.task.job}/{placement.task.index}"
-    run_server(options, MACHINE, stream, lambda server: SessionMgr(server, placement))
+    graphs = GraphOptions(save_variables_every=save_variables_every, step_timeout=step_timeout)
+    run_server(options, MACHINE, stream, lambda server: SessionMgr(server, placement, graphs))

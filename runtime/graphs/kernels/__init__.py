@@ -1,0 +1,18 @@
+"""The ops that a worker runs, on NumPy. Importing a family registers its kernels."""
+
+from runtime.graphs.kernels import (
+    control,
+    indexing,
+    maths,
+    neural,
+    optimizers,
+    reductions,
+    sampling,
+    shapes,
+    variables,
+)
+from runtime.graphs.kernels.registry import KERNELS
+
+FAMILIES = (control, variables, optimizers, maths, reductions, shapes, indexing, neural, sampling)
+
+__all__ = ["FAMILIES", "KERNELS"]

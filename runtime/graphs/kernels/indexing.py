@@ -1,0 +1,154 @@
+"""Indexing"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from eventstore.status import Code, StatusError
+from runtime.graphs import effort
+from runtime.graphs.kernels.registry import (
+    Operand,
+    Outputs,
+    check_alike,
+    check_same_type,
+    integer,
+    integers,
+    kernel,
+)
+from runtime.graphs.transaction import Variable, check_indices
+from runtime.wire.tensors import Array, DType, invalid
+
+_INT32 = np.dtype(np.int32)
+
+
+@kernel("ResourceGather", "Gather", light=True)
+def gather_rows(x: Operand, indices: Array, *, batch_dims: int = 0) -> Outputs:
+    return gather(x, indices, np.zeros((), np.int32), batch_dims=batch_dims)
+
+
+@kernel("GatherV2", light=True)
+def gather(x: Operand, indices: Array, axis: Array, *, batch_dims: int = 0) -> Outputs:
+    """From a variable, it reads only the rows that it needs."""
+    if batch_dims:
+        raise StatusError(Code.UNIMPLEMENTED, "a Perdure worker cannot gather with batch_dims.")
+    if not -len(x.shape) <= (along := integer(axis)) < len(x.shape):
+        raise invalid(f"the shape {list(x.shape)} has no axis {along}.")
+    along %= len(x.shape)
+    shape = x.shape[:along] + indices.shape + x.shape[along + 1 :]
+    effort.spend(indices.nbytes)
+    if isinstance(x, Variable) and along == 0:
+        return x.take(indices.reshape(-1)).reshape(shape)
+    effort.claim(x.dtype, shape)
+    check_indices(indices, x.shape[along])
+    array = x.read() if isinstance(x, Variable) else x
+    index: Any = (*[slice(None)] * along, indices.reshape(-1))
+    return array[index].reshape(shape)
+
+
+@kernel("Slice")
+def slice_of(x: Array, begin: Array, size: Array) -> Outputs:
+    spans: list[Any] = []
+    for start, count, total in zip(integers(begin), integers(size), x.shape, strict=True):
+        stop = total if count == -1 else start + count
+        if not 0 <= start <= stop <= total:
+            raise invalid(f"the slice {start}:{stop} is not within [0, {total}].")
+        spans.append(slice(start, stop))
+    return x[tuple(spans)]
+
+
+def _strided_index(begin: Array, end: Array, strides: Array, *masks: int) -> tuple[Any, ...]:
+    index: list[Any] = []
+    spans = zip(integers(begin), integers(end), integers(strides), strict=True)
+    for at, (start, stop, step) in enumerate(spans):
+        no_start, no_stop, is_ellipsis, is_new, is_single = (mask >> at & 1 for mask in masks)
+        if is_ellipsis or is_new:
+            index.append(... if is_ellipsis else None)
+        elif is_single:
+            index.append(start)
+        else:
+            index.append(slice(None if no_start else start, None if no_stop else stop, step))
+    return tuple(index) if ... in index else (*index, ...)
+
+
+@kernel("StridedSlice")
+def strided_slice(
+    x: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Outputs:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    return x[_strided_index(begin, end, strides, *masks)]
+
+
+@kernel("StridedSliceGrad")
+def strided_slice_grad(
+    shape: Array,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    grad: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Outputs:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    effort.claim(grad.dtype, integers(shape))
+    result = np.zeros(integers(shape), grad.dtype)
+    result[_strided_index(begin, end, strides, *masks)] = grad
+    return result
+
+
+@kernel("Unique", outputs=2)
+def unique(x: Array, *, out_idx: DType = _INT32) -> Outputs:
+    """In order of first appearance, where NumPy sorts."""
+    if x.ndim != 1:
+        raise invalid(f"it needs a vector, not {list(x.shape)}.")
+    _, first, positions = np.unique(x, return_index=True, return_inverse=True)
+    order = first.argsort()
+    return x[first[order]], order.argsort()[positions].astype(out_idx)
+
+
+@kernel("Where")
+def where(condition: Array) -> Outputs:
+    effort.claim(np.dtype(np.int64), (int(np.count_nonzero(condition)), condition.ndim))
+    return np.argwhere(condition).astype(np.int64)
+
+
+@kernel("OneHot")
+def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = -1) -> Outputs:
+    check_alike(on, off)
+    effort.claim(on.dtype, (*indices.shape, integer(depth)))
+    hot = indices[..., None] == np.arange(integer(depth))
+    return np.moveaxis(np.where(hot, on.reshape(()), off.reshape(())), -1, axis)
+
+
+@kernel("DynamicPartition", outputs="num_partitions")
+def dynamic_partition(x: Array, partitions: Array, *, num_partitions: int) -> Outputs:
+    check_indices(partitions, num_partitions)
+    effort.spend(partitions.nbytes * num_partitions)
+    return tuple(x[partitions == part] for part in range(num_partitions))
+
+
+@kernel("DynamicStitch", "ParallelDynamicStitch")
+def dynamic_stitch(*inputs: Array) -> Outputs:
+    indices, parts = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+    check_same_type(*parts)
+    row = parts[0].shape[indices[0].ndim :]
+    count = 1 + max(int(each.max(initial=-1)) for each in indices)
+    effort.claim(parts[0].dtype, [count * math.prod(row)])
+    result = np.zeros((count, *row), parts[0].dtype)
+    for each, part in zip(indices, parts, strict=True):
+        check_indices(each, count)
+        result[each.reshape(-1)] = part.reshape(each.size, *row)
+    return result

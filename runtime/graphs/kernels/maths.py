@@ -1,0 +1,187 @@
+"""Maths"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from runtime.graphs import effort
+from runtime.graphs.kernels.registry import (
+    Outputs,
+    check_alike,
+    check_kind,
+    check_same_type,
+    kernel,
+)
+from runtime.wire.tensors import Array, DType, describe, invalid
+
+FLOATS, REALS, NUMBERS, ANY = "f", "iuf", "iufc", "biufcO"
+
+# Roughly how many multiplications take as long as passing over one byte.
+_PRODUCTS_PER_BYTE = 16
+
+
+def _unary(op: str, function: Callable[[Array], Any], kinds: str) -> None:
+    def run(x: Array) -> Outputs:
+        check_kind(x, kinds)
+        return function(x)
+
+    kernel(op)(run)
+
+
+def _binary(op: str, function: Callable[[Array, Array], Any], kinds: str) -> None:
+    def run(x: Array, y: Array) -> Outputs:
+        check_same_type(x, y)
+        check_kind(x, kinds)
+        claim_broadcast(x, y)
+        return function(x, y)
+
+    kernel(op)(run)
+
+
+def claim_broadcast(first: Array, *others: Array) -> None:
+    if any(other.ndim and other.shape != first.shape for other in others):
+        effort.claim(first.dtype, np.broadcast_shapes(first.shape, *(x.shape for x in others)))
+
+
+def _whole_division(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
+    def divide(x: Array, y: Array) -> Any:
+        if x.dtype.kind in "iu" and not y.all():
+            raise invalid("it divides an integer by zero.")
+        return function(x, y)
+
+    return divide
+
+
+def _divide(x: Array, y: Array) -> Any:
+    """Integers round towards zero."""
+    return (x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y
+
+
+def _unless_zero(test: Array, value: Any) -> Any:
+    return np.where(test == 0, test.dtype.type(0), value)
+
+
+_UNARY: list[tuple[str, Callable[[Array], Any], str]] = [
+    ("Neg", np.negative, NUMBERS),
+    ("Abs", np.abs, REALS),
+    ("Sign", np.sign, REALS),
+    ("Square", np.square, NUMBERS),
+    ("Sqrt", np.sqrt, FLOATS),
+    ("Rsqrt", lambda x: np.reciprocal(np.sqrt(x)), FLOATS),
+    ("Reciprocal", np.reciprocal, FLOATS),
+    ("Inv", np.reciprocal, FLOATS),
+    ("Exp", np.exp, FLOATS),
+    ("Expm1", np.expm1, FLOATS),
+    ("Log", np.log, FLOATS),
+    ("Log1p", np.log1p, FLOATS),
+    ("Sin", np.sin, FLOATS),
+    ("Cos", np.cos, FLOATS),
+    ("Floor", np.floor, FLOATS),
+    ("Ceil", np.ceil, FLOATS),
+    ("Round", np.round, REALS),
+    ("IsNan", np.isnan, FLOATS),
+    ("IsInf", np.isinf, FLOATS),
+    ("IsFinite", np.isfinite, FLOATS),
+    ("LogicalNot", np.logical_not, "b"),
+]
+for _one in _UNARY:
+    _unary(*_one)
+
+_BINARY: list[tuple[str, Callable[[Array, Array], Any], str]] = [
+    ("Add", np.add, NUMBERS + "O"),
+    ("AddV2", np.add, NUMBERS),
+    ("Sub", np.subtract, NUMBERS),
+    ("Mul", np.multiply, NUMBERS),
+    ("RealDiv", np.divide, "fc"),
+    ("Div", _whole_division(_divide), NUMBERS),
+    ("FloorDiv", _whole_division(np.floor_divide), REALS),
+    ("FloorMod", _whole_division(np.mod), REALS),
+    ("DivNoNan", lambda x, y: _unless_zero(y, x / y), FLOATS),
+    ("MulNoNan", lambda x, y: _unless_zero(y, x * y), FLOATS),
+    ("Pow", np.power, NUMBERS),
+    ("Maximum", np.maximum, REALS),
+    ("Minimum", np.minimum, REALS),
+    ("SquaredDifference", lambda x, y: np.square(x - y), REALS),
+    ("SqrtGrad", lambda y, grad: grad * y.dtype.type(0.5) / y, FLOATS),
+    ("RsqrtGrad", lambda y, grad: grad * y.dtype.type(-0.5) * y * y * y, FLOATS),
+    ("ReciprocalGrad", lambda y, grad: -grad * y * y, FLOATS),
+    ("Equal", np.equal, ANY),
+    ("NotEqual", np.not_equal, ANY),
+    ("Less", np.less, REALS),
+    ("LessEqual", np.less_equal, REALS),
+    ("Greater", np.greater, REALS),
+    ("GreaterEqual", np.greater_equal, REALS),
+    ("LogicalAnd", np.logical_and, "b"),
+    ("LogicalOr", np.logical_or, "b"),
+]
+for _two in _BINARY:
+    _binary(*_two)
+
+
+@kernel("AddN")
+def add_n(first: Array, *others: Array) -> Outputs:
+    check_alike(first, *others)
+    check_kind(first, NUMBERS)
+    return functools.reduce(np.add, others, first)
+
+
+@kernel("Cast")
+def cast(x: Array, *, DstT: DType) -> Outputs:
+    check_kind(x, "biufc")
+    if DstT.kind == "O":
+        raise invalid("it cannot cast a number to a string.")
+    effort.claim(DstT, x.shape)
+    return (x.real if DstT.kind != "c" else x).astype(DstT)
+
+
+@kernel("ClipByValue")
+def clip(x: Array, low: Array, high: Array) -> Outputs:
+    check_same_type(x, low, high)
+    claim_broadcast(x, low, high)
+    return np.maximum(np.minimum(x, high), low)
+
+
+@kernel("SelectV2")
+def select_v2(condition: Array, x: Array, y: Array) -> Outputs:
+    check_kind(condition, "b")
+    check_same_type(x, y)
+    claim_broadcast(x, y, condition)
+    return np.where(condition, x, y)
+
+
+@kernel("Select")
+def select(condition: Array, x: Array, y: Array) -> Outputs:
+    """A vector of conditions chooses whole rows."""
+    check_alike(x, y)
+    if condition.shape not in ((), x.shape, x.shape[:1]):
+        raise invalid(f"a condition of {list(condition.shape)} cannot choose in {list(x.shape)}.")
+    return select_v2(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
+
+
+@kernel("MatMul")
+def mat_mul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+    if a.ndim != 2 or b.ndim != 2:
+        raise invalid(f"it multiplies matrices, not {list(a.shape)} and {list(b.shape)}.")
+    return _product(a.T if transpose_a else a, b.T if transpose_b else b)
+
+
+@kernel("BatchMatMul", "BatchMatMulV2")
+def batch_mat_mul(a: Array, b: Array, *, adj_x: bool = False, adj_y: bool = False) -> Outputs:
+    return _product(
+        a.conj().swapaxes(-1, -2) if adj_x else a, b.conj().swapaxes(-1, -2) if adj_y else b
+    )
+
+
+def _product(a: Array, b: Array) -> Array:
+    check_same_type(a, b)
+    check_kind(a, NUMBERS)
+    if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-2]:
+        raise invalid(
+            f"it cannot multiply {describe(a.dtype, a.shape)} by {describe(b.dtype, b.shape)}."
+        )
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    effort.claim(a.dtype, (*batch, a.shape[-2], b.shape[-1]))
+    effort.spend(a.size * b.shape[-1] // _PRODUCTS_PER_BYTE)
+    return np.asarray(a @ b)

@@ -1,0 +1,119 @@
+"""Variables"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from runtime.graphs import effort
+from runtime.graphs.kernels.registry import (
+    Outputs,
+    Site,
+    check_alike,
+    check_kind,
+    check_same_type,
+    kernel,
+)
+from runtime.graphs.tables import Name, container_named
+from runtime.graphs.transaction import Variable
+from runtime.graphs.values import Handle
+from runtime.wire.tensors import Array, DType, Shape, describe, invalid
+
+_INT32 = np.dtype(np.int32)
+
+
+@kernel("VarHandleOp", "VariableV2")
+def handle(
+    *, site: Site, dtype: DType, shape: Shape = None, container: str = "", shared_name: str = ""
+) -> Outputs:
+    name = Name(shared_name or site.node, container_named(container), site.session)
+    return Handle(name, dtype, shape)
+
+
+@kernel("ReadVariableOp")
+def read(variable: Variable) -> Outputs:
+    return variable.read()
+
+
+@kernel("VarIsInitializedOp", "IsVariableInitialized")
+def is_initialised(variable: Variable) -> Outputs:
+    return np.bool_(variable.exists)
+
+
+@kernel("VariableShape")
+def variable_shape(variable: Variable, *, out_type: DType = _INT32) -> Outputs:
+    return np.array(variable.shape, out_type)
+
+
+@kernel("Assign", writes=True)
+def assign(variable: Variable, value: Array, *, site: Site, validate_shape: bool = True) -> Outputs:
+    # All that marks an initializer is the name that TensorFlow gives it.
+    initial = site.node == f"{variable.handle.name.name}/Assign"
+    variable.assign(value, initial=initial, any_shape=not validate_shape)
+    return variable
+
+
+@kernel("AssignVariableOp", outputs=0, writes=True)
+def assign_resource(variable: Variable, value: Array, *, site: Site) -> Outputs:
+    return assign(variable, value, site=site)
+
+
+@kernel("PerdureInitializeOnce", outputs=0, writes=True)
+def initialise_once(variable: Variable, value: Array) -> Outputs:
+    """A test and an assignment as one write, so that of two trainers only the first sets it."""
+    if not variable.exists:
+        variable.assign(value)
+    return None
+
+
+def _dense(suffix: str, combine: np.ufunc) -> None:
+    def update(variable: Variable, value: Array) -> Outputs:
+        check_alike(variable, value)
+        check_kind(value, "iufc")
+        variable.assign(np.asarray(combine(variable.read(), value)))
+        return variable
+
+    kernel(f"Assign{suffix}", writes=True)(update)
+    kernel(f"Assign{suffix}VariableOp", outputs=0, writes=True)(update)
+
+
+def _scatter(suffix: str, combine: Callable[[Array, Array, Array], Any]) -> None:
+    def update(variable: Variable, indices: Array, updates: Array) -> Outputs:
+        check_same_type(variable, updates)
+        shape = indices.shape + variable.shape[1:]
+        if updates.ndim and updates.shape != shape:
+            raise invalid(
+                f"these indices need updates of {describe(variable.dtype, shape)}, not "
+                f"{describe(updates.dtype, updates.shape)}."
+            )
+        effort.claim(updates.dtype, shape)
+        rows, positions = np.unique(indices.reshape(-1), return_inverse=True)
+        values = variable.take(rows)
+        flat = np.broadcast_to(updates, shape).reshape(len(positions), *variable.shape[1:])
+        combine(values, positions, flat)
+        variable.put(rows, values)
+        return variable
+
+    kernel(f"Scatter{suffix}", writes=True)(update)
+    kernel(f"ResourceScatter{suffix}", outputs=0, writes=True)(update)
+
+
+def at_rows(combine: np.ufunc) -> Callable[[Array, Array, Array], None]:
+    """`combine.at` on whole rows, in order. It is fast only on arrays of one dimension."""
+
+    def apply(values: Array, positions: Array, updates: Array) -> None:
+        width = values[:1].size
+        elements = positions.astype(np.intp)[:, None] * width + np.arange(width)
+        combine.at(values.reshape(-1), elements.reshape(-1), updates.reshape(-1))
+
+    return apply
+
+
+_dense("Add", np.add)
+_dense("Sub", np.subtract)
+_scatter("Update", np.ndarray.__setitem__)
+_scatter("Add", at_rows(np.add))
+_scatter("Sub", at_rows(np.subtract))
+_scatter("Mul", at_rows(np.multiply))
+_scatter("Min", at_rows(np.minimum))
+_scatter("Max", at_rows(np.maximum))

@@ -1,0 +1,64 @@
+"""What flows along an edge: a tensor, a variable's handle, or the mark of a dead branch."""
+
+import enum
+from typing import Final, NamedTuple
+
+from runtime.graphs import effort
+from runtime.graphs.tables import Name
+from runtime.wire import tensors
+from runtime.wire.pb import graphs_journal_pb2 as pb
+from runtime.wire.pb.core_pb2 import TensorProto
+from runtime.wire.tensors import Array, DType, Shape
+
+
+class Handle(NamedTuple):
+    """Stands for a variable, whether the graph calls it a resource or a ref."""
+
+    name: Name
+    dtype: DType
+    shape: Shape
+
+
+class Dead(enum.Enum):
+    DEAD = enum.auto()
+
+
+DEAD: Final = Dead.DEAD
+
+Value = Array | Handle | Dead
+# What can cross to another task.
+Sent = Array | Dead
+
+
+def encode_tensor(array: Array, into: TensorProto) -> None:
+    effort.spend(array.nbytes)
+    tensors.encode(array, into)
+
+
+def decode_tensor(proto: TensorProto, content: bytes | memoryview = b"") -> Array:
+    if not content or proto.dtype == tensors.number_of(tensors.STRING):
+        effort.spend(tensors.declared_bytes(proto))
+    return tensors.decode(proto, content)
+
+
+def encode_value(value: Value, into: pb.Value) -> None:
+    if value is DEAD:
+        into.dead = True
+    elif isinstance(value, Handle):
+        into.handle.variable.CopyFrom(value.name.proto())
+        into.handle.dtype = tensors.number_of(value.dtype)
+        into.handle.shape.CopyFrom(tensors.encode_shape(value.shape))
+    else:
+        encode_tensor(value, into.tensor)
+
+
+def decode_value(proto: pb.Value) -> Value:
+    if not proto.HasField("handle"):
+        return decode_sent(proto)
+    handle = proto.handle
+    dtype, shape = tensors.dtype_of(handle.dtype), tensors.decode_shape(handle.shape)
+    return Handle(Name.of(handle.variable), dtype, shape)
+
+
+def decode_sent(proto: pb.Value) -> Sent:
+    return DEAD if proto.dead else decode_tensor(proto.tensor)
