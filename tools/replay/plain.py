@@ -6,9 +6,14 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import numpy as np
 from google.protobuf.message import Message
 
+from runtime.wire import tensors
+from runtime.wire.pb.core_pb2 import TensorProto
+
 SHOWN_BYTES = 32
+SHOWN_VALUES = 8
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -24,8 +29,40 @@ class Blob(dict[str, Any]):
             self["sha256"] = hashlib.sha256(data).hexdigest()
 
 
+class Tensor(dict[str, Any]):
+    """What stands for a tensor: its type and shape, and its values if few, or else their range."""
+
+    @classmethod
+    def of(cls, array: tensors.Array) -> "Tensor":
+        summary = cls(tensor=tensors.describe(array.dtype, array.shape))
+        if array.size <= SHOWN_VALUES:
+            summary["values"] = [_element(value) for value in array.flat]
+        elif array.dtype.kind in "biuf":
+            summary.update(min=_element(np.fmin.reduce(array, None)))
+            summary.update(max=_element(np.fmax.reduce(array, None)))
+            if nans := np.count_nonzero(np.isnan(array)):
+                summary["nans"] = int(nans)
+        return summary
+
+    @classmethod
+    def of_proto(cls, proto: TensorProto) -> "Tensor":
+        if {field.name for field, _ in proto.ListFields()} <= {"dtype", "tensor_shape"}:
+            return cls(tensor=tensors.describe(*tensors.layout(proto)))  # Its values were staged.
+        return cls.of(tensors.decode(proto))
+
+
+def _element(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return Blob(value)
+    if isinstance(value, np.inexact):  # By way of text, or a float32's 0.1 would gain digits.
+        return float(str(value)) if value.dtype.kind == "f" and np.isfinite(value) else str(value)
+    return value.item()
+
+
 def plain(message: Message) -> dict[str, Any]:
     """Fields at their default are included, since 0 is as good an index as any other."""
+    if isinstance(message, TensorProto):
+        return Tensor.of_proto(message)
     return {
         field.name: _value(field, getattr(message, field.name))
         for field in message.DESCRIPTOR.fields

@@ -9,10 +9,12 @@ import click
 from eventstore.errors import DamageError, JournalError
 from eventstore.location import Location
 from eventstore.replica import Replica
+from runtime.sessions.state import WorkerState
 
 from . import text
 from .plain import Blob, plain
 from .reading import Reading, Stream, open_reading, reading_options, show
+from .variables import outline
 
 
 @click.command()
@@ -58,15 +60,21 @@ def _check_position(stream: Stream, at: int) -> None:
 
 
 def _report(stream: Stream, replica: Replica[Any]) -> dict[str, Any]:
-    whole = stream.machine.snapshot_part()
-    for part in stream.machine.capture(replica.state):
-        whole.MergeFrom(part)
     return {
         "stream": stream.name,
         "role": stream.machine.role,
         "position": replica.head.position,
-        "state": plain(whole),
+        "state": _plain_state(stream, replica.state),
     }
+
+
+def _plain_state(stream: Stream, state: Any) -> dict[str, Any]:
+    if isinstance(state, WorkerState):
+        return outline(state)
+    whole = stream.machine.snapshot_part()
+    for part in stream.machine.capture(state):
+        whole.MergeFrom(part)
+    return plain(whole)
 
 
 def _tables(report: dict[str, Any], *, first: bool) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from .plain import Blob
+from .plain import Blob, Tensor
 
 SHOWN_ITEMS = 8
 SHOWN_CHARACTERS = 200
@@ -34,6 +34,9 @@ def brief(value: Any) -> str:
             return _string(value)
         case Blob():
             return f"<{value['bytes']:,} bytes>"
+        case Tensor():
+            rest = fields({name: each for name, each in value.items() if name != "tensor"})
+            return f"<{value['tensor']}{rest and ' '}{rest.removeprefix('values=')}>"
         case dict():
             return f"{{{fields(value, most=2 * SHOWN_ITEMS)}}}"
         case list():
