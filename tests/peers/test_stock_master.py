@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def stock(scene, server):
+def play(scene, server):
     """Play a scene, and then kill the process, so that it cleans nothing up."""
     command = [sys.executable, Path(__file__).with_name("stock_master.py"), scene, server.address]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -37,7 +37,7 @@ def test_a_stock_master_opens_sessions_and_its_next_life_collects_them(servers, 
     with WorkerClient(server.address) as client:
         (device,) = client.devices()
 
-        saw = stock("master", server)
+        saw = play("master", server)
         assert saw["static"][cpu("ps", 0)] == device.incarnation
         assert saw["propagated"][cpu("store", 5)] == device.incarnation
         static, propagated = sorted(client.list_sessions(), key=lambda session: session.isolated)
@@ -49,7 +49,7 @@ def test_a_stock_master_opens_sessions_and_its_next_life_collects_them(servers, 
         assert remote[cpu("boss", 0)] == saw["propagated"][cpu("boss", 0)]
 
         server.start()
-        assert stock("master", server)["static"][cpu("ps", 0)] == device.incarnation
+        assert play("master", server)["static"][cpu("ps", 0)] == device.incarnation
         for old in (static, propagated):
             with fails(Code.ABORTED, f"collected when its master '{old.master_task}' restarted"):
                 client.get_session(old.handle)
@@ -60,7 +60,7 @@ def test_a_stock_master_opens_sessions_and_its_next_life_collects_them(servers, 
 
 def test_stock_classes_read_our_devices_statistics_and_error_payload(servers, sqlite_journal):
     server = servers("worker", sqlite_journal).start()
-    saw = stock("parse", server)
+    saw = play("parse", server)
     with WorkerClient(server.address) as client:
         assert tuple(saw["device"]) == astuple(client.devices()[0])
     assert saw["payloads"] == [f"type.googleapis.com/{saw['restarted']}"]
