@@ -2,7 +2,7 @@
 
 import click
 
-from . import data, dispatcher, journal
+from . import data, dispatcher, journal, worker
 
 
 @click.group("bench")
@@ -13,3 +13,4 @@ def command() -> None:
 command.add_command(journal.command)
 command.add_command(data.command)
 command.add_command(dispatcher.command)
+command.add_command(worker.command)

@@ -1,0 +1,177 @@
+"""The parts of the worker's benchmark."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+
+from eventstore.journal import open_journal
+from eventstore.reader import StreamReader
+from runtime.sessions import SGD, Session
+
+from ..memory import resident_megabytes
+from ..results import Result, interleaved_medians, progress
+from . import clusters, models
+
+STOCK = "a stock in-memory server"
+FULL_STEPS = 100_000
+SAVE_SECONDS = 5
+SOAK_RETAIN = "8MB"
+SOAK_SAMPLES = 100
+SOAK_STOCK_EVERY = 10  # The other steps are our own client's, which take one call and not six.
+SNAPSHOT_WAIT_SECONDS = 300
+
+Work = Callable[[], None]
+
+
+class Bench:
+    def __init__(self, folder: Path, *, steps: int, table_bytes: int) -> None:
+        self._journals = (folder / f"{number}.db" for number in itertools.count())
+        self._steps, self._table_bytes = steps, table_bytes
+        is_full = steps >= FULL_STEPS
+        self._rounds, self._slice_seconds = (11, 0.6) if is_full else (3, 0.2)
+
+    def run(self, part: str) -> list[Result]:
+        progress(f"Measuring: {part}")
+        results: list[Result] = getattr(self, f"_{part}")()
+        return results
+
+    def _sessions(self) -> list[Result]:
+        with clusters.ours(next(self._journals)) as ours, clusters.stock() as stock:
+            work = (
+                functools.partial(models.open_and_close, c.start_chief()) for c in (ours, stock)
+            )
+            return [_against_stock("create and delete a session", self._rates(*work), 0.5)]
+
+    def _tiny(self) -> list[Result]:
+        with (
+            _training(clusters.ours(next(self._journals)), models.tiny) as ours,
+            _training(clusters.stock(), models.tiny) as stock,
+        ):
+            return [_against_stock("steps, tiny model, durable", self._rates(ours, stock), 0.55)]
+
+    def _dense(self) -> list[Result]:
+        results = []
+        fast = "--save-variables-every", str(SAVE_SECONDS)
+        # One at a time, or the saves and snapshots of one would be charged to the other.
+        for mode, options, target in (("durable", (), 0.25), ("fast mode", fast, 0.8)):
+            with (
+                _training(clusters.ours(next(self._journals), *options), models.dense) as ours,
+                _training(clusters.stock(), models.dense) as stock,
+            ):
+                rates = self._rates(ours, stock)
+            results.append(_against_stock(f"steps, 4 MB dense, {mode}", rates, target))
+        return results
+
+    def _sparse(self) -> list[Result]:
+        sizes = self._table_bytes, self._table_bytes // 100
+        journals = [next(self._journals) for _ in sizes]
+        with ExitStack() as stack:
+            steps = [
+                stack.enter_context(
+                    _training(clusters.ours(journal), functools.partial(models.sparse, size))
+                )
+                for journal, size in zip(journals, sizes, strict=True)
+            ]
+            _wait_until_quiet(journals[0])
+            millis = [1000 / rate for rate in self._rates(*steps)]
+            written = list(map(_bytes_per_step, journals, steps))
+        name, peer = f"sparse step on {sizes[0] / 1e6:,g} MB", f"ours on {sizes[1] / 1e6:,g} MB"
+        return [
+            Result(name=f"{name}, {what}", unit=unit, ours=a, peer=b, peer_name=peer, at_most=1.2)
+            for what, unit, (a, b) in (("time", "ms", millis), ("journal", "bytes", written))
+        ]
+
+    def _start(self) -> list[Result]:
+        def seconds(start: Callable[[], AbstractContextManager[object]]) -> float:
+            began = time.perf_counter()
+            with start():
+                return time.perf_counter() - began
+
+        journal = next(self._journals)
+        with _training(clusters.ours(journal), models.tiny):
+            pass
+        ours, stock = interleaved_medians(
+            self._rounds // 2,
+            lambda: seconds(lambda: clusters.ours(journal)),
+            lambda: seconds(clusters.stock),
+        )
+        name = "start to serving"
+        return [Result(name=name, unit="s", ours=ours, peer=stock, peer_name=STOCK, at_most=0.25)]
+
+    def _soak(self) -> list[Result]:
+        journal = next(self._journals)
+        memory, disk = [], []
+        with (
+            clusters.ours(journal, "--retain", SOAK_RETAIN) as cluster,
+            models.training(cluster.start_chief(), models.tiny) as stock_step,
+            Session(cluster.jobs["ps"][0]) as session,
+        ):
+            weights = session.variable("soak", shape=(16,))
+            for _ in range(SOAK_SAMPLES):
+                for number in range(self._steps // SOAK_SAMPLES):
+                    if number % SOAK_STOCK_EVERY:
+                        weights.apply_gradient(SGD(0.1), [1.0] * 16)
+                    else:
+                        stock_step()
+                memory.append(resident_megabytes(cluster.pid))
+                disk.append(_size_on_disk(journal) / 1e6)
+        quarter = SOAK_SAMPLES // 4
+        return [
+            Result(
+                name=f"{what} in the last quarter of {self._steps:,} steps",
+                unit="MB",
+                ours=max(samples[-quarter:]),
+                peer=max(samples[quarter : 2 * quarter]),
+                peer_name="ours in the second quarter",
+                at_most=1.1,
+            )
+            for what, samples in (("memory", memory), ("journal", disk))
+        ]
+
+    def _rates(self, *contenders: Work) -> list[float]:
+        def rate(work: Work) -> float:
+            began, count = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - began) < self._slice_seconds:
+                work()
+                count += 1
+            return count / elapsed
+
+        return interleaved_medians(self._rounds, *(functools.partial(rate, w) for w in contenders))
+
+
+@contextmanager
+def _training(
+    starting: AbstractContextManager[clusters.Cluster], build: Callable[[], models.Model]
+) -> Iterator[Work]:
+    with starting as cluster, models.training(cluster.start_chief(), build) as step:
+        yield step
+
+
+def _against_stock(name: str, rates: list[float], target: float) -> Result:
+    ours, stock = rates
+    return Result(name=name, unit="/s", ours=ours, peer=stock, peer_name=STOCK, at_least=target)
+
+
+def _size_on_disk(journal: Path) -> int:
+    return sum(path.stat().st_size for path in (journal, Path(f"{journal}-wal")) if path.exists())
+
+
+def _wait_until_quiet(journal: Path) -> None:
+    """Filling a table calls for a snapshot of it, which is no part of a step's cost."""
+    deadline, log, seen = time.monotonic() + SNAPSHOT_WAIT_SECONDS, Path(f"{journal}-wal"), None
+    while (now := log.stat().st_mtime_ns) != seen and time.monotonic() < deadline:
+        seen = now
+        time.sleep(0.5)
+
+
+def _bytes_per_step(journal: Path, step: Work, count: int = 50) -> float:
+    with open_journal(journal, read_only=True) as database:
+        reader = StreamReader(database, "worker/ps/0")
+        before = reader.last_position()
+        for _ in range(count):
+            step()
+        rows = database.read_events(reader.name, before, reader.last_position(), 1 << 30)
+    return sum(len(row[-2]) for row in rows) / count
