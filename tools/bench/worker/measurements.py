@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -21,7 +22,8 @@ SAVE_SECONDS = 5
 SOAK_RETAIN = "8MB"
 SOAK_SAMPLES = 100
 SOAK_STOCK_EVERY = 10  # The other steps are our own client's, which take one call and not six.
-SNAPSHOT_WAIT_SECONDS = 300
+SNAPSHOT_WAIT_SECONDS = 600
+IDLE_SECONDS, IDLE_TICKS = 2, 3  # A tick is 10 ms of a core.
 
 Work = Callable[[], None]
 
@@ -69,13 +71,12 @@ class Bench:
         sizes = self._table_bytes, self._table_bytes // 100
         journals = [next(self._journals) for _ in sizes]
         with ExitStack() as stack:
-            steps = [
-                stack.enter_context(
-                    _training(clusters.ours(journal), functools.partial(models.sparse, size))
-                )
-                for journal, size in zip(journals, sizes, strict=True)
-            ]
-            _wait_until_quiet(journals[0])
+            steps = []
+            for journal, size in zip(journals, sizes, strict=True):
+                cluster = stack.enter_context(clusters.ours(journal))
+                model = functools.partial(models.sparse, size)
+                steps.append(stack.enter_context(models.training(cluster.start_chief(), model)))
+                _wait_until_idle(cluster.pid)
             millis = [1000 / rate for rate in self._rates(*steps)]
             written = list(map(_bytes_per_step, journals, steps))
         name, peer = f"sparse step on {sizes[0] / 1e6:,g} MB", f"ours on {sizes[1] / 1e6:,g} MB"
@@ -159,12 +160,15 @@ def _size_on_disk(journal: Path) -> int:
     return sum(path.stat().st_size for path in (journal, Path(f"{journal}-wal")) if path.exists())
 
 
-def _wait_until_quiet(journal: Path) -> None:
+def _wait_until_idle(pid: int) -> None:
     """Filling a table calls for a snapshot of it, which is no part of a step's cost."""
-    deadline, log, seen = time.monotonic() + SNAPSHOT_WAIT_SECONDS, Path(f"{journal}-wal"), None
-    while (now := log.stat().st_mtime_ns) != seen and time.monotonic() < deadline:
-        seen = now
-        time.sleep(0.5)
+    deadline, ticks = time.monotonic() + SNAPSHOT_WAIT_SECONDS, -IDLE_TICKS
+    while sys.platform == "linux" and time.monotonic() < deadline:
+        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        before, ticks = ticks, int(user) + int(system)
+        if ticks - before < IDLE_TICKS:
+            return
+        time.sleep(IDLE_SECONDS)
 
 
 def _bytes_per_step(journal: Path, step: Work, count: int = 50) -> float:
