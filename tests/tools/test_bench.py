@@ -88,14 +88,16 @@ def test_contenders_take_turns():
     assert interleaved_medians(3, figures.__next__, figures.__next__) == [2, 20]
 
 
-def test_the_workers_benchmark_measures_every_target_and_leaves_nothing(tmp_path):
+def test_the_workers_benchmark_measures_and_leaves_nothing(tmp_path):
     if importlib.util.find_spec("tensorflow") is None:
         pytest.skip("install the `peers` extra")
     arguments = "bench", "worker", "--steps", 100, "--table", "2MB", "--json"
-    result = perdure(*arguments, env={"TMPDIR": str(tmp_path)}, timeout=280)
+    # The other parts differ only in their model, and each would load TensorFlow again.
+    parts = "--only", "tiny", "--only", "sparse", "--only", "soak"
+    result = perdure(*arguments, *parts, env={"TMPDIR": str(tmp_path)}, timeout=280)
     assert result.returncode == 0, result.stderr
     results = json.loads(result.stdout)["results"]
-    assert len(results) == 9
+    assert len(results) == 5
     assert all(each["ratio"] > 0 and each["met"] in (True, False) for each in results)
     assert list(tmp_path.glob("perdure-*")) == []
     assert "--table" in refusal("bench", "worker", "--table", "3GB")
