@@ -106,7 +106,7 @@ class _Runner:
             self._pipelines[command.dataset] = unpack(command.definition, self._token)
         pipeline = self._pipelines[command.dataset]
         span = Span(*(getattr(command.span, field) for field in Span._fields))
-        if span.end > pipeline.layout.whole(span.epoch).end:
+        if span.end > (pipeline.layout.splits, 0):
             raise DataError(f"the dataset has no split {span.end_split}")
         production = self._productions[command.production] = Production(pipeline, span, self._blame)
         return production

@@ -1,6 +1,7 @@
 """Stock programs, while their workers and our dispatcher are killed."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -112,9 +113,9 @@ def test_coordinated_reads_stay_paired_as_workers_join_and_leave(
         consumers = [
             served(tf, numbers, address, "OFF", consumer_index=n, **options) for n in (0, 1)
         ]
-        # Prefetching reads both side by side, as two trainers would.
-        pairs = tf.data.Dataset.zip(*(consumer.prefetch(2) for consumer in consumers))
-        kept.iterator = pairs.as_numpy_iterator()
+        iterators = [consumer.as_numpy_iterator() for consumer in consumers]
+        pool = ThreadPoolExecutor(2)  # A round needs both to ask at once, as two trainers would.
+        kept.iterator = iter(lambda: tuple(pool.map(next, iterators)), None)
 
     def read_until(condition):
         def read():

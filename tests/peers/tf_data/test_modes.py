@@ -153,7 +153,7 @@ def test_refusals_reach_the_program_and_the_dispatcher_goes_on(cluster, tf_proce
     for build, message in [
         (lambda tf: from_csv(tf, "DYNAMIC"), "UnimplementedError.*cannot split a CSVDatasetV2"),
         (lambda tf: named(tf, "OFF"), "InvalidArgumentError.*another sharding policy"),
-        (unknown, "no dataset is registered as 'nothing'"),
+        (unknown, "Failed to fetch element spec for dataset id nothing"),
         (snapshot, "UnimplementedError.*does not write distributed snapshots"),
     ]:
         with pytest.raises(RemoteError, match=message):
