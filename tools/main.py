@@ -18,6 +18,9 @@ _COMMANDS = {
     "worker": ".servers.worker",
     "dispatcher": ".servers.dispatcher",
     "data-worker": ".servers.data_worker",
+    "coordinator": ".servers.coordinator",
+    "relay": ".servers.relay",
+    "run": ".run",
     "replay": ".replay",
     "demo": ".demo",
     "bench": ".bench",
@@ -42,10 +45,11 @@ def perdure() -> None:
 
 
 def main() -> NoReturn:
+    environment = dict(os.environ)  # As it was given, for a user's command to inherit.
     # gRPC's own log repeats, as noise, what our errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        sys.exit(perdure.main(prog_name="perdure", standalone_mode=False))
+        sys.exit(perdure.main(prog_name="perdure", standalone_mode=False, obj=environment))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)

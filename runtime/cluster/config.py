@@ -26,15 +26,20 @@ def find_placement(
     """`cluster` is a file's path, or JSON itself. `job` and `index` override what it says."""
     if cluster is None:
         found = _parse("TF_CONFIG", environment.get("TF_CONFIG", "").strip() or "{}")
-    elif cluster.lstrip().startswith("{"):
-        found = _parse("--cluster", cluster)
     else:
-        found = _parse(cluster, _read(cluster))
+        found = read_placement(cluster)
     task = Task(
         found.task.job if job is None else job, found.task.index if index is None else index
     )
     found.cluster.check_member(task, "Name one of its tasks with --job and --task.")
     return Placement(task, found.cluster)
+
+
+def read_placement(cluster: str) -> Placement:
+    """What `--cluster` says, whether or not its task is in its cluster."""
+    if cluster.lstrip().startswith("{"):
+        return _parse("--cluster", cluster)
+    return _parse(cluster, _read(cluster))
 
 
 def _read(path: str) -> bytes:

@@ -27,6 +27,11 @@ FIRST_COMPLAINT_SECONDS = 3.0
 COMPLAINT_SECONDS = 60.0
 
 
+def is_answer(error: StatusError) -> bool:
+    """Only a server attaches payloads, so an error that has one is no outage, whatever its code."""
+    return error.code not in RETRIED or bool(error.payloads)
+
+
 def explain(error: StatusError) -> str:
     """A retried error in plain words, where gRPC's own are about its internals."""
     if "failed to connect" in error.message:
@@ -52,6 +57,8 @@ class Peer:
     Each call carries the last stamp that the server gave. A server whose journal was replaced or
     rewound refuses it with the `HISTORY_DIFFERS` payload.
     """
+
+    _issues_ids = calls.REGISTER_CLIENT
 
     def __init__(self, role: str, addresses: Sequence[Address], *, timeout: float) -> None:
         self._role = role
@@ -132,7 +139,7 @@ class Peer:
 
     def _register(self, deadline: float) -> int:
         request = pb.RegisterClientRequest()
-        self._client = self._retry(calls.REGISTER_CLIENT, request, pb.CallHeader(), deadline).client
+        self._client = self._retry(self._issues_ids, request, pb.CallHeader(), deadline).client
         return self._client
 
     def _retry(
@@ -147,7 +154,7 @@ class Peer:
                     self._client = 0
                     if attempt == 0:
                         raise _NeverSentError(error.code, error.message, error.payloads) from None
-                if error.code not in RETRIED:
+                if is_answer(error):
                     self.trouble = None
                     raise
                 reason = explain(error)
@@ -177,13 +184,17 @@ class Peer:
             self._next_complaint = now + COMPLAINT_SECONDS
             log.warning("waiting for %s: %s", self.description, reason)
 
+    def _invoke(self, stub: Any, data: bytes, **options: Any) -> Any:
+        return stub.with_call(data, **options)
+
     def _send(self, path: str, data: bytes, header: pb.CallHeader, deadline: float) -> bytes:
         if (seen := self.seen) is not None:
             header.seen.CopyFrom(seen)
         try:
             channels = self._channels
             stub: Any = channels[self._current % len(channels)].unary_unary(path)
-            reply, call = stub.with_call(
+            reply, call = self._invoke(
+                stub,
                 data,
                 timeout=min(ATTEMPT_SECONDS, max(deadline - time.monotonic(), 0.05)),
                 metadata=((calls.HEADER_KEY, header.SerializeToString()),),

@@ -1,11 +1,12 @@
 """A gRPC server in front of a host. Every handler gets the same checks, ids and errors."""
 
+import copy
 import errno
 import logging
 import socket
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NoReturn
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -21,6 +22,8 @@ from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import call_pb2 as pb
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
 Send = Callable[[bytes], Awaitable[None]]
@@ -45,7 +48,19 @@ class RpcServer(Generic[S]):
         self.host = host
         self._routes = _Routes(host.machine.role)
         self._server = grpc.aio.server(handlers=[self._routes], options=calls.SERVER_OPTIONS)
-        self.unary(calls.REGISTER_CLIENT, self._register_client)
+        self.unary(calls.REGISTER_CLIENT, self.register_client)
+
+    def shared_with(self, host: Host[T]) -> "RpcServer[T]":
+        """The same port, for the calls of a second state machine."""
+        guest = cast("RpcServer[T]", copy.copy(self))
+        guest.host = host
+        return guest
+
+    def withdraw(self, prefix: str, error: StatusError) -> None:
+        """Answer `error` on every path under `prefix`, except those that are served from now on."""
+        for path in [path for path in self._routes.handlers if path.startswith(prefix)]:
+            del self._routes.handlers[path]
+        self._routes.refusals[prefix] = error
 
     def command(self, method: Method[Req, Resp], decide: Decide[S, Req, Resp]) -> None:
         """Serve a call that is nothing more than one decision."""
@@ -87,18 +102,16 @@ class RpcServer(Generic[S]):
         self._routes.handlers[path] = grpc.unary_stream_rpc_method_handler(serve)
 
     async def start(self, listen: Address) -> Address:
-        """Open the port, and return the address that was bound."""
-        _check_bindable(listen)
-        try:
-            port = self._server.add_insecure_port(str(listen))
-        except RuntimeError:
-            raise ConfigError(f"cannot listen on {listen}. Choose another --listen.") from None
-        await self._server.start()
-        return Address(listen.host, port)
+        return await open_port(self._server, listen)
 
     async def stop(self) -> None:
         # Our clients retry, so a call cut short costs less than waiting for streams to end.
         await self._server.stop(grace=0.1)
+
+    async def register_client(
+        self, request: pb.RegisterClientRequest, call: Call[S]
+    ) -> pb.RegisterClientResponse:
+        return pb.RegisterClientResponse(client=await self.host.register_client())
 
     async def _admit(self, context: Context) -> Call[S] | None:
         """Check what our own clients send beside a request. None for a stock peer."""
@@ -111,16 +124,12 @@ class RpcServer(Generic[S]):
         request_id = RequestId(header.client, header.sequence, header.oldest_open)
         return Call(self.host, request_id if header.client else None)
 
-    async def _register_client(
-        self, request: pb.RegisterClientRequest, call: Call[S]
-    ) -> pb.RegisterClientResponse:
-        return pb.RegisterClientResponse(client=await self.host.register_client())
-
 
 class _Routes(grpc.GenericRpcHandler):
     def __init__(self, role: str) -> None:
         self._role = role
         self.handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
+        self.refusals: dict[str, StatusError] = {}  # By the prefix of a path.
 
     def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
         if handler := self.handlers.get(details.method):
@@ -128,7 +137,8 @@ class _Routes(grpc.GenericRpcHandler):
 
         async def refuse(requests: object, context: Context) -> None:
             message = f"this is a Perdure {self._role}, which does not serve {details.method}"
-            await _abort(context, details.method, StatusError(Code.UNIMPLEMENTED, message))
+            error = self.refusals.get(details.method.rpartition("/")[0] + "/")
+            await _abort(context, details.method, error or StatusError(Code.UNIMPLEMENTED, message))
 
         return grpc.stream_stream_rpc_method_handler(refuse)
 
@@ -147,6 +157,17 @@ async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
             log.error("%s hit a bug", path, exc_info=error)
         error = StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}")
     await context.abort(*calls.to_grpc(error))
+
+
+async def open_port(server: grpc.aio.Server, listen: Address) -> Address:
+    """Start to serve, and return the address that was bound."""
+    _check_bindable(listen)
+    try:
+        port = server.add_insecure_port(str(listen))
+    except RuntimeError:
+        raise ConfigError(f"cannot listen on {listen}. Choose another --listen.") from None
+    await server.start()
+    return Address(listen.host, port)
 
 
 def _check_bindable(listen: Address) -> None:

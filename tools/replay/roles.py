@@ -5,12 +5,13 @@ from typing import Any
 from eventstore.errors import NewerFormatError
 from eventstore.journal import StreamInfo
 from eventstore.machine import Machine
+from runtime.coordination.state import MACHINE as COORDINATOR
 from runtime.data.dispatcher.state import MACHINE as DISPATCHER
 from runtime.data.worker.state import MACHINE as DATA_WORKER
 from runtime.sessions.state import MACHINE as WORKER
 
 MACHINES: dict[str, Machine[Any]] = {
-    machine.role: machine for machine in (WORKER, DISPATCHER, DATA_WORKER)
+    machine.role: machine for machine in (WORKER, DISPATCHER, DATA_WORKER, COORDINATOR)
 }
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, fields
 from types import FrameType
 from typing import Any, NoReturn
@@ -31,7 +31,7 @@ from ..options import ADDRESS, JOURNAL, SECONDS, SIZE, option
 log = logging.getLogger(__name__)
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_LOG_LEVELS = ["debug", "info", "warning", "error"]
+LOG_LEVELS = click.Choice(["debug", "info", "warning", "error"])
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def server_options(port: int) -> Callable[[Callable[..., None]], Callable[..., N
             default=LEASE_SECONDS,
             help="How long a silent owner keeps its stream.",
         ),
-        option("--log-level", type=click.Choice(_LOG_LEVELS), default="info"),
+        option("--log-level", type=LOG_LEVELS, default="info"),
     ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -75,11 +75,15 @@ def server_options(port: int) -> Callable[[Callable[..., None]], Callable[..., N
     return decorate
 
 
-def prepare_process(options: ServerOptions) -> None:
-    """Set up logging, and make SIGTERM, Ctrl-C and a parent's death end the process cleanly."""
+def start_logging(log_level: str) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     for package in ("eventstore", "runtime"):
-        logging.getLogger(package).setLevel(options.log_level.upper())
+        logging.getLogger(package).setLevel(log_level.upper())
+
+
+def prepare_process(log_level: str) -> None:
+    """Set up logging, and make SIGTERM, Ctrl-C and a parent's death end the process cleanly."""
+    start_logging(log_level)
     for number in _STOP_SIGNALS:
         signal.signal(number, _exit_cleanly)
     follow_parent(_end_orphan)
@@ -92,12 +96,16 @@ def run_server(
     make_service: Callable[[RpcServer[S]], Service[S]],
 ) -> None:
     """Serve until told to stop. Given several default streams, it takes the first free one."""
-    prepare_process(options)
+    prepare_process(options.log_level)
     with open_journal(options.journal) as database:
         streams = default_streams if options.stream is None else options.stream
         store = _take_stream(database, machine.role, streams, options)
         log.info("took stream %r of %s", store.claim.stream, database.name)
-        asyncio.run(_serve_until_stopped(Host(machine, store), make_service, options))
+        ready = functools.partial(announce, machine.role)
+        serving = serve(
+            Host(machine, store), make_service, options.listen, options.advertise, ready
+        )
+        asyncio.run(until_stopped(serving))
 
 
 def _take_stream(
@@ -116,19 +124,18 @@ def _take_stream(
     raise OwnedError(f"every {role} stream of {database.name} has an owner. Choose a --stream.")
 
 
-async def _serve_until_stopped(
-    host: Host[S], make_service: Callable[[RpcServer[S]], Service[S]], options: ServerOptions
-) -> None:
-    def announce(address: Address) -> None:
-        click.echo(f"serving {host.machine.role} on {address}")
+def announce(role: str, address: Address) -> None:
+    click.echo(f"serving {role} on {address}")
+
+
+async def until_stopped(server: Coroutine[Any, Any, None]) -> None:
+    """Run a server until it fails, or until a signal cancels it."""
 
     def stop() -> None:
         if not serving.cancelling():  # A second signal must not cut the clean-up short.
             serving.cancel()
 
-    serving = asyncio.create_task(
-        serve(host, make_service, options.listen, options.advertise, announce)
-    )
+    serving = asyncio.create_task(server)
     loop = asyncio.get_running_loop()
     for number in _STOP_SIGNALS:
         loop.add_signal_handler(number, stop)

@@ -85,7 +85,7 @@ def _run_many(
             keep_port=False,
         )
 
-    prepare_process(options)
+    prepare_process(options.log_level)
     with Supervisor() as supervisor:
         children = [child(number) for number in range(count)]
         supervisor.start(children, timeout=None if options.standby else START_SECONDS)

@@ -1,0 +1,45 @@
+"""Keys, barriers and failure detection for the processes of a job, on a coordinator that can die.
+
+    with Agent() as agent:
+        agent.initialize("worker", rank, Config(), "127.0.0.1:6060")
+        agent.connect()
+        agent.insert(f"address/{rank}", my_address)
+        agent.barrier("ready", timeout=60)
+        addresses = agent.directory("address")
+
+The names below are public. The modules of this package are not.
+"""
+
+from typing import TYPE_CHECKING
+
+from eventstore.status import Code, StatusError
+from runtime.cluster.names import Task
+from runtime.exports import lazy_exports
+
+if TYPE_CHECKING:
+    from runtime.coordination.agent import Agent
+    from runtime.coordination.client import Client, ClientCache
+    from runtime.coordination.config import Config
+    from runtime.coordination.results import Roster, TaskStatus
+
+__all__ = [
+    "Agent",
+    "Client",
+    "ClientCache",
+    "Code",
+    "Config",
+    "Roster",
+    "StatusError",
+    "Task",
+    "TaskStatus",
+]
+
+__getattr__ = lazy_exports(
+    __name__,
+    Agent=".agent",
+    Client=".client",
+    ClientCache=".client",
+    Config=".config",
+    Roster=".results",
+    TaskStatus=".results",
+)

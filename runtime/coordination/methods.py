@@ -1,0 +1,48 @@
+"""The calls of the coordination service: TensorFlow's, which our agent uses too, and our own."""
+
+from runtime.wire.calls import REGISTER_CLIENT as _REGISTER_CLIENT
+from runtime.wire.calls import Method
+from runtime.wire.pb import coordination_pb2 as pb
+
+TF = "/tensorflow.CoordinationService/"
+XLA = "/xla.coordination.CoordinationService/"
+OURS = "/perdure.coordination.Coordinator/"
+
+REGISTER = Method(f"{TF}RegisterTask", pb.IncarnationRequest, pb.IncarnationResponse)
+HEARTBEAT = Method(f"{TF}Heartbeat", pb.IncarnationRequest, pb.IncarnationResponse)
+WAIT_FOR_ALL = Method(f"{TF}WaitForAllTasks", pb.WaitForAllTasksRequest, pb.WaitForAllTasksResponse)
+SHUT_DOWN = Method(f"{TF}ShutdownTask", pb.TaskRequest, pb.Empty)
+RESET = Method(f"{TF}ResetTask", pb.TaskRequest, pb.Empty)
+POLL = Method(f"{TF}PollForError", pb.TaskRequest, pb.Empty)
+REPORT_ERROR = Method(f"{TF}ReportErrorToService", pb.ReportErrorRequest, pb.Empty)
+PUSH_ERROR = Method(f"{TF}ReportErrorToTask", pb.PushErrorRequest, pb.Empty)
+TASK_STATES = Method(f"{TF}GetTaskState", pb.GetTaskStateRequest, pb.TaskStates)
+WATCH = Method(f"{TF}WatchJobState", pb.WatchRequest, pb.TaskStates)
+ALIVE = Method(f"{TF}GetAliveTasks", pb.AliveRequest, pb.AliveResponse)
+INSERT = Method(f"{TF}InsertKeyValue", pb.InsertRequest, pb.Empty)
+GET = Method(f"{TF}GetKeyValue", pb.KeyRequest, pb.EntryResponse)
+TRY_GET = Method(f"{TF}TryGetKeyValue", pb.KeyRequest, pb.EntryResponse)
+INCREMENT = Method(f"{TF}IncrementKeyValue", pb.IncrementRequest, pb.EntryResponse)
+DIRECTORY = Method(f"{TF}GetKeyValueDir", pb.KeyRequest, pb.DirectoryResponse)
+DELETE = Method(f"{TF}DeleteKeyValue", pb.KeyRequest, pb.Empty)
+BARRIER = Method(f"{TF}Barrier", pb.BarrierRequest, pb.BarrierResponse)
+CANCEL_BARRIER = Method(f"{TF}CancelBarrier", pb.CancelBarrierRequest, pb.Empty)
+
+# Answered only by a coordinator that is able to serve.
+PING = Method(f"{OURS}Ping", pb.Empty, pb.Empty)
+# On a worker that leads the service, the usual path gives out ids of the worker's own stream.
+REGISTER_CLIENT = Method(
+    f"{OURS}RegisterClient", _REGISTER_CLIENT.request, _REGISTER_CLIENT.response
+)
+
+
+def name_of(path: str) -> str:
+    """What a call is named in either dialect."""
+    return path.rpartition("/")[2]
+
+
+# These need a request id. The state itself tells a repeat of any other call from a new one.
+NEED_IDS = frozenset(
+    name_of(method.path)
+    for method in (INSERT, INCREMENT, DELETE, CANCEL_BARRIER, RESET, REPORT_ERROR)
+)

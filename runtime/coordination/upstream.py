@@ -1,0 +1,183 @@
+"""A relay's way to the coordinator: it sends a call until there is an answer.
+
+A call may wait for a month, so its own silence proves nothing. Instead, any sign of trouble starts
+one search, which pings the addresses in turn, and calls wait for that to end.
+"""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import grpc
+
+from eventstore.journal_pb2 import Stamp
+from eventstore.status import REQUEST_FORGOTTEN, Code, StatusError
+from runtime.coordination import methods
+from runtime.coordination.errors import verdict
+from runtime.wire import calls
+from runtime.wire.addresses import Address
+from runtime.wire.pb.call_pb2 import CallHeader, RegisterClientResponse
+from runtime.wire.peer import FIRST_COMPLAINT_SECONDS, explain, is_answer
+
+log = logging.getLogger(__name__)
+
+PING_SECONDS = 3.0
+PAUSE_SECONDS = 0.05
+MAX_SENDS = 100_000  # Of one call, to a coordinator that answers pings and nothing else.
+
+
+@dataclass
+class _History:
+    """What we know of one journal. Ids that it issued mean nothing to another."""
+
+    seen: Stamp | None = None
+    client: int = 0
+    sequences: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+    open: set[int] = field(default_factory=set)
+
+
+class Upstream:
+    def __init__(self, addresses: Sequence[Address], max_outage: float) -> None:
+        self.description = f"the coordinator at {','.join(map(str, addresses))}"
+        self._channels = [
+            grpc.aio.insecure_channel(str(address), calls.CHANNEL_OPTIONS) for address in addresses
+        ]
+        self._channel = self._channels[0]
+        self._max_outage = max_outage
+        self._history = _History()
+        self._in_flight: set[Any] = set()
+        self._search: asyncio.Task[None] | None = None
+        self._settled = asyncio.Event()  # Clear while calls must wait for the search.
+        self._settled.set()
+        self._given_up: str | None = None
+
+    def forget_history(self) -> None:
+        self._history = _History()
+
+    def suspect(self) -> None:
+        """Find out whether the coordinator is still there, and if it is not, where it is now."""
+        if self._search is None or self._search.done():
+            self._settled.clear()
+            self._search = asyncio.create_task(self._find_coordinator())
+
+    async def close(self) -> None:
+        if self._search is not None:
+            self._search.cancel()
+        for channel in self._channels:
+            await channel.close()
+
+    async def call(self, path: str, request: bytes) -> bytes:
+        """Make a call that is harmless to repeat."""
+        return await self._resend(path, request, self._history, CallHeader())
+
+    async def call_once(self, path: str, request: bytes) -> bytes:
+        """Make a call with a request id, so that it is applied once however often it is sent."""
+        history = self._history
+        if not history.client:
+            reply = await self._resend(methods.REGISTER_CLIENT.path, b"", history, CallHeader())
+            history.client = history.client or RegisterClientResponse.FromString(reply).client
+        sequence = next(history.sequences)
+        history.open.add(sequence)
+        header = CallHeader(client=history.client, sequence=sequence, oldest_open=min(history.open))
+        try:
+            return await self._resend(path, request, history, header)
+        except _NeverSentError:
+            # The coordinator has forgotten this idle client, and no try can have been applied.
+            return await self.call_once(path, request)
+        finally:
+            history.open.remove(sequence)
+
+    async def _resend(
+        self, path: str, request: bytes, history: _History, header: CallHeader
+    ) -> bytes:
+        for sent in range(MAX_SENDS):
+            await self._settled.wait()
+            if self._given_up is not None:
+                raise verdict(Code.UNAVAILABLE, self._given_up)
+            try:
+                return await self._send(path, request, history, header)
+            except StatusError as error:
+                if REQUEST_FORGOTTEN in error.payloads:
+                    history.client = 0
+                    if not sent:
+                        raise _NeverSentError(error.code, error.message) from None
+                if is_answer(error):
+                    raise
+            self.suspect()
+            await asyncio.sleep(PAUSE_SECONDS)
+        raise verdict(Code.UNAVAILABLE, f"{self.description} is up, but never answers {path}")
+
+    async def _send(
+        self, path: str, request: bytes, history: _History, header: CallHeader
+    ) -> bytes:
+        if history.seen is not None:
+            header.seen.CopyFrom(history.seen)
+        stub: Any = self._channel.unary_unary(path)
+        call = stub(request, metadata=((calls.HEADER_KEY, header.SerializeToString()),))
+        self._in_flight.add(call)
+        try:
+            reply: bytes = await call
+        except grpc.RpcError as error:
+            raise calls.from_grpc(error) from None
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) is not None and task.cancelling():
+                raise
+            raise StatusError(Code.CANCELLED, "the coordinator has gone") from None
+        finally:
+            self._in_flight.remove(call)
+        if trailer := calls.binary_value(await call.trailing_metadata(), calls.STAMP_KEY):
+            stamp = Stamp.FromString(trailer)
+            if history.seen is None or stamp.position > history.seen.position:
+                history.seen = stamp
+        return reply
+
+    async def _find_coordinator(self) -> None:
+        began, complained = time.monotonic(), False
+        first = self._channels.index(self._channel)
+        for channel in itertools.islice(itertools.cycle(self._channels), first, None):
+            if (trouble := await _ping(channel)) is None:
+                break
+            outage = time.monotonic() - began
+            if outage > FIRST_COMPLAINT_SECONDS and not complained:
+                log.warning("waiting for %s: %s", self.description, trouble)
+                complained = True
+            if outage > self._max_outage and self._given_up is None:
+                self._given_up = (
+                    f"no answer from {self.description} in {outage:.0f} s: {trouble}. "
+                    "Check the address and that it is running, or raise --max-outage."
+                )
+                log.error("%s", self._given_up)
+                self._release_calls()
+            await asyncio.sleep(PAUSE_SECONDS)
+        if complained:
+            log.warning("%s is back", self.description)
+        self._given_up = None
+        if channel is not self._channel:
+            self._channel = channel
+            self._release_calls()
+        self._settled.set()
+
+    def _release_calls(self) -> None:
+        """Those in flight would wait for ever on a coordinator that is frozen or cut off."""
+        for call in self._in_flight:
+            call.cancel()
+        self._settled.set()
+
+
+async def _ping(channel: grpc.aio.Channel) -> str | None:
+    """Why the coordinator cannot be reached there, if it cannot."""
+    try:
+        ping: Any = channel.unary_unary(methods.PING.path)
+        await ping(b"", timeout=PING_SECONDS)
+    except grpc.RpcError as failure:
+        error = calls.from_grpc(failure)
+        return None if is_answer(error) else explain(error)
+    return None
+
+
+class _NeverSentError(StatusError):
+    """A request id was refused the first time that it was used."""

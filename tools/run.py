@@ -1,0 +1,99 @@
+"""`perdure run`: a command, with a relay beside it for as long as it lives."""
+
+import asyncio
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import click
+
+from runtime.coordination.attempt_ids import ATTEMPT_VARIABLE, attempt_id
+from runtime.coordination.relay import relaying
+from runtime.wire.addresses import Address
+
+from .options import ADDRESS
+from .servers.common import start_logging
+from .servers.relay import relay_options
+
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_MAX_FOLDER_BYTES = 64  # The whole path of a Unix socket must fit in about 100.
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@relay_options
+# Not from PERDURE_LISTEN, which is set for servers and would give every process the same port.
+@click.option("--listen", type=ADDRESS, default="127.0.0.1:0", help="The relay's address.")
+@click.argument("arguments", metavar="-- COMMAND…", nargs=-1, required=True)
+@click.pass_obj
+def command(
+    environment: dict[str, str],
+    coordinator: list[Address],
+    attempt: str | None,
+    max_outage: float,
+    log_level: str,
+    listen: Address,
+    arguments: tuple[str, ...],
+) -> None:
+    """Run one process of a JAX job, so that it outlives the coordinator's crashes.
+
+    The command must leave the coordinator's address for JAX to find in its environment.
+    """
+    name = attempt_id(attempt, environment)
+
+    async def run(folder: str) -> int:
+        async with relaying(coordinator, listen, attempt=name, max_outage=max_outage) as relay:
+            return await _supervise(arguments, environment | _variables(relay, name, folder))
+
+    start_logging(log_level)
+    fits = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES
+    with tempfile.TemporaryDirectory(prefix="perdure-", dir=None if fits else "/tmp") as folder:
+        status = asyncio.run(run(folder))
+    sys.exit(status)
+
+
+def _variables(relay: Address, attempt: str, folder: str) -> dict[str, str]:
+    return {
+        "JAX_COORDINATOR_ADDRESS": str(relay),
+        # Process 0 always starts a service of its own. Here nobody finds it.
+        "JAX_COORDINATOR_BIND_ADDRESS": f"unix:{folder}/parked",
+        "PERDURE_RELAY": str(relay),
+        ATTEMPT_VARIABLE: attempt,
+    }
+
+
+async def _supervise(arguments: Sequence[str], environment: Mapping[str, str]) -> int:
+    """No signal ends us before the command: it may need the relay to stop in good order."""
+    signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    for number in _PASSED_ON:
+        if (
+            signal.getsignal(number) != signal.SIG_IGN
+        ):  # As under nohup, which the command inherits.
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    try:
+        # Descriptors that a launcher handed us, such as MPI's, are meant for the command.
+        process = await asyncio.create_subprocess_exec(*arguments, env=environment, close_fds=False)
+    except OSError as error:
+        click.echo(f"perdure: cannot run {arguments[0]!r}: {error.strerror}.", err=True)
+        return 127 if isinstance(error, FileNotFoundError) else 126  # As shells do.
+
+    async def pass_on() -> None:
+        while number := await signals.get():
+            if not (number in _FROM_KEYBOARD and _has_keyboard()):
+                with suppress(ProcessLookupError):
+                    process.send_signal(number)
+
+    passing = asyncio.create_task(pass_on())
+    status = await process.wait()
+    passing.cancel()
+    return status if status >= 0 else 128 - status
+
+
+def _has_keyboard() -> bool:
+    """If so, the terminal sends Ctrl-C to the command itself, which must not get it twice."""
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

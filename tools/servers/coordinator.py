@@ -1,0 +1,72 @@
+"""`perdure coordinator`."""
+
+import click
+
+from runtime.cluster.config import read_placement
+from runtime.cluster.spec import ClusterSpec
+from runtime.coordination.config import (
+    HEARTBEAT_TIMEOUT_SECONDS,
+    REGISTER_TIMEOUT_SECONDS,
+    Config,
+    parse_jobs,
+)
+from runtime.coordination.dialects import serve_coordination
+from runtime.coordination.state import MACHINE
+
+from ..options import SECONDS, Parsed, option
+from .common import ServerOptions, run_server, server_options
+
+
+@click.command("coordinator")
+@option(
+    "--tasks",
+    "jobs",
+    type=Parsed("N|JOB=N,…", parse_jobs),
+    required=True,
+    help="How many processes the job has. A bare number means tasks of the job `worker`.",
+)
+@option(
+    "--heartbeat-timeout",
+    type=SECONDS,
+    default=HEARTBEAT_TIMEOUT_SECONDS,
+    help="How long a task may be silent. No shorter than the time-out that stock tasks were given.",
+)
+@option(
+    "--register-timeout",
+    type=SECONDS,
+    default=REGISTER_TIMEOUT_SECONDS,
+    help="How long JAX processes wait for each other to start.",
+)
+@option(
+    "--shutdown-timeout",
+    type=SECONDS,
+    help="How long tasks wait for each other to stop. Else 300 for JAX, and others do not wait.",
+)
+@option("--recoverable", is_flag=True, help="Let a task die and come back without ending the job.")
+@option(
+    "--cluster",
+    metavar="FILE",
+    help="A cluster spec, with which stock TensorFlow tasks are told of an error at once.",
+)
+@server_options(port=6060)
+def command(
+    options: ServerOptions,
+    jobs: dict[str, int],
+    heartbeat_timeout: float,
+    register_timeout: float,
+    shutdown_timeout: float | None,
+    recoverable: bool,
+    cluster: str | None,
+) -> None:
+    """Coordinate the processes of a JAX or TensorFlow job, and outlive crashes."""
+    config = Config(
+        jobs=jobs,
+        heartbeat_timeout=heartbeat_timeout,
+        register_timeout=register_timeout,
+        shutdown_timeout=shutdown_timeout,
+        recoverable_jobs=list(jobs) if recoverable else (),
+    ).to_proto()
+    spec = ClusterSpec() if cluster is None else read_placement(cluster).cluster
+    run_server(
+        options, MACHINE, "coordinator", lambda server: serve_coordination(server, config, spec)
+    )
