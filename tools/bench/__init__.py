@@ -2,7 +2,7 @@
 
 import click
 
-from . import data, dispatcher, journal, worker
+from . import coordination, data, dispatcher, journal, worker
 
 
 @click.group("bench")
@@ -14,3 +14,4 @@ command.add_command(journal.command)
 command.add_command(data.command)
 command.add_command(dispatcher.command)
 command.add_command(worker.command)
+command.add_command(coordination.command)
