@@ -114,7 +114,7 @@ class Membership:
         while True:
             self._refuse_if_closed()
             left = max(deadline - time.monotonic(), 0.001)
-            hold = min(left, HOLD_SECONDS)
+            hold = min(left, HOLD_SECONDS, self._max_outage)
             request.caller.hold_ms = math.ceil(1000 * hold)
             patience = min(left, self._max_outage + hold) + _TRAVEL_SECONDS
             try:

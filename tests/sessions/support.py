@@ -25,7 +25,7 @@ def handles(client):
 
 
 @contextmanager
-def fails(code, match):
+def fails(code, match=None):
     with pytest.raises(StatusError, match=match) as caught:
         yield caught
     assert caught.value.code is code

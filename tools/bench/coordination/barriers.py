@@ -3,19 +3,24 @@
 import itertools
 import resource
 import statistics
+import subprocess
+import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from runtime.coordination import Agent, Config, StatusError
+from eventstore.journal import open_journal
+from eventstore.reader import StreamReader
+from runtime.coordination.state import MACHINE
+from runtime.processes import StartError
 
 from ..results import Result, interleaved_medians, progress
 from . import servers
 
 TURNS = 3
 HEARTBEAT_TIMEOUT_SECONDS = 20
-_BARRIER_TIMEOUT_SECONDS = 300
+# Agents usually have a process each. Thousands of threads in one would measure Python's lock.
+AGENTS_PER_PROCESS = 100
 
 
 def measure(folder: Path, tasks: int, seconds: float) -> list[Result]:
@@ -49,38 +54,35 @@ def measure(folder: Path, tasks: int, seconds: float) -> list[Result]:
 def _job(journal: Path, size: int, seconds: float) -> tuple[float, int]:
     """The median time of a round, and how many tasks the coordinator gave up on."""
     timeout = "--heartbeat-timeout", str(HEARTBEAT_TIMEOUT_SECONDS)
-    with ExitStack() as stack:
-        server = stack.enter_context(servers.coordinator(journal, size, *timeout))
-        threads = stack.enter_context(ThreadPoolExecutor(size))
-        agents = [Agent() for _ in range(size)]
-        for index, agent in enumerate(agents):
-            agent.initialize("worker", index, Config(), server.address, on_error=lambda _: None)
-            stack.callback(agent.close)
-            agent.connect()
-
-        def one_round() -> float:
-            began = time.perf_counter()
-            for _ in threads.map(_arrive, agents):
-                pass
-            return time.perf_counter() - began
-
-        rounds = [one_round()]  # This one also starts the threads.
-        ends = time.monotonic() + seconds
-        try:
-            while time.monotonic() < ends or len(rounds) < 2:
-                rounds.append(one_round())
-        except StatusError:
-            if not _failed_tasks(agents[0]):
-                raise
-        return statistics.median(rounds[1:] or rounds), _failed_tasks(agents[0])
+    with servers.coordinator(journal, size, *timeout) as server, ExitStack() as stack:
+        crowds = [
+            stack.enter_context(
+                _crowd(server.address, first, min(first + AGENTS_PER_PROCESS, size))
+            )
+            for first in range(0, size, AGENTS_PER_PROCESS)
+        ]
+        _round(crowds)  # This one waits for them all to connect.
+        rounds, ends = [_round(crowds)], time.monotonic() + seconds
+        while time.monotonic() < ends:
+            rounds.append(_round(crowds))
+        with open_journal(journal, read_only=True) as database:
+            attempt = StreamReader(database, "coordinator").load(MACHINE).state.attempt
+    return statistics.median(rounds), len(attempt.failures)
 
 
-def _arrive(agent: Agent) -> None:
-    agent.barrier("step", timeout=_BARRIER_TIMEOUT_SECONDS)
+def _crowd(address: str, first: int, end: int) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-m", f"{__package__}.crowd", address, str(first), str(end)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
 
-def _failed_tasks(agent: Agent) -> int:
-    return sum(status.state == "error" for status in agent.roster().tasks.values())
+def _round(crowds: list[subprocess.Popen[bytes]]) -> float:
+    began = time.perf_counter()
+    for crowd in crowds:
+        assert crowd.stdin is not None
+        crowd.stdin.write(b"\n")
+    if not all(crowd.stdout and crowd.stdout.read(1) for crowd in crowds):
+        raise StartError("a process of the benchmark's agents failed")
+    return time.perf_counter() - began
 
 
 def _allow_open_files(count: int) -> None:
