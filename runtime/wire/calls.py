@@ -28,6 +28,9 @@ _SIZE_LIMITS = [
 SERVER_OPTIONS = [
     *_SIZE_LIMITS,
     ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
+    # Every task of a large job may call at once, and by default those past 1,000 are dropped.
+    ("grpc.server.max_pending_requests", 1 << 17),
+    ("grpc.server.max_pending_requests_hard_limit", 1 << 17),
 ]
 CHANNEL_OPTIONS = [
     *_SIZE_LIMITS,

@@ -1,7 +1,6 @@
-"""One barrier among many of our agents, each with its own connection and its own heartbeats."""
+"""One barrier among many of our agents, each with its own thread and its own heartbeats."""
 
 import itertools
-import resource
 import statistics
 import subprocess
 import sys
@@ -24,7 +23,6 @@ AGENTS_PER_PROCESS = 100
 
 
 def measure(folder: Path, tasks: int, seconds: float) -> list[Result]:
-    _allow_open_files(tasks + 1024)
     journals = (folder / f"barrier-{number}.db" for number in itertools.count())
     expired: list[int] = []
 
@@ -83,10 +81,3 @@ def _round(crowds: list[subprocess.Popen[bytes]]) -> float:
     if not all(crowd.stdout and crowd.stdout.read(1) for crowd in crowds):
         raise StartError("a process of the benchmark's agents failed")
     return time.perf_counter() - began
-
-
-def _allow_open_files(count: int) -> None:
-    """The coordinator inherits the limit."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

@@ -1,19 +1,19 @@
-"""A process of agents, which pass one barrier for each byte of its input: `crowd ADDR FIRST END`."""
+"""A process of agents, which pass a barrier for each byte of its input: `crowd ADDR FIRST END`."""
 
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from runtime.coordination import Agent, Config, StatusError
+from runtime.coordination import Agent, Client, Config, StatusError
 
 BARRIER_TIMEOUT_SECONDS = 300
 
 
 def main(address: str, first: str, end: str) -> None:
-    agents = []
+    client, agents = Client(address), []
     for index in range(int(first), int(end)):
         agents.append(agent := Agent())
-        agent.initialize("worker", index, Config(), address, on_error=lambda error: None)
+        agent.initialize("worker", index, Config(), client, on_error=lambda error: None)
         agent.connect()
     with ThreadPoolExecutor(len(agents)) as threads:
         while os.read(0, 1):
@@ -21,6 +21,7 @@ def main(address: str, first: str, end: str) -> None:
             os.write(1, b"\n")
     for agent in agents:
         agent.close()
+    client.close()
 
 
 def _arrive(agent: Agent) -> None:
