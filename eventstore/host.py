@@ -29,6 +29,7 @@ from eventstore.store import Store
 log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
+T = TypeVar("T")
 
 RENEWALS_PER_LEASE = 5
 RECOVERY_PAUSE_SECONDS = 0.5
@@ -67,6 +68,7 @@ class Host(Generic[S]):
         self.stream = store.claim.stream
         self.identity = store.claim.identity
         self._store = store
+        self._make_lane = make_lane
         self._writer = make_lane("journal-writer")
         self._chores = make_lane("journal-chores")  # Replay and snapshots, which take long.
         self._snapshotter = Snapshotter(store, self._chores, snapshot_floor_bytes)
@@ -84,6 +86,11 @@ class Host(Generic[S]):
     def observe(self, observer: Observer[S]) -> None:
         """Call before `start`."""
         self._observers.append(observer)
+
+    async def sibling(self, machine: Machine[T], stream: str) -> "Host[T]":
+        """A host for a second machine in this process, on another stream of the same journal."""
+        store = await self._chores.run(self._store.sibling, stream, machine.role)
+        return Host(machine, store, clock=self.clock, make_lane=self._make_lane)
 
     async def start(self) -> None:
         """Replay the stream and begin to serve. Whatever happens, call `stop` afterwards."""

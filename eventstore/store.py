@@ -49,6 +49,9 @@ class Store(Protocol):
     def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
         """Publish a snapshot, and then prune."""
 
+    def sibling(self, stream: str, role: str) -> "Store":
+        """Take another stream of the same journal, on the same terms."""
+
 
 class SqlStore:
     """Takes the stream when made, which blocks for as long as `if_owned` says."""
@@ -90,3 +93,9 @@ class SqlStore:
         snapshot = write_snapshot(self.claim.fenced, self.claim.stream, head, parts)
         prune(self._reader, self.claim.fenced, snapshot.head, self._retain_bytes)
         return snapshot
+
+    def sibling(self, stream: str, role: str) -> "SqlStore":
+        database, lease = self.claim.database, self.claim.lease_seconds
+        return SqlStore(
+            database, stream, role, lease_seconds=lease, retain_bytes=self._retain_bytes
+        )

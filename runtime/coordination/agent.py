@@ -247,9 +247,10 @@ class Agent:
         if self._membership is not None:
             raise StatusError(Code.FAILED_PRECONDITION, "the agent is already initialised")
 
-    def _resume(self, incarnation: int) -> None:
-        """Carry on as a process that died, whose count of each barrier's rounds died with it."""
-        self._member.incarnation, self._first_round = incarnation, LOST_COUNT
+    def _stand_for(self, incarnation: int, *, resumed: bool) -> None:
+        """Take a journaled incarnation. If it has lived before, its count of rounds is lost."""
+        self._member.incarnation = incarnation
+        self._first_round = LOST_COUNT if resumed else 0
 
     def _next_round(self, name: str) -> int:
         return self._next_rounds.get(name, self._first_round)
