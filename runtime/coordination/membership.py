@@ -21,7 +21,7 @@ ErrorCallback = Callable[[StatusError], object]
 
 # The coordinator answers within this time even if only to say "not yet", so silence means trouble.
 HOLD_SECONDS = 10.0
-_BEATS_PER_TIMEOUT = 4
+_BEATS_PER_TIMEOUT = 3
 _TRAVEL_SECONDS = 2.0
 _RETRY_SECONDS = 0.2
 

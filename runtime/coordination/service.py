@@ -147,12 +147,13 @@ class Coordinator(Service[State]):
 
     async def get(self, caller: Caller, key: str) -> wire.EntryResponse:
         stored = keys.stored_as(key)
-        value = await self._until(
-            caller,
-            lambda state: current(state, caller).keys.values.get(stored),
-            (("key", stored),),
-            given=_value_set_by,  # It may be deleted again before we could look.
-        )
+
+        def look(state: State) -> bytes | None:
+            return current(state, caller).keys.values.get(stored)
+
+        if (value := await self._host.read(look)) is None:  # Most gets need not wait.
+            # The value is taken from its event, since it may be deleted before we look again.
+            value = await self._until(caller, look, (("key", stored),), given=_value_set_by)
         return wire.EntryResponse(entry=wire.Entry(key=key, value=value))
 
     async def barrier(self, caller: Caller, arrival: Arrival) -> wire.BarrierResponse:

@@ -1,5 +1,7 @@
 """`perdure coordinator`."""
 
+import gc
+
 import click
 
 from runtime.cluster.config import read_placement
@@ -67,6 +69,9 @@ def command(
         recoverable_jobs=list(jobs) if recoverable else (),
     ).to_proto()
     spec = ClusterSpec() if cluster is None else read_placement(cluster).cluster
+    # Each waiting call holds dozens of objects, which would set off collection after collection.
+    gc.freeze()
+    gc.set_threshold(50_000)
     run_server(
         options, MACHINE, "coordinator", lambda server: serve_coordination(server, config, spec)
     )

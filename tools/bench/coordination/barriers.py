@@ -17,7 +17,7 @@ from ..results import Result, interleaved_medians, progress
 from . import servers
 
 TURNS = 3
-HEARTBEAT_TIMEOUT_SECONDS = 20
+HEARTBEAT_TIMEOUT_SECONDS = 30  # The shortest at which agents beat no more than by default.
 # Agents usually have a process each. Thousands of threads in one would measure Python's lock.
 AGENTS_PER_PROCESS = 100
 
@@ -34,7 +34,7 @@ def measure(folder: Path, tasks: int, seconds: float) -> list[Result]:
 
     # By default each large turn outlasts the heartbeat time-out, or no task could expire in it.
     small, large = interleaved_medians(
-        TURNS, lambda: turn(tasks // 10, seconds / TURNS), lambda: turn(tasks, 2.5 * seconds)
+        TURNS, lambda: turn(tasks // 10, seconds / TURNS), lambda: turn(tasks, 3.5 * seconds)
     )
     return [
         Result(
