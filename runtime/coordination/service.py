@@ -58,6 +58,7 @@ class Coordinator(Service[State]):
         self._timeout = config.heartbeat_timeout_ms / 1000
         self._watchdog = Watchdog(host, self._timeout, tasks.beating, self._expire)
         self._grace_ends = 0.0
+        self._last_event: Message | None = None
         self._failed = asyncio.Event()
 
     async def run(self, bound: Address, advertised: Address) -> None:
@@ -84,11 +85,14 @@ class Coordinator(Service[State]):
             case pb.AttemptOpened():
                 log.info("attempt %d opened, since %s", event.number, event.reason)
                 self._room.wake_all()
-        if isinstance(event, pb.TaskFailed | pb.BarrierFailed):
+        previous, self._last_event = self._last_event, event
+        if isinstance(event, pb.BarrierFailed):
             log.warning("%r", event.failure.message)
-        if isinstance(event, pb.TaskFailed) and event.spreads:
-            self._room.wake(_FAILURE, event)
-            self._failed.set()
+        elif isinstance(event, pb.TaskFailed) and not _same_failure(event, previous):
+            log.warning("%r", event.failure.message)
+            if event.spreads:
+                self._room.wake(_FAILURE, event)
+                self._failed.set()
 
     def dropped(self) -> None:
         self._room.wake_all()
@@ -270,6 +274,11 @@ class Coordinator(Service[State]):
                 while failure is not None and names:
                     some, names = names[:_PUSHES_AT_ONCE], names[_PUSHES_AT_ONCE:]
                     await asyncio.gather(*(_push(self._addresses[name], failure) for name in some))
+
+
+def _same_failure(event: pb.TaskFailed, previous: Message | None) -> bool:
+    """One time-out can fail every task, which is news only once."""
+    return isinstance(previous, pb.TaskFailed) and previous.failure == event.failure
 
 
 def _value_set_by(event: Message | None) -> bytes | None:

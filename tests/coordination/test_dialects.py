@@ -1,7 +1,10 @@
 """What crosses the wire in each dialect, on a direct connection."""
 
+import json
+import queue
 from concurrent.futures import as_completed
 
+import grpc
 import pytest
 
 from eventstore.status import Code, StatusError
@@ -94,3 +97,30 @@ def test_tensorflow(coordinator):
             assert error.code is Code.DATA_LOSS
             origin = tf.ServiceError.FromString(error.payloads[SERVICE_ERROR])
             assert origin == tf.ServiceError(reported=True, source=worker)
+
+
+def test_an_error_is_pushed_to_tensorflow_tasks_and_again_after_a_restart(coordinator, pool):
+    pushed = queue.SimpleQueue()
+    handler = grpc.unary_unary_rpc_method_handler(lambda data, _: pushed.put(data) or b"")
+    routes = grpc.method_handlers_generic_handler(
+        methods.TF.strip("/"), {"ReportErrorToTask": handler}
+    )
+    task = grpc.server(pool, [routes])
+    cluster = json.dumps({"worker": [f"127.0.0.1:{task.add_insecure_port('127.0.0.1:0')}"]})
+    task.start()
+    try:
+        server = coordinator("--tasks", 2, "--cluster", cluster).start()
+        with Wire(server.address) as call:
+            for index in range(2):
+                source = tf.TaskId(job="worker", index=index)
+                call(
+                    methods.REGISTER,
+                    tf.IncarnationRequest(registering=source, incarnation=1 + index),
+                )
+            call(methods.REPORT_ERROR, tf.ReportErrorRequest(source=source, code=Code.DATA_LOSS))
+        first = tf.PushErrorRequest.FromString(pushed.get(timeout=60))
+        assert (first.code, first.payload.source) == (Code.DATA_LOSS, source)
+        server.start()
+        assert tf.PushErrorRequest.FromString(pushed.get(timeout=60)) == first
+    finally:
+        task.stop(None)

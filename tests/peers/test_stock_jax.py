@@ -41,7 +41,7 @@ def test_a_job_outlives_ten_kills_and_then_runs_again_on_the_same_journal(server
             coordinator.start({"PERDURE_CRASH_AT": f"before-reply:{60 + life}"})
             assert coordinator.wait(60) == -signal.SIGKILL
             coordinator.start()
-            pair[0].until("step", 40 * (life + 1))
+            pair[0].until("step", 30 * (life + 1))
         assert_trained(pair)
     assert len(events(journal, ServerStarted)) == 11
     assert len(events(journal, pb.KeyIncremented)) == 2 * ROUNDS

@@ -1,5 +1,6 @@
 """`perdure bench coordination`: keys beside JAX's own service, and barriers as they grow."""
 
+import os
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,6 +33,7 @@ def command(tasks: int, seconds: float, as_json: bool) -> None:
     """Measure keys with the stock JAX client, and barriers with our agents."""
     if find_spec("jaxlib") is None:
         raise ConfigError("this benchmark needs its peer. Run: pip install jax")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # JAX narrates each connection.
     from . import barriers, keys
 
     with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
