@@ -11,7 +11,10 @@ from runtime.coordination import methods
 from runtime.coordination.config import MAX_OUTAGE_SECONDS, parse_task
 from runtime.errors import ConfigError
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.pb.coordination_pb2 import Postscript
 from runtime.wire.peer import Peer
+
+_HOLD_MARGIN = 1.15  # A try must outlast the time for which it asked to be held.
 
 
 class _CoordinatorPeer(Peer):
@@ -35,6 +38,8 @@ class _CoordinatorPeer(Peer):
 
         In a blocking gRPC call each thread polls by itself, and thousands of them fill a machine.
         """
+        held = Postscript.FromString(data).caller.hold_ms / 1000
+        options["timeout"] = max(options["timeout"], _HOLD_MARGIN * held)
         done = threading.Event()
         call = stub.future(data, **options)
         try:

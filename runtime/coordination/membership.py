@@ -22,6 +22,7 @@ ErrorCallback = Callable[[StatusError], object]
 # The coordinator answers within this time even if only to say "not yet", so silence means trouble.
 HOLD_SECONDS = 10.0
 _BEATS_PER_TIMEOUT = 3
+_LONGEST_BEAT_SECONDS = 60.0
 _TRAVEL_SECONDS = 2.0
 _RETRY_SECONDS = 0.2
 
@@ -64,7 +65,7 @@ class Membership:
             reply = self._register()
             self._service = reply.service_incarnation
             timeout = (reply.heartbeat_timeout_ms or self._config.heartbeat_timeout_ms) / 1000
-            interval = min(timeout / _BEATS_PER_TIMEOUT, HOLD_SECONDS)
+            interval = min(timeout / _BEATS_PER_TIMEOUT, _LONGEST_BEAT_SECONDS)
             with self._lock:
                 self._refuse_if_closed()
                 left = self._left = threading.Event()

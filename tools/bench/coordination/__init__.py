@@ -26,7 +26,7 @@ from ..results import json_option, report
     type=SECONDS,
     default=10.0,
     show_default=True,
-    help="About how long each side of each measurement runs.",
+    help="How long each side sets and gets keys. The barriers run for 12 times as long.",
 )
 @json_option
 def command(tasks: int, seconds: float, as_json: bool) -> None:
@@ -38,5 +38,5 @@ def command(tasks: int, seconds: float, as_json: bool) -> None:
 
     with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
         results = keys.measure(Path(folder), seconds)
-        results += barriers.measure(Path(folder), tasks, seconds)
+        results += barriers.measure(Path(folder), tasks, 12 * seconds)
     report(results, as_json=as_json)

@@ -19,8 +19,8 @@ service.shutdown()
 """
 
 
-def coordinator(journal: Path, tasks: int, *options: str) -> ServerProcess:
-    arguments = ["coordinator", "--tasks", str(tasks), *options]
+def coordinator(journal: Path, tasks: int) -> ServerProcess:
+    arguments = ["coordinator", "--tasks", str(tasks)]
     env = journal_setting(journal)
     return ServerProcess(arguments, env=env, log=journal.with_suffix(".log")).start()
 
