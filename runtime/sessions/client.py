@@ -5,6 +5,7 @@ from typing import Self
 
 from runtime.cluster.names import Task
 from runtime.cluster.spec import ClusterSpec, Jobs
+from runtime.coordination.config import Config
 from runtime.errors import ConfigError
 from runtime.graphs.methods import CLEANUP_ALL
 from runtime.sessions import methods
@@ -14,6 +15,7 @@ from runtime.wire.addresses import parse_addresses
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import DeviceAttributes, ServerDef
+from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
 from runtime.wire.peer import Peer
 
 
@@ -54,12 +56,14 @@ class WorkerClient:
         remote_devices: Iterable[Device] = (),
         master_task: str | None = None,
         master_incarnation: int | None = None,
+        coordination: Config | None = None,
     ) -> None:
         """Create a session, unless the handle already has one.
 
         With a `cluster`, the session has its own peers, among which the worker is task `task` of
         `job`. With a `master_task`, the sessions of that master's earlier incarnation are
-        collected first.
+        collected first. With a `coordination` config, the worker starts an agent, and the
+        service too if it is the leader, unless it has them already.
         """
         with invalid_argument():
             if bool(cluster) != (job is not None):
@@ -76,6 +80,12 @@ class WorkerClient:
                 master_task=master_task,
                 master_incarnation=signed(master_incarnation or 0),
             )
+            if coordination is not None:
+                if not (cluster and job and coordination.leader):
+                    raise ConfigError("`coordination` needs a leader, and a `cluster` that has it.")
+                request.server_def.ParseFromString(
+                    coordination.server_def(cluster, Task(job, task))
+                )
         self._peer.call_once(methods.CREATE_SESSION, request)
 
     def update_session(
@@ -131,6 +141,14 @@ class WorkerClient:
     def clear_variables(self, containers: Iterable[str] = ()) -> None:
         """Drop the shared variables in TensorFlow's `containers`, or else in the default one."""
         self._peer.call_once(CLEANUP_ALL, stock.CleanupAllRequest(container=containers))
+
+    def teardown_coordination_agent(self) -> None:
+        """Shut down the worker's coordination agent, if it has one."""
+        self._peer.call_once(methods.TEAR_DOWN_COORDINATION, TeardownRequest(agent=True))
+
+    def teardown_coordination_service(self) -> None:
+        """Stop the coordination service, if this worker leads it. Tear down the agents first."""
+        self._peer.call_once(methods.TEAR_DOWN_COORDINATION, TeardownRequest(service=True))
 
     def set_logging(self, enabled: bool) -> None:
         """Turn step logs on or off, for all sessions, present and future."""

@@ -10,6 +10,7 @@ from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task, quoted, task_of
 from runtime.cluster.spec import ClusterSpec
+from runtime.coordination.worker import decide as coordination
 from runtime.errors import ConfigError
 from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED
 from runtime.sessions.state import WorkerState, renamed, updated
@@ -49,17 +50,23 @@ def reset_defaults(
 
 
 def create_session(
-    state: WorkerState, request: stock.CreateWorkerSessionRequest, now: int
+    state: WorkerState, request: stock.CreateWorkerSessionRequest, now: int, incarnation: int = 1
 ) -> Decision[stock.CreateWorkerSessionResponse]:
-    """Validate, collect, and only then look for the handle: a new master may reuse an old one."""
+    """Validate, collect, and only then look for the handle: a new master may reuse an old one.
+
+    `incarnation` is for the coordination agent, if the session starts one.
+    """
     with invalid_argument():
         session = _new_session(state, request)
+        starts = coordination.start(
+            state.coordination, session.handle, request.server_def, incarnation
+        )
     collection = _collection(state, session.master_task, session.master_incarnation)
     events: list[Message] = [collection] if collection else []
     collected = collection.handles if collection else ()
     if session.handle not in state.sessions or session.handle in collected:
         _check_room(state, session, in_place_of=collected)
-        events.append(pb.SessionCreated(session=session))
+        events += [pb.SessionCreated(session=session), *starts]
     return Decision(events, stock.CreateWorkerSessionResponse())
 
 

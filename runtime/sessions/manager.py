@@ -1,6 +1,7 @@
 """SessionMgr: serves a worker's calls, and keeps one `WorkerSession` for each durable session."""
 
 import asyncio
+import functools
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
@@ -12,6 +13,10 @@ from eventstore.machine import Decide
 from eventstore.status import Code, StatusError
 from runtime.cluster.config import Placement
 from runtime.cluster.names import quoted
+from runtime.coordination.agent import Agent
+from runtime.coordination.membership import ErrorCallback
+from runtime.coordination.worker.decide import tear_down
+from runtime.coordination.worker.participant import Participant
 from runtime.graphs import methods as graph_methods
 from runtime.graphs.manager import GraphMgr
 from runtime.graphs.service import GraphOptions, GraphService
@@ -22,8 +27,10 @@ from runtime.wire.addresses import Address, parse_address
 from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
+from runtime.wire.pb.coordination_pb2 import Empty
 from runtime.wire.pb.core_pb2 import DeviceAttributes
 from runtime.wire.pb.graphs_journal_pb2 import GraphDeregistered
+from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
 from runtime.wire.server import Call, RpcServer
 from runtime.wire.service import Service
 
@@ -36,12 +43,18 @@ CONFIGURE_PAUSE_SECONDS = 0.1
 
 class SessionMgr(Service[WorkerState]):
     def __init__(
-        self, server: RpcServer[WorkerState], placement: Placement, options: GraphOptions
+        self,
+        server: RpcServer[WorkerState],
+        placement: Placement,
+        options: GraphOptions,
+        *,
+        on_coordination_error: ErrorCallback | None = None,
     ) -> None:
         self._server = server
         self._host = server.host
         self._placement = placement
         self._options = options
+        self._coordination = Participant(server, on_coordination_error)
         self._live: tuple[WorkerState, GraphService] | None = None
         self._sessions: dict[str, WorkerSession] = {}  # The default one under the empty handle.
         self._configuring: asyncio.Task[None] | None = None
@@ -50,7 +63,8 @@ class SessionMgr(Service[WorkerState]):
         self._query(methods.GET_STATUS, decide.get_status)
         self._query(methods.LOOK_UP_SESSION, decide.look_up_session)
         self._query(methods.LIST_SESSIONS, decide.list_sessions)
-        self._command(methods.CREATE_SESSION, decide.create_session)
+        self._serve(methods.CREATE_SESSION, self.create_session)
+        self._serve(methods.TEAR_DOWN_COORDINATION, self._tear_down_coordination)
         self._command(methods.UPDATE_SESSION, decide.update_session)
         self._command(methods.DELETE_SESSION, decide.delete_session)
         self._command(methods.RESET_DEFAULTS, decide.reset_defaults)
@@ -70,6 +84,31 @@ class SessionMgr(Service[WorkerState]):
             await self._host.read(lambda state: decide.find_session(state, handle))
         return session
 
+    async def create_session(
+        self,
+        request: stock.CreateWorkerSessionRequest,
+        call: Call[WorkerState] | None = None,
+        *,
+        on_coordination_error: ErrorCallback | None = None,
+    ) -> stock.CreateWorkerSessionResponse:
+        """If the session starts a coordination agent, the callback hears that agent's error."""
+        await self._configured.wait()
+        with self._coordination.offering(on_coordination_error) as incarnation:
+            rule = functools.partial(decide.create_session, incarnation=incarnation)
+            call = call or Call(self._host, None)
+            return await call.execute(rule, request, stock.CreateWorkerSessionResponse)
+
+    @property
+    def coordination_agent(self) -> Agent | None:
+        """Its calls block, so make them off the event loop."""
+        return self._coordination.agent
+
+    async def teardown_coordination_agent(self) -> None:
+        await self._tear_down_coordination(TeardownRequest(agent=True), Call(self._host, None))
+
+    async def teardown_coordination_service(self) -> None:
+        await self._tear_down_coordination(TeardownRequest(service=True), Call(self._host, None))
+
     async def run(self, bound: Address, advertised: Address) -> None:
         task, cluster = self._placement.task, self._placement.cluster
         if task in cluster and parse_address(cluster[task]).port != advertised.port:
@@ -79,7 +118,7 @@ class SessionMgr(Service[WorkerState]):
                 *(task, cluster[task], bound),
             )
         try:
-            await super().run(bound, advertised)
+            await self._coordination.run(bound, advertised)
         finally:
             with suppress(StatusError):  # The next start reports what could not be saved.
                 await self._serving()[1].lane.save()
@@ -101,9 +140,11 @@ class SessionMgr(Service[WorkerState]):
             "recovered %d sessions, %d graphs and %d variables",
             *(len(state.sessions), len(state.graphs.graphs), len(state.graphs.variables)),
         )
+        self._coordination.recovered(state.coordination)
         self._configuring = asyncio.create_task(self._configure())
 
     def committed(self, event: Message) -> None:
+        self._coordination.committed(event)
         match event:
             case pb.SessionCreated(session=definition):
                 self._sessions[definition.handle] = WorkerSession(definition, *self._serving())
@@ -171,6 +212,18 @@ class SessionMgr(Service[WorkerState]):
                 self._configured.set()
 
     # Calls
+
+    async def _tear_down_coordination(
+        self, request: TeardownRequest, call: Call[WorkerState]
+    ) -> Empty:
+        # A late repeat of this call must not shut down an agent that has started since.
+        if request.agent and not (call.request_id and self._host.has_answered(call.request_id)):
+            await self._coordination.say_farewell()
+        reply = await call.execute(
+            lambda state, request, now: tear_down(state.coordination, request), request, Empty
+        )
+        await self._coordination.service_stopped()
+        return reply
 
     async def _logging(
         self, request: stock.LoggingRequest, call: Call[WorkerState]

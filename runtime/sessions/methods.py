@@ -4,6 +4,8 @@ from runtime.graphs.methods import STOCK
 from runtime.wire.calls import Method
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
+from runtime.wire.pb.coordination_pb2 import Empty
+from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
 
 GET_STATUS = Method(STOCK + "GetStatus", stock.GetStatusRequest, stock.GetStatusResponse)
 CREATE_SESSION = Method(
@@ -24,6 +26,7 @@ UPDATE_SESSION = Method(
 )
 LOOK_UP_SESSION = Method(_OURS + "LookUpSession", ours.LookUpSessionRequest, ours.SessionView)
 LIST_SESSIONS = Method(_OURS + "ListSessions", ours.ListSessionsRequest, ours.ListSessionsResponse)
+TEAR_DOWN_COORDINATION = Method(_OURS + "TearDownCoordination", TeardownRequest, Empty)
 RESET_DEFAULTS = Method(
     _OURS + "ResetDefaults", ours.ResetDefaultsRequest, ours.ResetDefaultsResponse
 )

@@ -11,7 +11,7 @@ may share them.
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -19,9 +19,11 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Kind, Machine
 from runtime.cluster.names import on_task
+from runtime.coordination.worker.state import PARTICIPATION
 from runtime.graphs.state import GRAPHS, GraphState, capture
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb.core_pb2 import DeviceAttributes
+from runtime.wire.pb.worker_coordination_pb2 import Participation
 
 # Replay must forget what the live process forgot, so these are part of the journal format.
 REMEMBERED_ENDINGS = 4096
@@ -45,6 +47,7 @@ class WorkerState:
     masters: OrderedDict[str, pb.KnownMaster] = field(default_factory=OrderedDict)
     ended: OrderedDict[str, pb.EndedSession] = field(default_factory=OrderedDict)
     graphs: GraphState = field(default_factory=GraphState)
+    coordination: Participation = field(default_factory=Participation)
     # These two follow from `sessions`, and `add` and `remove` keep them in step.
     handles_by_master: dict[str, set[str]] = field(default_factory=dict)
     session_bytes: int = 0
@@ -104,6 +107,7 @@ def _capture(state: WorkerState) -> Iterator[pb.WorkerSnapshot]:
         configured=state.configured,
         logging=state.logging,
         devices=state.devices,
+        coordination=state.coordination if state.coordination.ByteSize() else None,
     )
     # Only references are taken now. The copying happens when the parts are consumed.
     return itertools.chain(
@@ -123,6 +127,7 @@ def _stretches(values: Iterable[M]) -> list[list[M]]:
 def _restore(parts: Iterator[pb.WorkerSnapshot]) -> WorkerState:
     worker = next(parts)
     state = WorkerState(worker.defaults, worker.configured, list(worker.devices), worker.logging)
+    state.coordination.CopyFrom(worker.coordination)
     for part in parts:
         for session in part.sessions:
             state.add(session)
@@ -195,12 +200,14 @@ def _logging_switched(state: WorkerState, event: pb.LoggingSwitched) -> None:
     state.logging = event.enabled
 
 
-def _adopt(kind: Kind) -> None:
-    MACHINE.applies(kind.message, kind.subjects)(lambda state, e: kind.apply(state.graphs, e))
+def _adopt(kind: Kind, part: Callable[[WorkerState], object]) -> None:
+    MACHINE.applies(kind.message, kind.subjects)(lambda state, e: kind.apply(part(state), e))
 
 
 for _kind in GRAPHS.kinds.values():
-    _adopt(_kind)
+    _adopt(_kind, lambda state: state.graphs)
+for _kind in PARTICIPATION.kinds.values():
+    _adopt(_kind, lambda state: state.coordination)
 
 
 def _end(state: WorkerState, ending: pb.EndedSession) -> None:

@@ -14,9 +14,10 @@ _sym_db = _symbol_database.Default()
 
 from runtime.wire.pb import core_pb2 as runtime_dot_wire_dot_pb_dot_core__pb2
 from runtime.wire.pb import graphs_journal_pb2 as runtime_dot_wire_dot_pb_dot_graphs__journal__pb2
+from runtime.wire.pb import worker_coordination_pb2 as runtime_dot_wire_dot_pb_dot_worker__coordination__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&runtime/wire/pb/sessions_journal.proto\x12\x10perdure.sessions\x1a\x1aruntime/wire/pb/core.proto\x1a$runtime/wire/pb/graphs_journal.proto\"\x83\x01\n\x08\x44\x65\x66\x61ults\x12\x13\n\x0bworker_name\x18\x01 \x01(\t\x12\x34\n\x05peers\x18\x02 \x03(\x0b\x32%.perdure.sessions.Defaults.PeersEntry\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa5\x02\n\x07Session\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bworker_name\x18\x02 \x01(\t\x12\x13\n\x0bmaster_task\x18\x03 \x01(\t\x12\x1a\n\x12master_incarnation\x18\x04 \x01(\x06\x12\x10\n\x08isolated\x18\x05 \x01(\x08\x12\x17\n\x0f\x62orrows_devices\x18\x06 \x01(\x08\x12\x33\n\x05peers\x18\x07 \x03(\x0b\x32$.perdure.sessions.Session.PeersEntry\x12\x36\n\x0eremote_devices\x18\x08 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"q\n\x10WorkerConfigured\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12/\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\"=\n\rDefaultsReset\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\"<\n\x0eSessionCreated\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.perdure.sessions.Session\"\xda\x01\n\x0eSessionUpdated\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12:\n\x05peers\x18\x02 \x03(\x0b\x32+.perdure.sessions.SessionUpdated.PeersEntry\x12\x17\n\x0fremoved_devices\x18\x03 \x03(\t\x12\x35\n\radded_devices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"5\n\x0eSessionDeleted\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bmaster_task\x18\x02 \x01(\t\"k\n\x11SessionsCollected\x12\x13\n\x0bmaster_task\x18\x01 \x01(\t\x12\x0f\n\x07handles\x18\x02 \x03(\t\x12\x17\n\x0fold_incarnation\x18\x03 \x01(\x06\x12\x17\n\x0fnew_incarnation\x18\x04 \x01(\x06\"\"\n\x0fLoggingSwitched\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\"P\n\x0bKnownMaster\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x1e\n\x16\x63ollected_incarnations\x18\x03 \x03(\x06\"4\n\x0c\x45ndedSession\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x14\n\x0c\x63ollected_by\x18\x02 \x01(\t\"\xf4\x02\n\x0eWorkerSnapshot\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12.\n\nconfigured\x18\x02 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12\x0f\n\x07logging\x18\x03 \x01(\x08\x12/\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12+\n\x08sessions\x18\x05 \x03(\x0b\x32\x19.perdure.sessions.Session\x12.\n\x07masters\x18\x06 \x03(\x0b\x32\x1d.perdure.sessions.KnownMaster\x12\x36\n\x0e\x65nded_sessions\x18\x07 \x03(\x0b\x32\x1e.perdure.sessions.EndedSession\x12-\n\x06graphs\x18\x08 \x01(\x0b\x32\x1d.perdure.graphs.GraphSnapshotb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&runtime/wire/pb/sessions_journal.proto\x12\x10perdure.sessions\x1a\x1aruntime/wire/pb/core.proto\x1a$runtime/wire/pb/graphs_journal.proto\x1a)runtime/wire/pb/worker_coordination.proto\"\x83\x01\n\x08\x44\x65\x66\x61ults\x12\x13\n\x0bworker_name\x18\x01 \x01(\t\x12\x34\n\x05peers\x18\x02 \x03(\x0b\x32%.perdure.sessions.Defaults.PeersEntry\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa5\x02\n\x07Session\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bworker_name\x18\x02 \x01(\t\x12\x13\n\x0bmaster_task\x18\x03 \x01(\t\x12\x1a\n\x12master_incarnation\x18\x04 \x01(\x06\x12\x10\n\x08isolated\x18\x05 \x01(\x08\x12\x17\n\x0f\x62orrows_devices\x18\x06 \x01(\x08\x12\x33\n\x05peers\x18\x07 \x03(\x0b\x32$.perdure.sessions.Session.PeersEntry\x12\x36\n\x0eremote_devices\x18\x08 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"q\n\x10WorkerConfigured\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12/\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\"=\n\rDefaultsReset\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\"<\n\x0eSessionCreated\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.perdure.sessions.Session\"\xda\x01\n\x0eSessionUpdated\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12:\n\x05peers\x18\x02 \x03(\x0b\x32+.perdure.sessions.SessionUpdated.PeersEntry\x12\x17\n\x0fremoved_devices\x18\x03 \x03(\t\x12\x35\n\radded_devices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"5\n\x0eSessionDeleted\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bmaster_task\x18\x02 \x01(\t\"k\n\x11SessionsCollected\x12\x13\n\x0bmaster_task\x18\x01 \x01(\t\x12\x0f\n\x07handles\x18\x02 \x03(\t\x12\x17\n\x0fold_incarnation\x18\x03 \x01(\x06\x12\x17\n\x0fnew_incarnation\x18\x04 \x01(\x06\"\"\n\x0fLoggingSwitched\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\"P\n\x0bKnownMaster\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x1e\n\x16\x63ollected_incarnations\x18\x03 \x03(\x06\"4\n\x0c\x45ndedSession\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x14\n\x0c\x63ollected_by\x18\x02 \x01(\t\"\xb6\x03\n\x0eWorkerSnapshot\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12.\n\nconfigured\x18\x02 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12\x0f\n\x07logging\x18\x03 \x01(\x08\x12/\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12+\n\x08sessions\x18\x05 \x03(\x0b\x32\x19.perdure.sessions.Session\x12.\n\x07masters\x18\x06 \x03(\x0b\x32\x1d.perdure.sessions.KnownMaster\x12\x36\n\x0e\x65nded_sessions\x18\x07 \x03(\x0b\x32\x1e.perdure.sessions.EndedSession\x12-\n\x06graphs\x18\x08 \x01(\x0b\x32\x1d.perdure.graphs.GraphSnapshot\x12@\n\x0c\x63oordination\x18\t \x01(\x0b\x32*.perdure.coordination.worker.Participationb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -29,34 +30,34 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SESSION_PEERSENTRY']._serialized_options = b'8\001'
   _globals['_SESSIONUPDATED_PEERSENTRY']._options = None
   _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_options = b'8\001'
-  _globals['_DEFAULTS']._serialized_start=127
-  _globals['_DEFAULTS']._serialized_end=258
-  _globals['_DEFAULTS_PEERSENTRY']._serialized_start=214
-  _globals['_DEFAULTS_PEERSENTRY']._serialized_end=258
-  _globals['_SESSION']._serialized_start=261
-  _globals['_SESSION']._serialized_end=554
-  _globals['_SESSION_PEERSENTRY']._serialized_start=214
-  _globals['_SESSION_PEERSENTRY']._serialized_end=258
-  _globals['_WORKERCONFIGURED']._serialized_start=556
-  _globals['_WORKERCONFIGURED']._serialized_end=669
-  _globals['_DEFAULTSRESET']._serialized_start=671
-  _globals['_DEFAULTSRESET']._serialized_end=732
-  _globals['_SESSIONCREATED']._serialized_start=734
-  _globals['_SESSIONCREATED']._serialized_end=794
-  _globals['_SESSIONUPDATED']._serialized_start=797
-  _globals['_SESSIONUPDATED']._serialized_end=1015
-  _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_start=214
-  _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_end=258
-  _globals['_SESSIONDELETED']._serialized_start=1017
-  _globals['_SESSIONDELETED']._serialized_end=1070
-  _globals['_SESSIONSCOLLECTED']._serialized_start=1072
-  _globals['_SESSIONSCOLLECTED']._serialized_end=1179
-  _globals['_LOGGINGSWITCHED']._serialized_start=1181
-  _globals['_LOGGINGSWITCHED']._serialized_end=1215
-  _globals['_KNOWNMASTER']._serialized_start=1217
-  _globals['_KNOWNMASTER']._serialized_end=1297
-  _globals['_ENDEDSESSION']._serialized_start=1299
-  _globals['_ENDEDSESSION']._serialized_end=1351
-  _globals['_WORKERSNAPSHOT']._serialized_start=1354
-  _globals['_WORKERSNAPSHOT']._serialized_end=1726
+  _globals['_DEFAULTS']._serialized_start=170
+  _globals['_DEFAULTS']._serialized_end=301
+  _globals['_DEFAULTS_PEERSENTRY']._serialized_start=257
+  _globals['_DEFAULTS_PEERSENTRY']._serialized_end=301
+  _globals['_SESSION']._serialized_start=304
+  _globals['_SESSION']._serialized_end=597
+  _globals['_SESSION_PEERSENTRY']._serialized_start=257
+  _globals['_SESSION_PEERSENTRY']._serialized_end=301
+  _globals['_WORKERCONFIGURED']._serialized_start=599
+  _globals['_WORKERCONFIGURED']._serialized_end=712
+  _globals['_DEFAULTSRESET']._serialized_start=714
+  _globals['_DEFAULTSRESET']._serialized_end=775
+  _globals['_SESSIONCREATED']._serialized_start=777
+  _globals['_SESSIONCREATED']._serialized_end=837
+  _globals['_SESSIONUPDATED']._serialized_start=840
+  _globals['_SESSIONUPDATED']._serialized_end=1058
+  _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_start=257
+  _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_end=301
+  _globals['_SESSIONDELETED']._serialized_start=1060
+  _globals['_SESSIONDELETED']._serialized_end=1113
+  _globals['_SESSIONSCOLLECTED']._serialized_start=1115
+  _globals['_SESSIONSCOLLECTED']._serialized_end=1222
+  _globals['_LOGGINGSWITCHED']._serialized_start=1224
+  _globals['_LOGGINGSWITCHED']._serialized_end=1258
+  _globals['_KNOWNMASTER']._serialized_start=1260
+  _globals['_KNOWNMASTER']._serialized_end=1340
+  _globals['_ENDEDSESSION']._serialized_start=1342
+  _globals['_ENDEDSESSION']._serialized_end=1394
+  _globals['_WORKERSNAPSHOT']._serialized_start=1397
+  _globals['_WORKERSNAPSHOT']._serialized_end=1835
 # @@protoc_insertion_point(module_scope)

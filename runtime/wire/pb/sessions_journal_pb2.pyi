@@ -1,5 +1,6 @@
 from runtime.wire.pb import core_pb2 as _core_pb2
 from runtime.wire.pb import graphs_journal_pb2 as _graphs_journal_pb2
+from runtime.wire.pb import worker_coordination_pb2 as _worker_coordination_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -133,7 +134,7 @@ class EndedSession(_message.Message):
     def __init__(self, handle: _Optional[str] = ..., collected_by: _Optional[str] = ...) -> None: ...
 
 class WorkerSnapshot(_message.Message):
-    __slots__ = ("defaults", "configured", "logging", "devices", "sessions", "masters", "ended_sessions", "graphs")
+    __slots__ = ("defaults", "configured", "logging", "devices", "sessions", "masters", "ended_sessions", "graphs", "coordination")
     DEFAULTS_FIELD_NUMBER: _ClassVar[int]
     CONFIGURED_FIELD_NUMBER: _ClassVar[int]
     LOGGING_FIELD_NUMBER: _ClassVar[int]
@@ -142,6 +143,7 @@ class WorkerSnapshot(_message.Message):
     MASTERS_FIELD_NUMBER: _ClassVar[int]
     ENDED_SESSIONS_FIELD_NUMBER: _ClassVar[int]
     GRAPHS_FIELD_NUMBER: _ClassVar[int]
+    COORDINATION_FIELD_NUMBER: _ClassVar[int]
     defaults: Defaults
     configured: Defaults
     logging: bool
@@ -150,4 +152,5 @@ class WorkerSnapshot(_message.Message):
     masters: _containers.RepeatedCompositeFieldContainer[KnownMaster]
     ended_sessions: _containers.RepeatedCompositeFieldContainer[EndedSession]
     graphs: _graphs_journal_pb2.GraphSnapshot
-    def __init__(self, defaults: _Optional[_Union[Defaults, _Mapping]] = ..., configured: _Optional[_Union[Defaults, _Mapping]] = ..., logging: bool = ..., devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ..., sessions: _Optional[_Iterable[_Union[Session, _Mapping]]] = ..., masters: _Optional[_Iterable[_Union[KnownMaster, _Mapping]]] = ..., ended_sessions: _Optional[_Iterable[_Union[EndedSession, _Mapping]]] = ..., graphs: _Optional[_Union[_graphs_journal_pb2.GraphSnapshot, _Mapping]] = ...) -> None: ...
+    coordination: _worker_coordination_pb2.Participation
+    def __init__(self, defaults: _Optional[_Union[Defaults, _Mapping]] = ..., configured: _Optional[_Union[Defaults, _Mapping]] = ..., logging: bool = ..., devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ..., sessions: _Optional[_Iterable[_Union[Session, _Mapping]]] = ..., masters: _Optional[_Iterable[_Union[KnownMaster, _Mapping]]] = ..., ended_sessions: _Optional[_Iterable[_Union[EndedSession, _Mapping]]] = ..., graphs: _Optional[_Union[_graphs_journal_pb2.GraphSnapshot, _Mapping]] = ..., coordination: _Optional[_Union[_worker_coordination_pb2.Participation, _Mapping]] = ...) -> None: ...
