@@ -58,9 +58,7 @@ def create_session(
     """
     with invalid_argument():
         session = _new_session(state, request)
-        starts = coordination.start(
-            state.coordination, session.handle, request.server_def, incarnation
-        )
+        starts = coordination.start(state.coordination, request, incarnation)
     collection = _collection(state, session.master_task, session.master_incarnation)
     events: list[Message] = [collection] if collection else []
     collected = collection.handles if collection else ()

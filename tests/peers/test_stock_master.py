@@ -12,6 +12,7 @@ import pytest
 from runtime.sessions import Code, WorkerClient
 from runtime.sessions.state import MACHINE
 from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.wire.pb.worker_coordination_pb2 import CoordinationAgentStarted
 from tests.sessions.support import cpu, fails, task
 from tests.support.journals import events_of
 
@@ -56,6 +57,7 @@ def test_a_stock_master_opens_sessions_and_its_next_life_collects_them(servers, 
         masters = sorted(session.master_task for session in client.list_sessions())
         assert masters == [task("boss", 0), task("chief", 0)]
     assert len(events_of(sqlite_journal, "worker/ps/0", MACHINE, pb.SessionDeleted)) == 2
+    assert not events_of(sqlite_journal, "worker/ps/0", MACHINE, CoordinationAgentStarted)
 
 
 def test_stock_classes_read_our_devices_statistics_and_error_payload(servers, sqlite_journal):
