@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import click
@@ -68,17 +68,21 @@ def _variables(relay: Address, attempt: str, folder: str) -> dict[str, str]:
 async def _supervise(arguments: Sequence[str], environment: Mapping[str, str]) -> int:
     """No signal ends us before the command: it may need the relay to stop in good order."""
     signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
-    for number in _PASSED_ON:
-        if (
-            signal.getsignal(number) != signal.SIG_IGN
-        ):  # As under nohup, which the command inherits.
+
+    def catch(numbers: Iterable[signal.Signals]) -> None:
+        for number in numbers:
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+
+    # What we were told to ignore, as by nohup, the command must start out ignoring too.
+    ignored = {number for number in _PASSED_ON if signal.getsignal(number) == signal.SIG_IGN}
+    catch(set(_PASSED_ON) - ignored)
     try:
         # Descriptors that a launcher handed us, such as MPI's, are meant for the command.
         process = await asyncio.create_subprocess_exec(*arguments, env=environment, close_fds=False)
     except OSError as error:
         click.echo(f"perdure: cannot run {arguments[0]!r}: {error.strerror}.", err=True)
         return 127 if isinstance(error, FileNotFoundError) else 126  # As shells do.
+    catch(ignored)
 
     async def pass_on() -> None:
         while number := await signals.get():
