@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from eventstore.errors import JournalError
+from eventstore.errors import JournalError, OlderFormatError
 from eventstore.records import Record
 from eventstore.schema import REVISION
 from eventstore.upgrade import find_revision, migrate
@@ -79,9 +79,9 @@ class Database(ABC):
         if revision is None:
             raise JournalError(f"{self.name} is empty: no Perdure server has written to it.")
         if revision != REVISION:
-            raise JournalError(
+            raise OlderFormatError(
                 f"{self.name} has the older schema {revision!r}. "
-                "Start a server on it, or on a copy, to upgrade it."
+                "Run `perdure journal upgrade` on it, or start a server on it."
             )
 
     def upgrade_schema(self) -> None:

@@ -35,6 +35,10 @@ class NewerFormatError(JournalError):
     """A newer release wrote something that this one cannot read."""
 
 
+class OlderFormatError(JournalError):
+    """The schema must be upgraded, which a reader never does."""
+
+
 class PrunedError(JournalError):
     """The history that was asked for has been pruned."""
 

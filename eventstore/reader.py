@@ -69,6 +69,14 @@ class StreamReader:
             checksum: int | None = connection.scalar(query)
         return checksum
 
+    def head_at(self, position: int) -> Head:
+        """A place for `records` to begin, taken on trust. Its count of bytes may be 0."""
+        if position == (start := self.start()).position:
+            return start
+        if not isinstance(checksum := self.checksum_at(position), int):
+            raise self._gap(position, "the event is missing")
+        return Head(position, checksum, 0)
+
     def records(self, after: Head, through: int | None = None) -> Iterator[Record]:
         """The events that follow `after`, up to `through` or the stream's end as of now."""
         through = self.last_position() if through is None else through

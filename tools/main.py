@@ -22,6 +22,7 @@ _COMMANDS = {
     "relay": ".servers.relay",
     "run": ".run",
     "replay": ".replay",
+    "journal": ".journal",
     "demo": ".demo",
     "bench": ".bench",
 }

@@ -171,7 +171,11 @@ def test_a_large_table_is_staged_and_a_sparse_step_journals_only_its_rows(server
         assert max(map(len, text.splitlines())) < 600
     state = json.loads(perdure("replay", "state", sqlite_journal, "--json").stdout)["state"]
     (variable,) = state["variables"]
-    assert (variable["name"], variable["updates"], variable["value"]["nans"]) == ("table", 3, 128)
+    assert (variable["variable"], variable["updates"], variable["value"]["nan"]) == (
+        "table",
+        3,
+        128,
+    )
 
 
 def test_fast_mode_goes_back_to_a_consistent_save_and_says_so(servers, sqlite_journal):

@@ -4,55 +4,20 @@ import json
 import os
 import pty
 import subprocess
+import sys
 import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
-from eventstore.journal import open_journal
-from eventstore.location import parse_location
 from eventstore.machine import Machine
 from eventstore.schema import events
-from eventstore.store import SqlStore
 from runtime.processes import PERDURE
 from runtime.sessions import WorkerClient
-from runtime.sessions.state import MACHINE
 from runtime.tools import replay
 from runtime.wire.pb import sessions_journal_pb2 as pb
+from tests.replay.support import as_json, damage, objects, writing
 from tests.support.commands import perdure, refusal
-
-
-class Writer:
-    def __init__(self, store, machine):
-        self.store, self.replica = store, store.load(machine)
-
-    def add(self, *new, time=0):
-        self.store.append(self.replica.extend(new, self.store.claim.epoch, time, ""))
-
-    def create(self, *handles, time=0):
-        self.add(*(pb.SessionCreated(session=pb.Session(handle=h)) for h in handles), time=time)
-
-    def snapshot(self):
-        self.store.save_snapshot(self.replica.head, self.replica.capture())
-
-
-@contextmanager
-def writing(journal, stream="w", machine=MACHINE, **settings):
-    """Writes a stream as a host would, but at times that the test chooses."""
-    with open_journal(parse_location(journal)) as database:
-        store = SqlStore(database, stream, machine.role, **settings)
-        writer = Writer(store, machine)
-        yield writer
-        store.claim.release(writer.replica.head.position)
-
-
-def objects(result, status=0):
-    assert result.returncode == status, result.stderr
-    return [json.loads(line) for line in result.stdout.splitlines()]
-
-
-def as_json(*arguments, status=0):
-    return objects(perdure("replay", *arguments, "--json"), status)
 
 
 def places(entries):
@@ -100,13 +65,14 @@ def test_streams_merge_by_time_and_a_clock_set_back_reorders_nothing(two_streams
 
 def test_the_tables_read_well(two_streams):
     def words(*arguments):
-        output = perdure("replay", *arguments, two_streams, "--stream", "b").stdout
+        output = perdure(
+            "replay", *arguments, two_streams, "--stream", "b", env={"TZ": "EST5"}
+        ).stdout
         return [" ".join(line.split()) for line in output.splitlines() if line]
 
     assert words("log")[:2] == [
-        "TIME STREAM POSITION KIND DETAILS",
-        "1970-01-01T00:00:00.000005Z b 1 SessionCreated "
-        "session={handle=b5 master_incarnation=0 isolated=false borrows_devices=false}",
+        "TIME (EST) STREAM POSITION EVENT",
+        '1969-12-31 19:00:00.000005 b 1 Session "b5" was created with no master.',
     ]
     state = words("state", "--at", 1)
     assert state[0] == "b (worker) at position 1"
@@ -118,7 +84,14 @@ def test_the_tables_read_well(two_streams):
     ("arguments", "cause"),
     [
         (["log", "--stream", "c"], "no stream named 'c'. Its streams are 'a', 'b'."),
-        (["state", "--at", "1"], "--at needs one --stream of 'a', 'b'."),
+        (["state", "--at", "1"], "write STREAM@1, or choose one stream of 'a' and 'b'."),
+        (["state", "--at", "c@1"], "names none of the streams being read"),
+        (["state", "--at", "teatime"], "'teatime' is not a time. Write it like 10m"),
+        (["state", "--save", "w.npy"], "it needs --variable"),
+        (["log", "--from", "4"], "no position 4. Choose one from 0 to 3."),
+        (["log", "--kind", "SessionsCreated"], "Did you mean SessionCreated"),
+        (["log", "--subject", "session:a41"], "Did you mean session:a40"),
+        (["batch"], "give either a batch's number or --step"),
         (["state", "--stream", "a", "--at", "4"], "no position 4. Choose one from 0 to 3."),
         (["state", "--stream", "a", "--at", "-1"], "no position -1. Choose one from 0 to 3."),
     ],
@@ -134,18 +107,24 @@ def test_a_mistyped_path_creates_nothing(tmp_path, command):
 
 
 @pytest.mark.parametrize("harm", [events.delete(), events.update().values(payload=b"flipped")])
-def test_all_that_precedes_damage_is_shown_before_the_failure(two_streams, harm):
-    with open_journal(parse_location(two_streams)) as database, database.writing() as connection:
-        connection.execute(harm.filter_by(stream="a", position=2))
+def test_all_that_precedes_damage_is_shown_before_the_failure(two_streams, harm, tmp_path):
+    damage(two_streams, "a", 2, harm)
     shown = {}
-    for command in ("log", "state", "verify"):
-        result = perdure("replay", command, two_streams, "--json")
+    more = {"story": ["session:b5"], "diff": ["start"], "report": ["-o", tmp_path / "page.html"]}
+    for command in ("log", "state", "verify", "audit", *more):
+        result = perdure("replay", command, two_streams, *more.get(command, []), "--json")
+        if command == "story" and result.returncode == 0:
+            continue  # It reads only the rows that it tells of, but it does notice gaps.
         (message,) = result.stderr.splitlines()
         assert message.startswith("perdure: stream 'a' is damaged at position 2")
         shown[command] = objects(result, status=1)
     assert places(shown["log"]) == [("b", 1), ("a", 1), ("b", 2), ("b", 3)]
     assert places(shown["state"]) == [("a", 1), ("b", 3)]
     assert [(v["ok"], v["verified_through"]) for v in shown["verify"]] == [(False, 1), (True, 3)]
+    assert places(shown["audit"])[0] == ("a", 2)
+    assert [c["path"] for c in shown["diff"] if c["stream"] == "a"] == ["sessions[a10]"]
+    assert shown["report"][0]["events"] == 4
+    assert ("story" in shown) == harm.is_delete
 
 
 def test_pruned_history_is_said_to_be_pruned(sqlite_journal):
@@ -171,10 +150,10 @@ def test_a_role_from_a_newer_release_hides_no_other_stream(two_streams):
     assert "'oracle', a role that this release lacks. Upgrade Perdure" in result.stderr
 
 
-def on_terminal(*arguments, columns):
+def on_terminal(*arguments, columns, program=PERDURE):
     ours, theirs = pty.openpty()
     env = {**os.environ, "COLUMNS": str(columns)}
-    with subprocess.Popen([*PERDURE, *arguments], stdout=theirs, env=env) as process:
+    with subprocess.Popen([*program, *arguments], stdout=theirs, stderr=theirs, env=env) as process:
         os.close(theirs)
         output = b""
         # Linux ends a terminal's output with an error, and macOS with an empty read.
@@ -185,11 +164,17 @@ def on_terminal(*arguments, columns):
     return output.decode().replace("\r\n", "\n")
 
 
-@pytest.mark.parametrize(("command", "columns"), [("log", 80), ("state", 30), ("state", 500)])
+NASTY = "\x1b]0;x\x07[bold]é\n\u202e\x9b"
+
+
+@pytest.mark.parametrize(
+    ("command", "columns"),
+    [(["log"], 80), (["state"], 30), (["state"], 500), (["diff", "0"], 80), (["story", NASTY], 80)],
+)
 def test_what_users_named_stays_text_on_a_terminal(sqlite_journal, command, columns):
     with writing(sqlite_journal) as writer:
-        writer.create("\x1b]0;x\x07[bold]é\n\u202e\x9b")
-    output = on_terminal("replay", command, sqlite_journal, columns=columns)
+        writer.create(NASTY)
+    output = on_terminal("replay", command[0], sqlite_journal, *command[1:], columns=columns)
     assert r'"\x1b]0;x\x07[bold]é\n\u202e\x9b"' in output
     assert output.replace("\n", "").isprintable()
     assert ("HANDLE" in output) == (columns == 500)
@@ -223,3 +208,49 @@ def test_the_logs_memory_does_not_grow_with_the_journal(sqlite_journal, monkeypa
         monkeypatch.setattr("sys.stdout", nowhere)
         short, long = peak_after_adding(6000), peak_after_adding(14_000)
     assert long < 1.5 * short
+
+
+def test_long_work_shows_progress_on_a_terminal_and_clears_it(sqlite_journal):
+    fill(sqlite_journal, 10_000)
+    impatient = (
+        "from runtime.tools import main, replay; "
+        "replay.output._QUIET_SECONDS = replay.output._REDRAW_SECONDS = 0; main.main()"
+    )
+    program = [sys.executable, "-c", impatient]
+    output = on_terminal("replay", "verify", sqlite_journal, columns=80, program=program)
+    assert "\r 40% of 10,000 events in w" in output
+    assert "\r\x1b[KSTREAM" in output
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["--from", 2, "--to", 2], [("b", 2), ("a", 2)]),
+        (["--subject", "a40", "--subject", "session:b5"], [("b", 1), ("a", 2)]),
+        (["--kind", "sessiondeleted"], []),
+        (
+            ["--since", "1970-01-01T00:00:00.00003Z", "--until", "1 Jan 1970 0:00:01 UTC"],
+            [("b", 2), ("a", 2)],
+        ),
+        (["--since", "10m"], []),
+    ],
+)
+def test_the_log_can_be_filtered(two_streams, options, expected):
+    assert places(as_json("log", two_streams, *options)) == expected
+
+
+def test_following_shows_new_events_and_new_streams_once_each(journal):
+    with writing(journal, "a") as writer:
+        writer.create("old")
+    command = [*PERDURE, "replay", "log", journal, "--follow", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            seen = [json.loads(process.stdout.readline())]
+            for stream in "aba":
+                with writing(journal, stream) as writer:
+                    writer.create(f"new{len(seen)}")
+                seen.append(json.loads(process.stdout.readline()))
+        finally:
+            process.terminate()
+        assert (process.stdout.read(), process.stderr.read()) == (b"", b"")
+    assert places(seen) == [("a", 1), ("a", 2), ("b", 1), ("a", 3)]

@@ -11,9 +11,8 @@ from eventstore.location import Location
 from eventstore.reader import StreamReader
 from eventstore.verify import verify
 from runtime.errors import ConfigError
+from runtime.replay.roles import ROLES
 from runtime.sessions import SessionInfo, StatusError, WorkerClient
-
-from ..replay.roles import machine_of
 
 DECODING_ERRORS = "backslashreplace"  # Any file will do, text or not.
 
@@ -97,7 +96,7 @@ def sessions_collected(worker: WorkerClient, old: Sequence[str], kept: Sequence[
 def journal_verifies(journal: Location, streams: Iterable[str]) -> Check:
     with open_journal(journal, read_only=True) as database:
         readers = [StreamReader(database, stream) for stream in streams]
-        verdicts = [verify(reader, machine_of(reader.info())) for reader in readers]
+        verdicts = [verify(reader, ROLES[reader.info().role].machine) for reader in readers]
     if damage := [damage for verdict in verdicts for damage in verdict.damage]:
         return Check(False, str(damage[0]))
     events = sum(verdict.verified_through - verdict.pruned_through for verdict in verdicts)

@@ -1,12 +1,16 @@
-"""`perdure replay`: reading a journal, live or crashed, without a server."""
+"""`perdure replay`: showing what `runtime.replay` reads."""
 
 import click
 
+from .audit import audit
+from .batch import batch
 from .log import log
-from .state import state
+from .report import report
+from .state import diff, state
+from .story import story
 from .verify import verify
 
 
-@click.group("replay", commands=[log, state, verify])
+@click.group("replay", commands=[log, state, diff, story, batch, audit, verify, report])
 def command() -> None:
     """Read a journal, live or crashed. This never changes it, and needs no server."""

@@ -1,84 +1,70 @@
 """`perdure replay log`."""
 
-import heapq
-import json
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 from rich.cells import cell_len
 
 from eventstore.location import Location
-from eventstore.records import Record
-from eventstore.replica import decode
-from eventstore.replies import BOOKKEEPING
+from runtime.replay.log import Filter, Log
+from runtime.replay.streams import Entry, Stream
+from runtime.replay.times import local
+from runtime.replay.words import brief
 
-from . import text
-from .plain import plain, timestamp
-from .reading import Reading, Stream, open_reading, reading_options, show, tell
+from .output import json_line, show
+from .reading import TIME, open_reading, reading_options, tell_problems
+from .tables import row
 
-_HEADINGS = ["TIME", "STREAM", "POSITION", "KIND", "DETAILS"]
-
-
-class Entry(NamedTuple):
-    stream: str
-    record: Record
-    event: dict[str, Any]
+_POSITION = click.IntRange(0, 2**62)
 
 
 @click.command()
 @reading_options(json_help="One object per line, for each event.")
-def log(journal: Location, names: Sequence[str], as_json: bool) -> None:
+@click.option(
+    "--kind", "kinds", metavar="KIND", multiple=True, help="Such as SessionCreated. May repeat."
+)
+@click.option(
+    "--subject", "subjects", metavar="SUBJECT", multiple=True, help="Such as job:train. May repeat."
+)
+@click.option("--from", "first", type=_POSITION, metavar="POSITION", help="From this position on.")
+@click.option("--to", "last", type=_POSITION, metavar="POSITION", help="Up to this position.")
+@click.option("--since", type=TIME, help="Such as 10m, 14:05 or 'Dec 24 9pm', in local time.")
+@click.option("--until", type=TIME, help="Likewise.")
+@click.option("--follow", "-f", is_flag=True, help="Go on showing events as they are written.")
+def log(
+    journal: Location, names: Sequence[str], as_json: bool, follow: bool, **wanted: Any
+) -> None:
     """Show the events of all streams, merged by time."""
     with open_reading(journal, names) as reading:
-        # A merge only ever takes the next of a stream, so a clock set back reorders nothing.
-        entries = heapq.merge(
-            *(_entries(stream, reading) for stream in reading.streams),
-            key=lambda entry: entry.record.time,
-        )
-        show(map(_json_line, entries) if as_json else _table(entries, reading.streams))
+        entries = Log(reading, Filter(**wanted), follow=follow)
+        is_first = True
+        while True:
+            if as_json:
+                lines: Iterable[str] = (json_line(entry.event()) for entry in entries)
+            else:
+                lines = _table(entries, reading.streams, with_heading=is_first)
+            if not (show(lines) and follow):
+                return
+            tell_problems(reading)
+            entries.wait()
+            is_first = False
 
 
-def _entries(stream: Stream, reading: Reading) -> Iterator[Entry]:
-    with reading.deferring():
-        start = stream.reader.start()
-        if start.position > 0:
-            tell(
-                f"stream {stream.name!r} was pruned, and its log starts at position "
-                f"{start.position + 1}. A larger --retain keeps more history."
-            )
-        for record in stream.reader.records(start):
-            yield Entry(stream.name, record, plain(decode(stream.machine, record)))
+def time_heading() -> str:
+    return f"TIME ({time.strftime('%Z')})"
 
 
-def _json_line(entry: Entry) -> str:
-    record = entry.record
-    return json.dumps(
-        {
-            "stream": entry.stream,
-            "position": record.position,
-            "time": timestamp(record.time),
-            "kind": record.kind,
-            "epoch": record.epoch,
-            "subjects": record.subject_list(),
-            "cause": record.cause,
-            "event": entry.event,
-        }
-    )
-
-
-def _table(entries: Iterable[Entry], streams: Sequence[Stream]) -> Iterator[str]:
+def _table(
+    entries: Iterable[Entry], streams: Sequence[Stream], *, with_heading: bool
+) -> Iterator[str]:
     """Widths come from what the streams could hold, so that no row waits for a later one."""
-    names = {stream.name: text.brief(stream.name) for stream in streams}
-    kinds = [*BOOKKEEPING.kinds, *(kind for stream in streams for kind in stream.machine.kinds)]
-    widths = [
-        len(timestamp(0)),
-        max(map(cell_len, ["STREAM", *names.values()])),
-        len("POSITION"),
-        max(map(len, kinds)),
-    ]
-    yield text.row(_HEADINGS, widths)
-    for name, record, event in entries:
-        position = f"{record.position:>{widths[2]}}"
-        cells = [timestamp(record.time), names[name], position, record.kind, text.fields(event)]
-        yield text.row(cells, widths)
+    names = {stream: brief(stream.name) for stream in streams}
+    width = max(map(cell_len, ["STREAM", *names.values()]))
+    padded = {stream: name + " " * (width - cell_len(name)) for stream, name in names.items()}
+    if with_heading:
+        yield row([time_heading(), "STREAM", "POSITION", "EVENT"], [len(local(0)), width, 0])
+    for entry in entries:
+        place = f"{padded[entry.stream]}  {entry.position:>8}"
+        yield f"{local(entry.time)}  {place}  {entry.sentence()}"

@@ -1,96 +1,111 @@
-"""`perdure replay state`."""
+"""`perdure replay state` and `diff`."""
 
-import json
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
-from eventstore.errors import DamageError, JournalError
 from eventstore.location import Location
-from eventstore.replica import Replica
-from runtime.sessions.state import WorkerState
+from runtime.replay import states
+from runtime.replay.plain import Tensor
+from runtime.replay.reading import Reading
+from runtime.replay.results import Change
+from runtime.replay.roles.graphs import value_at
+from runtime.replay.states import State, is_table
+from runtime.replay.words import brief, escaped
 
-from . import text
-from .plain import Blob, plain
-from .reading import Reading, Stream, open_reading, reading_options, show
-from .variables import outline
+from . import tables
+from .files import OUTPUT, replacing
+from .output import json_line, show, tell
+from .reading import POINT_HELP, open_reading, reading_options
 
 
 @click.command()
 @reading_options(json_help="One object per line, for each stream.")
-@click.option("--at", type=int, metavar="POSITION", help="Just after this event, not at the end.")
-def state(journal: Location, names: Sequence[str], as_json: bool, at: int | None) -> None:
+@click.option("--at", metavar="POINT", help=f"Not at the end, but at {POINT_HELP}.")
+@click.option("--variable", metavar="NAME", help="Only this variable's value.")
+@click.option("--save", "-o", type=OUTPUT, metavar="FILE.npy", help="Write that value to a file.")
+def state(
+    journal: Location,
+    names: Sequence[str],
+    as_json: bool,
+    at: str | None,
+    variable: str | None,
+    save: Path | None,
+) -> None:
     """Show the state of each stream, as its server had it."""
+    if save is not None and variable is None:
+        raise click.UsageError("--save writes one variable, so it needs --variable NAME.")
     with open_reading(journal, names) as reading:
-        if at is not None and len(reading.streams) > 1:
-            choices = ", ".join(repr(stream.name) for stream in reading.streams)
-            raise click.UsageError(
-                f"each stream has its own positions, so --at needs one --stream of {choices}."
+        if variable is not None:
+            _variable(reading, variable, at, save, as_json)
+            return
+        for number, found in enumerate(states.states(reading, at)):
+            show([json_line(found._asdict())] if as_json else _tables(found, first=number == 0))
+
+
+@click.command()
+@reading_options(json_help="One object per line, for each difference.")
+@click.argument("before", metavar="POINT")
+@click.argument("after", metavar="[POINT]", required=False)
+def diff(
+    journal: Location, names: Sequence[str], as_json: bool, before: str, after: str | None
+) -> None:
+    """Show how state changed between two points, or from one to the end.
+
+    A point is a position, STREAM@POSITION, `start`, or a time such as 10m or 14:05.
+    """
+    with open_reading(journal, names) as reading:
+        changes = list(states.diff(reading, before, after))
+        show(map(json_line, changes) if as_json else _differences(changes))
+        if not changes:
+            tell("the state is the same at both points.")
+
+
+def _variable(
+    reading: Reading, name: str, at: str | None, save: Path | None, as_json: bool
+) -> None:
+    stream, position, value = value_at(reading, name, at)
+    if save is not None:
+        with replacing(save, reading) as file:
+            # As bytes of one width, since an array of objects could only be saved as a pickle.
+            np.save(
+                file, value.astype(bytes) if value.dtype == object else value, allow_pickle=False
             )
-        for number, stream in enumerate(reading.streams):
-            with reading.deferring():
-                report = _report(stream, _load(stream, at, reading))
-                show([json.dumps(report)] if as_json else _tables(report, first=number == 0))
+    summary = Tensor.of(value)
+    found = {"stream": stream.name, "position": position, "variable": name, "value": summary}
+    if as_json:
+        show([json_line(found | {"saved": save and str(save)})])
+    else:
+        rest = [f"Saved as {escaped(str(save))}."] if save else str(value).splitlines()
+        show([f"{brief(name)} at {escaped(stream.name)}@{position}: {summary}", *rest])
 
 
-def _load(stream: Stream, at: int | None, reading: Reading) -> Replica[Any]:
-    """The state that was asked for or, where damage is in the way, the last one before it."""
-    if at is not None:
-        _check_position(stream, at)
-    try:
-        return stream.reader.load(stream.machine, at)
-    except DamageError as damage:
-        try:
-            replica = stream.reader.load(stream.machine, damage.position - 1)
-        except JournalError:
-            raise damage from None
-        reading.problems.append(damage)
-        return replica
-
-
-def _check_position(stream: Stream, at: int) -> None:
-    first, last = stream.reader.start().position, stream.reader.last_position()
-    if not first <= at <= last:
-        pruned = " What came before was pruned." if 0 <= at < first else ""
-        raise JournalError(
-            f"stream {stream.name!r} has no position {at}. "
-            f"Choose one from {first} to {last}.{pruned}"
-        )
-
-
-def _report(stream: Stream, replica: Replica[Any]) -> dict[str, Any]:
-    return {
-        "stream": stream.name,
-        "role": stream.machine.role,
-        "position": replica.head.position,
-        "state": _plain_state(stream, replica.state),
-    }
-
-
-def _plain_state(stream: Stream, state: Any) -> dict[str, Any]:
-    if isinstance(state, WorkerState):
-        return outline(state)
-    whole = stream.machine.snapshot_part()
-    for part in stream.machine.capture(state):
-        whole.MergeFrom(part)
-    return plain(whole)
-
-
-def _tables(report: dict[str, Any], *, first: bool) -> Iterator[str]:
+def _tables(found: State, *, first: bool) -> Iterator[str]:
     """Single values first, and then a table for each list of messages."""
-    lists = {name: value for name, value in report["state"].items() if _is_table(value)}
-    singles = {name: value for name, value in report["state"].items() if name not in lists}
+    lists = {name: value for name, value in found.state.items() if is_table(value)}
+    singles = {name: value for name, value in found.state.items() if name not in lists}
     yield from [] if first else [""]
-    yield f"{text.brief(report['stream'])} ({report['role']}) at position {report['position']}"
-    yield from text.block(singles, indent="  ")
+    yield f"{brief(found.stream)} ({found.role}) at position {found.position}"
+    yield from tables.block(singles, indent="  ")
     for name, rows in lists.items():
-        yield ""
-        yield f"  {name} ({len(rows):,})"
-        yield from text.table(rows, indent="    ")
+        if rows:
+            yield ""
+            yield f"  {name} ({len(rows):,})"
+            yield from tables.table(rows, indent="    ")
 
 
-def _is_table(value: Any) -> bool:
-    return isinstance(value, list) and all(
-        isinstance(item, dict) and not isinstance(item, Blob) for item in value
-    )
+def _differences(changes: Iterable[Change]) -> Iterator[str]:
+    def line(path: str, before: Any, after: Any) -> str:
+        if before is None or after is None:
+            return (
+                f"  + {path}: {brief(after)}" if before is None else f"  - {path}: {brief(before)}"
+            )
+        return f"  ~ {path}: {brief(before)} -> {brief(after)}"
+
+    for stream, group in itertools.groupby(changes, lambda change: change.stream):
+        yield brief(stream)
+        yield from (line(change.path, change.before, change.after) for change in group)

@@ -1,6 +1,5 @@
 """`perdure replay verify`."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,9 @@ from eventstore.location import Location
 from eventstore.verify import Verdict
 from eventstore.verify import verify as verify_stream
 
-from . import text
-from .reading import open_reading, reading_options, show
+from .output import json_line, show
+from .reading import open_reading, reading_options
+from .tables import table
 
 
 @click.command()
@@ -22,12 +22,12 @@ def verify(journal: Location, names: Sequence[str], as_json: bool) -> None:
         verdicts = []
         for stream in reading.streams:
             with reading.deferring():
-                verdicts.append(verify_stream(stream.reader, stream.machine))
+                verdicts.append(verify_stream(stream, stream.machine))
                 reading.problems += verdicts[-1].damage
         if as_json:
-            show(json.dumps(_report(verdict)) for verdict in verdicts)
+            show(json_line(_report(verdict)) for verdict in verdicts)
         else:
-            show(text.table([_row(verdict) for verdict in verdicts]))
+            show(table([_row(verdict) for verdict in verdicts]))
 
 
 def _report(verdict: Verdict) -> dict[str, Any]:

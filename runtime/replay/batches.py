@@ -1,0 +1,262 @@
+"""Which source records went into a batch or a step, from the logs that loaders sent."""
+
+import bisect
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from eventstore.errors import JournalError
+from runtime.data.loader.batch_log import unpack
+from runtime.data.pipeline.sources import SPLIT_SHIFT
+from runtime.replay import subjects
+from runtime.replay.data_names import DISPATCHER, earliest, task_facts, worker_name
+from runtime.replay.reading import Reading
+from runtime.replay.results import Batch, SourceRecord
+from runtime.replay.search import Search
+from runtime.replay.streams import Entry, Stream
+from runtime.replay.times import to_datetime
+from runtime.replay.words import brief, listed, named, quoted
+from runtime.wire.pb import data_pb2 as data
+from runtime.wire.pb.dispatcher_events_pb2 import SplitsReceived
+
+MOST_LOGS_PER_STEP = 1024  # A loader sends about one a second.
+
+
+class _Piece(NamedTuple):
+    """Some of the batches of one log."""
+
+    entry: Entry
+    log: data.BatchLog
+    numbers: range
+
+
+class _Attempt(NamedTuple):
+    reader: data.ReaderInfo
+    pieces: list[_Piece]
+
+
+def batch_range(log: data.BatchLog) -> range:
+    count = sum(log.sizes.lengths) or len(log.sizes.gaps)
+    return range(log.first_batch, log.first_batch + count)
+
+
+def batches(
+    reading: Reading, *, job: str | None, number: int | None, step: int | None, rank: int | None
+) -> list[Batch]:
+    """Every time that a rank yielded batch `number`, or the batches of `step`."""
+    dispatchers = reading.of_role(DISPATCHER)
+    reading.mention_pruning(dispatchers)
+    job = _only_job(reading, dispatchers) if job is None else job
+    finder, found = _Finder(job, number, step, rank), list[Batch]()
+    for stream in dispatchers:
+        if attempts := list(finder.attempts(stream)):
+            found += _describe(stream, attempts, step)
+    if not finder.ranks:
+        raise subjects.unknown(reading, f"job:{job}")
+    if rank is not None and rank not in finder.ranks:
+        known = listed(map(str, sorted(finder.ranks)))
+        raise JournalError(f"job {quoted(job)} has no rank {rank}. Its ranks are {known}.")
+    lacking = sorted((finder.ranks if rank is None else {rank}) - {batch.rank for batch in found})
+    if not found:
+        raise JournalError(finder.not_recorded(lacking))
+    if lacking:
+        reading.notice(finder.not_recorded(lacking))
+    return sorted(found, key=lambda batch: (batch.rank, batch.replica, batch.attempt, batch.number))
+
+
+def _only_job(reading: Reading, dispatchers: list[Stream]) -> str:
+    jobs = {job for stream in dispatchers for job in earliest(stream).jobs}
+    jobs.update(
+        entry.message.job for entry in reading.find(Search(kinds=["JobOpened"]), dispatchers)
+    )
+    if len(jobs) != 1:
+        choose = ". Choose one" if jobs else ", so it has no batches"
+        raise JournalError(f"the journal has {named('job', [*map(brief, sorted(jobs))])}{choose}.")
+    return jobs.pop()
+
+
+@dataclass
+class _Loader:
+    """Pairs one loader's marks with its batches. A report lists the two apart, each in order."""
+
+    sequence: int = 0
+    mark: data.StepMark | None = None
+    unmarked: deque[_Piece] = field(default_factory=lambda: deque(maxlen=MOST_LOGS_PER_STEP))
+
+    def take_step(self, entry: Entry, mark: data.StepMark) -> list[_Piece]:
+        """The batches since the last mark, leaving out any that a rollback undid."""
+        last, self.mark = self.mark, mark
+        if last is not None and last.batches == mark.batches and last.step < mark.step:
+            return []
+        pieces, end = self.unmarked, mark.batches
+        for count, piece in enumerate(pieces, 1):
+            if piece.entry is entry:
+                is_last = end - 1 in piece.numbers
+            else:  # The mark was made after every batch of earlier reports.
+                is_newest = count == len(pieces) or pieces[count].entry is entry
+                is_last = is_newest and end == piece.numbers.stop
+            if is_last:
+                break
+        else:
+            return []
+        taken = [pieces.popleft() for _ in range(count)]
+        if end < piece.numbers.stop:
+            pieces.appendleft(piece._replace(numbers=range(end, piece.numbers.stop)))
+        step = [piece._replace(numbers=range(piece.numbers.start, end))]
+        for earlier in reversed(taken[:-1]):
+            if earlier.numbers.stop != step[0].numbers.start:
+                break
+            step.insert(0, earlier)
+        return step
+
+
+class _Finder:
+    def __init__(self, job: str, number: int | None, step: int | None, rank: int | None) -> None:
+        self.ranks: set[int] = set()
+        self._job, self._number, self._step, self._rank = job, number, step, rank
+        self._recorded: dict[int, tuple[int, int]] = {}  # Each rank's lowest and highest.
+
+    def attempts(self, stream: Stream) -> Iterator[_Attempt]:
+        readers = {
+            n: r.info for n, r in earliest(stream).readers.items() if r.info.job == self._job
+        }
+        self.ranks.update(info.rank for info in readers.values())
+        loaders: dict[int, _Loader] = defaultdict(_Loader)
+        search = Search(subjects=[f"job:{self._job}"], among=["ReaderOpened", "BatchesRead"])
+        for entry in stream.find(search):
+            event = entry.message
+            if entry.kind == "ReaderOpened":
+                readers[event.reader] = event.info
+                self.ranks.add(event.info.rank)
+            # A loader that had to take its seat again may have sent its last report twice.
+            elif self._rank in (None, event.rank):
+                info = readers[event.reader]
+                if event.sequence > (loader := loaders[info.key]).sequence:
+                    loader.sequence = event.sequence
+                    yield from (_Attempt(info, pieces) for pieces in self._in_report(entry, loader))
+
+    def not_recorded(self, ranks: list[int]) -> str:
+        wanted, plural = f"batch {self._number}", "batches"
+        if self._step is not None:
+            wanted, plural = f"step {self._step}", "steps"
+        which = named("rank", [str(rank) for rank in ranks])
+        opening = f"{wanted} of job {quoted(self._job)} was not recorded for {which}."
+        bounds = [bound for rank in ranks for bound in self._recorded.get(rank, ())]
+        if not bounds:
+            hint = "" if self._step is None else " A trainer marks one with loader.mark(step=N)."
+            return f"{opening} The journal has no {plural} there.{hint}"
+        return (
+            f"{opening} The journal has {plural} from {min(bounds)} to {max(bounds)} there. "
+            "A loader reports about once a second, so one that is killed loses its last few."
+        )
+
+    def _in_report(self, entry: Entry, loader: _Loader) -> Iterator[list[_Piece]]:
+        event = entry.message
+        pieces = [
+            _Piece(entry, log, numbers) for log in event.logs if (numbers := batch_range(log))
+        ]
+        if (number := self._number) is not None:
+            for piece in pieces:
+                self._saw(event.rank, piece.numbers[0], piece.numbers[-1])
+                if number in piece.numbers:
+                    yield [piece._replace(numbers=range(number, number + 1))]
+            return
+        loader.unmarked += pieces
+        for mark in event.marks:
+            if taken := loader.take_step(entry, mark):
+                self._saw(event.rank, mark.step, mark.step)
+                if mark.step == self._step:
+                    yield taken
+
+    def _saw(self, rank: int, low: int, high: int) -> None:
+        lowest, highest = self._recorded.get(rank, (low, high))
+        self._recorded[rank] = min(low, lowest), max(high, highest)
+
+
+def _describe(stream: Stream, attempts: list[_Attempt], step: int | None) -> Iterator[Batch]:
+    logs = (piece.log for attempt in attempts for piece in attempt.pieces)
+    facts = task_facts(stream, {task for log in logs for made in log.makers for task in made.tasks})
+    locators = _locators(stream, {attempt.reader.dataset for attempt in attempts})
+    counts: Counter[tuple[int, int]] = Counter()
+    for reader, pieces in attempts:
+        counts[reader.rank, reader.replica] += 1
+        for entry, log, numbers in pieces:
+            for number, indices in (each for each in unpack(log) if each[0] in numbers):
+                makers = [made.tasks for made in log.makers if made.first_batch <= number][-1:]
+                workers = {facts[task].worker or "unknown" for tasks in makers for task in tasks}
+                yield Batch(
+                    job=reader.job,
+                    rank=reader.rank,
+                    replica=reader.replica,
+                    number=number,
+                    attempt=counts[reader.rank, reader.replica],
+                    step=step,
+                    epoch=log.epoch,
+                    host=reader.host,
+                    workers=sorted(worker_name(stream, worker) for worker in workers),
+                    stream=stream.name,
+                    position=entry.position,
+                    time=to_datetime(entry.time),
+                    records=[locators[reader.dataset].locate(index) for index in indices],
+                )
+
+
+class _Locator:
+    """Says what a source index stands for, from the journal alone."""
+
+    def __init__(self, source: data.SourceMap) -> None:
+        self.source = source
+        self.line_counts: dict[int, int] = {}  # By split.
+        self._starts = [part.first_index for part in source.parts]
+        self._lines_before: dict[int, int | None] = {}
+
+    def locate(self, index: int) -> SourceRecord:
+        if not self._starts:
+            return SourceRecord(index=index, where=f"record {index}")
+        part = self.source.parts[bisect.bisect_right(self._starts, index) - 1]
+        name, place = part.name, index - part.first_index
+        if self.source.kind == "rows":
+            return SourceRecord(index=index, where=f"{brief(name)}, row {place}", file=name)
+        if self.source.kind != "lines":
+            return SourceRecord(index=index, where=f"{name}, record {place}")
+        (split, line), first = divmod(index, 1 << SPLIT_SHIFT), part.first_index >> SPLIT_SHIFT
+        if split not in self._lines_before:
+            counts = [self.line_counts.get(earlier) for earlier in range(first, split)]
+            self._lines_before[split] = None if None in counts else sum(filter(None, counts))
+        if (before := self._lines_before[split]) is None:
+            where = f"line {line + 1} after byte {(split - first) * self.source.split_bytes}"
+            return SourceRecord(index=index, where=f"{brief(name)}, {where}", file=name)
+        line += before + 1
+        return SourceRecord(index=index, where=f"{brief(name)}, line {line}", file=name, line=line)
+
+
+def _locators(stream: Stream, datasets: set[str]) -> dict[str, _Locator]:
+    before = earliest(stream)
+    sources = {d: before.datasets[d].source_map for d in datasets if d in before.datasets}
+    search = Search(subjects={f"dataset:{d}" for d in datasets}, among=["DatasetRegistered"])
+    registrations = stream.find(search)
+    while len(sources) < len(datasets) and (entry := next(registrations, None)):
+        sources[entry.message.definition.dataset] = entry.message.definition.source_map
+    locators = {d: _Locator(sources.get(d, data.SourceMap())) for d in datasets}
+    if any(locator.source.kind == "lines" for locator in locators.values()):
+        _count_lines(stream, locators)
+    return locators
+
+
+def _count_lines(stream: Stream, locators: dict[str, _Locator]) -> None:
+    """Any rank may have counted a split, in any epoch, for any job with the same dataset."""
+    datasets = {number: task.dataset for number, task in earliest(stream).tasks.items()}
+
+    def has_counts(event: SplitsReceived) -> bool:
+        return bool(event.line_counts)
+
+    search = Search(
+        sifts={"TaskCreated": lambda e: e.task.dataset in locators, "SplitsReceived": has_counts}
+    )
+    for entry in stream.find(search):
+        event = entry.message
+        if entry.kind == "TaskCreated":
+            datasets[event.task.task] = event.task.dataset
+        elif locator := locators.get(datasets.get(event.task, "")):
+            locator.line_counts.update(event.line_counts)

@@ -1,0 +1,91 @@
+"""Naming what the data service's events give only as ids."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from runtime.data.dispatcher.state import State
+from runtime.data.pipeline.spans import Span
+from runtime.replay.search import Search
+from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
+from runtime.replay.times import clock
+from runtime.replay.words import brief
+from runtime.wire.pb import data_pb2 as data
+
+DISPATCHER, DATA_WORKER = "dispatcher", "data-worker"
+# A loader shuns a worker for a while, so one that has just come back may still lose its splits.
+_SHUNNED_MICROS = 5_000_000
+
+
+@dataclass
+class TaskFacts:
+    worker: str = ""  # Its identity.
+    created: Entry | None = None
+    ended: Entry | None = None
+
+
+def worker_name(dispatcher: Stream, identity: str) -> str:
+    """Its stream's name. One that keeps its own journal is known by how it registered."""
+    names = dispatcher.reading.names_by_identity
+    if identity not in names:
+        names.update((key, w.info.name) for key, w in earliest(dispatcher).workers.items())
+        for entry in dispatcher.find(Search(kinds=["WorkerRegistered"])):
+            names.setdefault(entry.message.info.worker, entry.message.info.name)
+    return brief(names.setdefault(identity, identity))
+
+
+def earliest(dispatcher: Stream) -> State:
+    """What pruned history left behind."""
+    state: State = dispatcher.earliest_state
+    return state
+
+
+def task_facts(dispatcher: Stream, tasks: Collection[int]) -> dict[int, TaskFacts]:
+    before = earliest(dispatcher).tasks
+    facts = {task: TaskFacts(before[task].worker if task in before else "") for task in tasks}
+    kinds = ["TaskCreated", "TaskCompleted", "TaskRetired"]
+    unsettled = set(tasks)
+    found = dispatcher.find(Search(subjects={f"task:{task}" for task in tasks}, among=kinds))
+    while unsettled and (entry := next(found, None)):
+        if entry.kind == "TaskCreated":
+            facts[entry.message.task.task] = TaskFacts(entry.message.task.worker, entry)
+        else:
+            facts[entry.message.task].ended = entry
+            unsettled.discard(entry.message.task)
+    return facts
+
+
+def worker_fate(dispatcher: Stream, task: TaskFacts, missed: int) -> str:
+    """What the stream of a task's worker, if it is here, shows of when the worker was missed."""
+    workers = dispatcher.reading.of_role(DATA_WORKER)
+    stream = next((stream for stream in workers if stream.identity == task.worker), None)
+    if stream is None:
+        return ""
+    since = max(missed - _SHUNNED_MICROS, task.created.time if task.created else 0)
+    before = after = None
+    for entry in stream.find(Search(kinds=[STARTED, STOPPED])):
+        if entry.time > (since if entry.kind == STARTED else missed):
+            after = entry
+            break
+        before = entry
+    if before is not None and before.kind == STOPPED:
+        return f"it stopped cleanly at {clock(before.time)}"
+    if after is not None:
+        return f"it crashed, and restarted at {clock(after.time)}" if after.follows_crash() else ""
+    last = stream.entry_at(stream.end)
+    if last is None or last.time > missed:
+        return ""
+    return f"its stream ends at {clock(last.time)} with no clean stop"
+
+
+def span_of(span: data.Span) -> Span:
+    return Span(span.epoch, span.split, span.offset, span.digest, span.end_split, span.end_offset)
+
+
+def splits_text(span: Span) -> str:
+    last = span.split + span.splits - 1
+    splits = f"splits {span.split} to {last}" if last > span.split else f"split {span.split}"
+    return f"{splits} of epoch {span.epoch}"
+
+
+def seat_text(info: data.ReaderInfo) -> str:
+    return f"rank {info.rank}" + (f", replica {info.replica}" if info.replica else "")

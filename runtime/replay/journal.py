@@ -1,0 +1,142 @@
+"""The public way to read a journal."""
+
+import logging
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Self
+
+from eventstore.errors import DamageError, JournalError
+from eventstore.journal import open_journal
+from eventstore.location import parse_location
+from runtime.replay import states
+from runtime.replay.audit import GRACE_SECONDS, Audit
+from runtime.replay.batches import batches
+from runtime.replay.log import Filter, Log
+from runtime.replay.reading import Reading
+from runtime.replay.results import Batch, Change, Event, Finding, Story
+from runtime.replay.roles import ROLES
+from runtime.replay.roles.graphs import value_at
+from runtime.replay.states import Point
+from runtime.replay.stories import story
+from runtime.replay.times import parse_time
+from runtime.wire.tensors import Array
+
+log = logging.getLogger(__name__)
+
+Names = str | Collection[str]
+
+
+class Journal:
+    """A journal, opened only to read. Each call sees all that had been written when it began.
+
+    `location` is a path or URL, as for `--journal`. A *point* is a position, `"STREAM@POSITION"`,
+    `"start"`, a `datetime`, or a time as people type it, such as `"10m"`. None is the end.
+
+    Damage raises `JournalError`, after any events that can still be given. With `partial=True` it
+    is logged instead, and you get what precedes it.
+    """
+
+    def __init__(self, location: str | os.PathLike[str], *, partial: bool = False) -> None:
+        self._database = open_journal(parse_location(os.fspath(location)), read_only=True)
+        self._partial = partial
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Journal({self._database.name!r})"
+
+    def close(self) -> None:
+        self._database.close()
+
+    def streams(self) -> dict[str, range]:
+        """The positions of the events that each stream keeps."""
+        with self._reading() as reading:
+            return {s.name: range(s.first + 1, s.end + 1) for s in reading.streams}
+
+    def events(
+        self,
+        *,
+        stream: Names = (),
+        kind: Names = (),
+        subject: Names = (),
+        first: int | None = None,
+        last: int | None = None,
+        since: str | datetime | None = None,
+        until: str | datetime | None = None,
+    ) -> Iterator[Event]:
+        """The events of all streams, merged by time. `first` and `last` are positions."""
+        wanted = Filter(
+            kinds=_several(kind),
+            subjects=_several(subject),
+            first=first,
+            last=last,
+            since=None if since is None else parse_time(since),
+            until=None if until is None else parse_time(until),
+        )
+        with self._reading(stream) as reading:
+            yield from (entry.event() for entry in Log(reading, wanted))
+
+    def state(self, stream: str, *, at: Point = None) -> dict[str, Any]:
+        """One stream's state as plain data, with tensors and bytes summarised."""
+        with self._reading(stream) as reading:
+            ((chosen, position),) = states.positions(reading, at).items()
+            return states.state_of(chosen, chosen.replica_at(position)).state
+
+    def diff(self, before: Point, after: Point = None, *, stream: Names = ()) -> list[Change]:
+        with self._reading(stream) as reading:
+            return list(states.diff(reading, before, after))
+
+    def variable(self, name: str, *, at: Point = None, stream: Names = ()) -> Array:
+        with self._reading(stream) as reading:
+            return value_at(reading, name, at)[2]
+
+    def story(self, subject: str, *, stream: Names = ()) -> Story:
+        """The life of a subject such as `"session:train"`, `"task:3"` or `"barrier:start"`."""
+        with self._reading(stream) as reading:
+            return story(reading, subject)
+
+    def batches(
+        self,
+        number: int | None = None,
+        *,
+        step: int | None = None,
+        job: str | None = None,
+        rank: int | None = None,
+        stream: Names = (),
+    ) -> list[Batch]:
+        """Each time that a rank yielded batch `number`, counted from 0, or a batch of `step`."""
+        if (number is None) == (step is None):
+            raise TypeError("give either a batch's number or step=")
+        with self._reading(stream) as reading:
+            return batches(reading, job=job, number=number, step=step, rank=rank)
+
+    def audit(self, *, grace: float = GRACE_SECONDS, stream: Names = ()) -> list[Finding]:
+        """Faults come first, and damage is one of them. `grace` is in seconds."""
+        with self._reading(stream) as reading:
+            findings = Audit(reading, grace).run()
+            reading.problems[:] = [p for p in reading.problems if not isinstance(p, DamageError)]
+            return findings
+
+    @contextmanager
+    def _reading(self, streams: Names = ()) -> Iterator[Reading]:
+        reading = Reading(self._database, ROLES, _several(streams), notice=log.warning)
+        try:
+            yield reading
+        except (JournalError, ValueError):
+            if not reading.problems:  # If there are any, they are the likelier cause.
+                raise
+            raise reading.problems[0] from None
+        for problem in reading.problems:
+            if not self._partial:
+                raise problem
+            log.warning("%s", problem)
+
+
+def _several(names: Names) -> Collection[str]:
+    return [names] if isinstance(names, str) else names

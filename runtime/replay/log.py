@@ -1,0 +1,107 @@
+"""The events of all streams, merged by time and filtered."""
+
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from eventstore.errors import JournalError, OutageError
+from eventstore.replica import unknown_kind
+from eventstore.replies import BOOKKEEPING
+from runtime.replay import subjects
+from runtime.replay.reading import Reading, merged
+from runtime.replay.streams import Entry, Stream
+from runtime.replay.words import brief, suggestion
+
+POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """An event must pass each part that is given. Both ends of a range are inside it."""
+
+    kinds: Collection[str] = ()
+    subjects: Collection[str] = ()
+    first: int | None = None
+    last: int | None = None
+    since: int | None = None
+    until: int | None = None
+
+
+class Log:
+    """Each pass over it goes on from where the last one ended."""
+
+    def __init__(self, reading: Reading, wanted: Filter, *, follow: bool = False) -> None:
+        self._reading = reading
+        self._wanted = wanted
+        self._follow = follow
+        self._kinds = {_kind_named(reading, name) for name in wanted.kinds}
+        self._subjects = {subjects.complete(reading, name) for name in wanted.subjects}
+        # A data worker is known to people by its stream's name, and to events by its identity.
+        names = reading.names_by_identity.items()
+        self._aliases = {f"worker:{i}" for i, name in names if f"worker:{name}" in self._subjects}
+        self._done: dict[str, int] = {}
+        self._broken: set[str] = set()
+        if wanted.first is not None and not follow:
+            self._check_first(wanted.first)
+        reading.mention_pruning(s for s in reading.streams if (wanted.first or 0) <= s.first)
+
+    def __iter__(self) -> Iterator[Entry]:
+        streams = [s for s in self._reading.streams if s.name not in self._broken]
+        entry = None
+        for entry in merged(map(self._entries, streams)):
+            yield entry
+        if (
+            entry is None
+            and not self._follow
+            and self._wanted == Filter(subjects=self._wanted.subjects)
+        ):
+            for subject in sorted(self._subjects):
+                raise subjects.unknown(self._reading, subject)
+
+    def wait(self) -> None:
+        """Give the servers time to write more."""
+        time.sleep(POLL_SECONDS)
+        try:
+            self._reading.look_again()
+        except OutageError as outage:
+            self._reading.put_aside(outage)
+
+    def _check_first(self, first: int) -> None:
+        longest = max(self._reading.streams, key=lambda stream: stream.end, default=None)
+        if longest is not None and first > longest.end:
+            longest.check_position(first)
+
+    def _entries(self, stream: Stream) -> Iterator[Entry]:
+        wanted, kinds, about = self._wanted, self._kinds, self._subjects | self._aliases
+        known = {*BOOKKEEPING.kinds, *stream.machine.kinds}
+        through = stream.end if wanted.last is None else min(wanted.last, stream.end)
+        done = self._done.get(stream.name)
+        if done is None:
+            done = max(stream.first, (wanted.first or 0) - 1)
+            done = done if wanted.since is None else max(done, stream.position_at(wanted.since - 1))
+        try:
+            for record in stream.records(stream.head_at(done), through) if done < through else ():
+                if record.kind not in known:
+                    raise unknown_kind(record)
+                done = record.position
+                if (
+                    (not kinds or record.kind in kinds)
+                    and (wanted.since is None or record.time >= wanted.since)
+                    and (wanted.until is None or record.time <= wanted.until)
+                    and not (about and about.isdisjoint(record.subject_list()))
+                ):
+                    yield Entry(stream, record)
+        except JournalError as problem:
+            self._reading.put_aside(problem)
+            if not isinstance(problem, OutageError):
+                self._broken.add(stream.name)
+        self._done[stream.name] = done
+
+
+def _kind_named(reading: Reading, name: str) -> str:
+    machines = [BOOKKEEPING, *(role.machine for role in reading.roles.values())]
+    kinds = {kind.lower(): kind for machine in machines for kind in machine.kinds}
+    if name.lower() not in kinds:
+        near = suggestion(name, kinds.values())
+        raise JournalError(f"Perdure has no kind of event named {brief(name)}.{near}")
+    return kinds[name.lower()]

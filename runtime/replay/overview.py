@@ -1,0 +1,176 @@
+"""All that the report shows, cut to a size that does not depend on the journal's."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from runtime.replay.audit import Audit, Rules
+from runtime.replay.reading import Reading, merged
+from runtime.replay.results import Finding
+from runtime.replay.role import Edge
+from runtime.replay.states import Point, State, states
+from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
+
+MOST_EVENTS = 10_000
+MOST_BARS = 2400  # Over all lanes.
+MOST_OUTAGES = 200  # In each lane.
+BUCKETS = 200
+FAULTS_WITH_STATE = 3
+_NEIGHBOURS = 5  # Events listed on either side of a finding.
+
+
+class Bar(NamedTuple):
+    is_trouble: bool
+    length: int  # With the above, decides which bars are kept.
+    start: int
+    label: str
+    ending: str  # Empty if it is still open.
+    position: int
+
+
+@dataclass
+class Lane:
+    stream: Stream
+    start: int
+    last: Entry
+    is_stopped: bool = False
+    kinds: Counter[str] = field(default_factory=Counter)
+    outages: list[Bar] = field(default_factory=list)
+    bars: list[Bar] = field(default_factory=list)
+    left_out: int = 0
+    activity: list[int] = field(default_factory=lambda: [0] * BUCKETS)
+    begun: dict[str, Entry] = field(default_factory=dict)
+
+
+class Line(NamedTuple):
+    stream: str
+    position: int
+    time: int
+    kind: str
+    sentence: str
+    subjects: list[str]
+
+
+@dataclass
+class Overview:
+    start: int
+    end: int
+    lanes: list[Lane]
+    findings: list[Finding]
+    lines: list[Line]
+    states: dict[str, list[State]]  # By the point's title.
+
+
+def overview(reading: Reading, points: Sequence[Point], grace_seconds: float) -> Overview:
+    chosen = {f"At {point}": list(states(reading, point)) for point in points}
+    audit = Audit(reading, grace_seconds)
+    timeline = _Timeline(audit)
+    findings = audit.run(timeline)
+    lanes = list(timeline.lanes.values())
+    start = min((lane.start for lane in lanes), default=0)
+    end = max([start + 1, *(lane.last.time for lane in lanes)])
+    chosen["At the end"] = list(states(reading, None))
+    faults = [f for f in findings if f.level == "fault" and f.position]
+    for fault in [] if points else faults[:FAULTS_WITH_STATE]:
+        stream = next(stream for stream in reading.streams if stream.name == fault.stream)
+        if stream.first < fault.position <= stream.end and stream.entry_at(fault.position):
+            with reading.deferring():
+                before = states(reading, f"{stream.name}@{fault.position - 1}")
+                chosen[f"Just before {stream.name}@{fault.position}"] = list(before)
+    return Overview(start, end, lanes, findings, _lines(lanes, findings, start, end), chosen)
+
+
+class _Timeline(Rules):
+    kinds = None
+
+    def __init__(self, audit: Audit) -> None:
+        super().__init__(audit)
+        self.lanes: dict[Stream, Lane] = {}
+        self._most_bars = max(20, MOST_BARS // max(1, len(audit.reading.streams)))
+
+    def see(self, entry: Entry, state: Any) -> None:
+        lane = self.lanes.get(entry.stream)
+        if lane is None:
+            lane = self.lanes[entry.stream] = Lane(entry.stream, entry.time, entry)
+        elif entry.kind == STARTED:
+            crashed, since = lane.last.kind != STOPPED, lane.last.time
+            label = "a crash in this stretch with no events" if crashed else "a clean stop"
+            outage = Bar(
+                crashed, max(0, entry.time - since), since, label, "restarted", entry.position
+            )
+            lane.left_out += _keep(lane.outages, outage, MOST_OUTAGES)
+        lane.last, lane.is_stopped = entry, entry.kind == STOPPED
+        lane.kinds[entry.kind] += 1
+        if edges := entry.stream.role.edges.get(entry.kind):
+            for edge in edges(entry.message, state):
+                if edge.ending:
+                    self._end(lane, edge, entry.time, entry.position)
+                else:
+                    lane.begun.setdefault(edge.label, entry)
+
+    def conclude(self) -> None:
+        for lane in self.lanes.values():
+            for label, entry in list(lane.begun.items()):
+                self._end(lane, Edge(label), self.audit.last_time, entry.position)
+
+    def _end(self, lane: Lane, edge: Edge, time: int, position: int) -> None:
+        begun = lane.begun.pop(edge.label, None)
+        # With no beginning on record, it began in pruned history or lasted no time at all.
+        start = begun.time if begun else lane.start if lane.stream.first else time
+        bar = Bar(edge.is_trouble, max(0, time - start), start, edge.label, edge.ending, position)
+        lane.left_out += _keep(lane.bars, bar, self._most_bars)
+
+
+def _keep(bars: list[Bar], bar: Bar, most: int) -> bool:
+    """Prefers trouble, and then length. Says whether a bar had to go."""
+    heapq.heappush(bars, bar)
+    return len(bars) > most and bool(heapq.heappop(bars))
+
+
+def _lines(lanes: list[Lane], findings: list[Finding], start: int, end: int) -> list[Line]:
+    """Rare kinds are listed whole, and common ones by both ends. Also fills `activity`."""
+    share = _share([count for lane in lanes for count in lane.kinds.values()])
+    near: dict[str, set[int]] = defaultdict(set)
+    for finding in findings:
+        near[finding.stream].update(
+            range(finding.position - _NEIGHBOURS, finding.position + _NEIGHBOURS + 1)
+        )
+
+    def chosen(lane: Lane) -> Iterator[Entry]:
+        seen: Counter[str] = Counter()
+        wanted = near[lane.stream.name] | {bar.position for bar in (*lane.outages, *lane.bars)}
+        for entry in lane.stream.entries(through=lane.last.position):
+            bucket = (entry.time - start) * BUCKETS // (end - start)
+            lane.activity[min(max(bucket, 0), BUCKETS - 1)] += 1
+            number = seen[entry.kind] = seen[entry.kind] + 1
+            is_middle = share // 4 < number <= lane.kinds[entry.kind] - share + share // 4
+            if not is_middle or entry.position in wanted:
+                yield entry
+
+    lines = []
+    for entry in merged(map(chosen, lanes)):
+        with entry.stream.reading.deferring():
+            subjects = entry.record.subject_list()[:8]
+            lines.append(
+                Line(
+                    entry.stream.name,
+                    entry.position,
+                    entry.time,
+                    entry.kind,
+                    entry.sentence(),
+                    subjects,
+                )
+            )
+    return lines
+
+
+def _share(counts: list[int]) -> int:
+    """The most events of one kind in one stream that can be listed, for the total to fit."""
+    room = MOST_EVENTS
+    for number, count in enumerate(sorted(counts)):
+        if count * (len(counts) - number) > room:
+            return max(1, room // (len(counts) - number))
+        room -= count
+    return MOST_EVENTS

@@ -1,0 +1,82 @@
+"""What reading a journal gives: plain values, which outlive the connection."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+Level = Literal["fault", "in flight", "note"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    stream: str
+    position: int
+    time: datetime
+    kind: str
+    epoch: int
+    subjects: list[str]
+    cause: str
+    sentence: str
+    fields: dict[str, Any] = field(repr=False)  # With tensors and bytes summarised.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moment:
+    event: Event
+    because: str
+    skipped: int  # Events just before this one that the story leaves out.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Story:
+    subject: str
+    summary: list[str]
+    ranks: list[dict[str, Any]]  # For a job: each rank's host, last batch and time spent waiting.
+    moments: list[Moment] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceRecord:
+    index: int
+    where: str  # For a person.
+    file: str | None = None
+    line: int | None = None  # From 1. Only if it is exact.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """One time that one rank yielded a batch."""
+
+    job: str
+    rank: int
+    replica: int
+    number: int
+    attempt: int  # From 1. A rollback makes another.
+    step: int | None
+    epoch: int
+    host: str
+    workers: list[str]
+    stream: str
+    position: int
+    time: datetime  # When the dispatcher heard of it.
+    records: list[SourceRecord] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    level: Level
+    rule: str
+    message: str
+    stream: str
+    position: int
+    subject: str  # Whose story tells more. It can be empty.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One difference between two states. None stands for what is absent."""
+
+    stream: str
+    path: str
+    before: Any
+    after: Any

@@ -1,0 +1,258 @@
+"""Reading a data worker's stream, and holding it against its dispatcher's."""
+
+from collections import Counter
+
+from google.protobuf.message import Message
+
+from runtime.data.dispatcher.state import State as DispatcherState
+from runtime.data.worker.state import MACHINE, State
+from runtime.replay.audit import Audit, Ending, Rules
+from runtime.replay.data_names import DISPATCHER, TaskFacts, earliest, task_facts, worker_name
+from runtime.replay.results import Level
+from runtime.replay.role import Edge, Role
+from runtime.replay.roles.dispatcher import retirement, why_moved
+from runtime.replay.search import Search
+from runtime.replay.stories import Telling
+from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
+from runtime.replay.times import clock
+from runtime.replay.words import brief, counted, duration, gist
+from runtime.wire.pb import data_worker_events_pb2 as pb
+from runtime.wire.pb.dispatcher_events_pb2 import TaskRetired
+
+
+def sentence(event: Message, entry: Entry) -> str | None:
+    match event:
+        case pb.TaskAccepted():
+            return (
+                f"The worker accepted task {event.task.task}, of iteration {event.task.iteration}"
+            )
+        case pb.TaskFinished():
+            return f"Task {event.task} finished, and the worker owes the dispatcher a report"
+        case pb.CompletionReported():
+            return f"The dispatcher acknowledged the report that task {event.task} had finished"
+        case pb.TaskDropped():
+            return f"The worker dropped task {event.task}, which the dispatcher no longer has"
+        case pb.DatasetStored():
+            dataset, size = event.definition.dataset[:12], len(event.definition.program)
+            return (
+                f"The worker stored dataset {brief(dataset)}, a pipeline of {counted(size, 'byte')}"
+            )
+        case pb.DatasetDiscarded():
+            return f"The worker discarded dataset {brief(event.dataset[:12])}"
+        case pb.DispatcherChanged():
+            return f"The worker dropped all of its tasks, because {gist(event.reason)}"
+    return None
+
+
+# Stories
+
+
+def _task_story(telling: Telling, name: str) -> None:
+    if not (name.isascii() and name.isdecimal() and len(name) <= 20):
+        return  # The coordinator's tasks have names like worker/0.
+    task = int(name)
+    search = Search(
+        subjects=[f"task:{task}"],
+        sifts={"SplitsAssigned": lambda event: event.task == task or event.moved_from_task == task},
+    )
+    seen: dict[str, Entry] = {}
+    reason = ""
+    for entry in telling.gather(search, telling.reading.of_role(DISPATCHER, MACHINE.role)):
+        because = ""
+        if entry.kind == "SplitsAssigned" and entry.message.moved_from_task == task:
+            because = reason = reason or why_moved(entry, task_facts(entry.stream, [task])[task])
+        elif entry.kind == "TaskCreated":
+            telling.conclude(f"It ran on {worker_name(entry.stream, entry.message.task.worker)}")
+        elif entry.kind == "CompletionReported" and (finished := seen.get("TaskFinished")):
+            start = telling.last_start.get(entry.stream)
+            if start is not None and start.position > finished.position:
+                because = "the restarted worker found the report still owed in its journal"
+                telling.conclude(_late_report(finished, start, seen.get("TaskCompleted")))
+        seen[entry.kind] = entry
+        is_routine = entry.kind in ("SplitsAssigned", "SplitsReceived", "SplitDrawn")
+        telling.add(entry, because, routine=is_routine and not because)
+    if reason:
+        telling.conclude(f"Its splits were moved to others, because {reason}")
+    if retired := seen.get("TaskRetired"):
+        telling.conclude(
+            f"It was retired at {clock(retired.time)}, because {retirement(retired.message)}"
+        )
+    elif completed := seen.get("TaskCompleted"):
+        telling.conclude(f"The dispatcher counted it complete at {clock(completed.time)}")
+    elif seen:
+        telling.ongoing = True
+        owed = "TaskFinished" in seen
+        telling.conclude(
+            "It finished, but that never reached the dispatcher" if owed else "It is still open"
+        )
+
+
+def _late_report(finished: Entry, start: Entry, counted_at: Entry | None) -> str:
+    how = "crashed" if start.follows_crash() else "stopped"
+    late = f"{duration(start.time - finished.time)} later, at {start.place}"
+    if counted_at is not None and counted_at.time < start.time:
+        return (
+            f"It finished and was reported, but {start.stream.name} {how} before it heard the "
+            f"answer. It reported again after its restart, {late}"
+        )
+    return (
+        f"It finished at {clock(finished.time)}, but {start.stream.name} {how} before reporting "
+        f"that. The completion was reported only after the worker's restart, {late}"
+    )
+
+
+def _worker_story(telling: Telling, name: str) -> None:
+    """By its identity, or by the name of its stream."""
+    reading = telling.reading
+    dispatchers = reading.of_role(DISPATCHER)
+    own = [s for s in reading.of_role(MACHINE.role) if name in (s.name, s.identity)]
+    identities = {stream.identity for stream in own}
+    if not own and all(stream.name != name for stream in reading.streams):
+        # It keeps a journal of its own, or none.
+        registered = [w.info for stream in dispatchers for w in earliest(stream).workers.values()]
+        registered += (
+            e.message.info for e in reading.find(Search(kinds=["WorkerRegistered"]), dispatchers)
+        )
+        identities = {info.worker for info in registered if name in (info.name, info.worker)}
+    if not identities:
+        return
+    counts: Counter[str] = Counter()
+    search = Search(
+        subjects=[f"worker:{identity}" for identity in identities],
+        kinds=[STARTED, STOPPED, "DispatcherChanged"],
+    )
+    for entry in telling.gather(search, [*dispatchers, *own]):
+        if entry.kind in (STARTED, STOPPED) and entry.stream not in own:
+            continue
+        counts[entry.kind] += 1
+        counts["crash"] += entry.follows_crash()
+        if entry.kind == "WorkerLost":
+            telling.conclude(
+                f"The dispatcher gave it up for lost at {clock(entry.time)}: {entry.record.cause}"
+            )
+        is_lost = entry.kind == "TaskRetired" and entry.message.reason
+        telling.add(entry, routine=entry.kind.startswith("Task") and not is_lost)
+    if own:
+        starts = counted(counts[STARTED], "time")
+        telling.conclude(f"It started {starts}, {counts['crash']:,} of them after a crash")
+    telling.conclude(
+        f"It was given {counted(counts['TaskCreated'], 'task')}: {counts['TaskCompleted']:,} "
+        f"completed and {counts['TaskRetired']:,} retired"
+    )
+
+
+# The audit
+
+
+class _Agreement(Rules):
+    """Each heartbeat brings the two into step. So a difference that has outlived one is a fault."""
+
+    kinds = ("TaskAccepted", "TaskFinished", "CompletionReported", "TaskDropped")
+
+    def __init__(self, audit: Audit) -> None:
+        super().__init__(audit)
+        self._answered: dict[Stream, Entry] = {}  # The last that came of a heartbeat.
+        self._finished: dict[tuple[Stream, int], Entry] = {}
+
+    def see(self, entry: Entry, state: State) -> None:
+        if entry.record.cause == "heartbeat":
+            self._answered[entry.stream] = entry
+        if entry.kind == "TaskFinished":
+            self._finished[entry.stream, entry.message.task] = entry
+        elif entry.kind == "CompletionReported":
+            self._finished.pop((entry.stream, entry.message.task), None)
+
+    def conclude(self) -> None:
+        dispatchers = {s.identity: (s, ending) for s, ending in self.audit.ended(DISPATCHER)}
+        for worker, ending in self.audit.ended(MACHINE.role):
+            if (stamp := ending.state.dispatcher) is None:
+                continue
+            if stamp.identity not in dispatchers:
+                message = "Its dispatcher's history is not all here, so its tasks are not compared"
+                self.audit.add("note", "unchecked", worker, message)
+            elif stamp.position > (pair := dispatchers[stamp.identity])[0].end:
+                message = (
+                    f"The worker has seen {pair[0].name} at position {stamp.position}, but that "
+                    f"stream ends at {pair[0].end}. It has lost its tail"
+                )
+                self.audit.add("fault", "history-lost", worker, message, f"worker:{worker.name}")
+            else:
+                self._compare(worker, ending.state, *pair)
+
+    def _compare(self, worker: Stream, ours: State, dispatcher: Stream, ending: Ending) -> None:
+        theirs: DispatcherState = ending.state
+        given = {n for n, task in theirs.tasks.items() if task.worker == worker.identity}
+        stale, lacking = ours.running.keys() - given, given - {*ours.running, *ours.finished}
+        facts = task_facts(dispatcher, {*stale, *lacking, *ours.unreported})
+
+        def add(level: Level, task: int, problem: str) -> None:
+            self.audit.add(
+                level, "task-disagreement", worker, f"Task {task} {problem}", f"task:{task}"
+            )
+
+        for task in sorted(stale):
+            ended = facts[task].ended
+            if task in theirs.tasks or task > theirs.last_task:
+                add("fault", task, "runs here, but the dispatcher never gave it to this worker")
+            elif ended is not None and ended.kind == "TaskCompleted":
+                add(
+                    "fault", task, f"was counted complete at {ended.place}, but never finished here"
+                )
+            else:
+                add(self._level(worker, ended), task, "was retired, but still runs here")
+        for task in sorted(lacking):
+            level = self._level(worker, facts[task].created)
+            add(level, task, "was given to this worker, which has not accepted it")
+        for task in sorted(given & ours.running.keys()):
+            if ours.running[task].key != theirs.tasks[task].key:
+                add("fault", task, "is not the task that the dispatcher has under that number")
+        for task in sorted(ours.unreported):
+            self._unreported(worker, task, facts[task], ending)
+
+    def _level(self, worker: Stream, change: Entry | None) -> Level:
+        """Whether the worker should have learned of a change at the dispatcher by now."""
+        answered = self._answered.get(worker)
+        if answered is None or (change and answered.message.seen.position < change.position):
+            return "in flight"
+        return self.audit.level_since(change.time, answered.time) if change else "in flight"
+
+    def _unreported(self, worker: Stream, task: int, facts: TaskFacts, dispatcher: Ending) -> None:
+        finished = self._finished.get((worker, task))
+        level: Level = "in flight"
+        if facts.ended is not None and facts.ended.kind == "TaskCompleted":
+            outcome = (
+                f"the dispatcher counted it at {facts.ended.place}, but the worker has not heard so"
+            )
+        elif facts.ended is not None and facts.ended.message.reason == TaskRetired.WORKER_LOST:
+            level = "fault"
+            why = retirement(facts.ended.message)
+            outcome = (
+                f"the dispatcher never heard, and retired it at {facts.ended.place} because {why}"
+            )
+        else:
+            if finished is not None and task in dispatcher.state.tasks:
+                level = self.audit.level_since(finished.time, dispatcher.time)
+            outcome = "the dispatcher has not acknowledged that"
+        message = f"Task {task} finished, and {outcome}"
+        self.audit.add(
+            level, "unacknowledged-completion", finished or worker, message, f"task:{task}"
+        )
+
+
+def _all_dropped(event: pb.DispatcherChanged, state: State) -> list[Edge]:
+    tasks = [*state.running, *state.unreported]
+    return [Edge(f"task {task}", "dropped: the dispatcher changed", True) for task in tasks]
+
+
+ROLE = Role(
+    machine=MACHINE,
+    sentence=sentence,
+    stories={"task": _task_story, "worker": _worker_story},
+    rules=[_Agreement],
+    edges={
+        "TaskAccepted": lambda event, _: [Edge(f"task {event.task.task}")],
+        "CompletionReported": lambda event, _: [Edge(f"task {event.task}", "completed")],
+        "TaskDropped": lambda event, _: [Edge(f"task {event.task}", "dropped")],
+        "DispatcherChanged": _all_dropped,
+    },
+)

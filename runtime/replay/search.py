@@ -1,0 +1,195 @@
+"""Finding the few events that matter among millions, by letting the database pass over the rest.
+
+Each event found is checked against the stored checksum of the one before it, and each stretch of
+positions is checked for gaps. Where anything is amiss, the stretch is read in full instead, which
+names the damage. A change to an event that a search passes over is left for `verify` to find.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from google.protobuf.message import DecodeError
+
+from eventstore.errors import CorruptDatabaseError
+from eventstore.machine import Machine
+from eventstore.reader import PAGE_BYTES, StreamReader
+from eventstore.records import Record, as_record, chain, encode_subjects
+from eventstore.replica import decode
+from eventstore.schema import events
+
+# A stretch is one statement, so it is bounded. The first is short, as one event may be enough.
+_FIRST_STRETCH = 512
+LONGEST_STRETCH = 1 << 15
+_ROWS_PER_FETCH = 900  # Old builds of SQLite allow 999 variables.
+_MOST_PATTERNS = 16
+_MOST_TESTED_BYTES = 1024  # A stretch's payloads are in memory together, so larger ones wait.
+
+# An event's position and size, and how many routine ones were passed over just before it.
+_Wanted = tuple[int, int, int]
+
+
+def _as_stored(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """With no conversion, since damage can change the type of a SQLite value."""
+    return sa.type_coerce(column, sa.types.NullType())
+
+
+_before = events.alias("before")
+_FETCH = (
+    sa.select(
+        sa.select(_before.c.checksum)
+        .where(_before.c.stream == events.c.stream, _before.c.position == events.c.position - 1)
+        .scalar_subquery(),
+        *(_as_stored(events.c[name]) for name in Record._fields),
+    )
+    .where(events.c.stream == sa.bindparam("stream"))
+    .where(events.c.position.in_(sa.bindparam("positions", expanding=True)))
+    .order_by(events.c.position)
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """An event is found if it fits any of `subjects`, `kinds`, `sifts` and `later_than`."""
+
+    subjects: Collection[str] = ()
+    among: Collection[str] = ()  # If given, only these kinds are found by their subjects.
+    kinds: Collection[str] = ()
+    # For each of these kinds, a test of the message has the only say.
+    sifts: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    later_than: int | None = None
+    # By kind, tests for events of no interest in themselves. Of a run of those, all but the first
+    # and the last may be passed over, and only counted.
+    routine: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+
+    def condition(self) -> sa.ColumnElement[bool]:
+        """Lets through all that `fits` does, and perhaps more."""
+        kind, terms = events.c.kind, list[sa.ColumnElement[bool]]()
+        if self.kinds or self.sifts:
+            terms.append(kind.in_([*self.sifts, *self.kinds]))
+        if self.subjects:
+            about = sa.or_(*(mentions(encode_subjects([s])[1:-1]) for s in self.subjects))
+            about = about if len(self.subjects) <= _MOST_PATTERNS else sa.true()
+            terms.append(kind.in_(list(self.among)) & about if self.among else about)
+        if self.later_than is not None:
+            terms.append(events.c.time > self.later_than)
+        return sa.or_(sa.false(), *terms)
+
+    def fits(self, record: Record, machine: Machine[Any]) -> bool:
+        if record.kind in self.sifts:
+            return bool(self.sifts[record.kind](decode(machine, record)))
+        if record.kind in self.kinds:
+            return True
+        if self.later_than is not None and record.time > self.later_than:
+            return True
+        if self.among and record.kind not in self.among:
+            return False
+        return any(subject in self.subjects for subject in json.loads(record.subjects))
+
+
+def mentions(text: str) -> sa.ColumnElement[bool]:
+    # Cut short, since SQLite limits the length of a pattern.
+    literal = re.sub("[%_!]", r"!\g<0>", text[:500])
+    return events.c.subjects.like(f"%{literal}%", escape="!")
+
+
+def stretches(after: int, through: int) -> Iterator[tuple[int, int]]:
+    length = _FIRST_STRETCH
+    while after < through:
+        yield after, min(after + length, through)
+        after, length = after + length, min(4 * length, LONGEST_STRETCH)
+
+
+def within(stream: str, after: int, through: int) -> sa.ColumnElement[bool]:
+    return (events.c.stream == stream) & events.c.position.between(after + 1, through)
+
+
+class Searcher:
+    def __init__(self, reader: StreamReader, machine: Machine[Any], search: Search) -> None:
+        self._reader = reader
+        self._machine = machine
+        self._search = search
+        self._tests = {
+            kind: (machine.kinds[kind].message.FromString, test, kind in search.sifts)
+            for kind, test in {**search.routine, **search.sifts}.items()
+            if kind in machine.kinds
+        }
+        size = sa.func.length(events.c.payload)
+        is_tested = events.c.kind.in_(list(self._tests)) & (size <= _MOST_TESTED_BYTES)
+        tested = _as_stored(sa.case((is_tested, events.c.payload))) if self._tests else sa.null()
+        columns = events.c.position, size, events.c.kind, tested
+        self._candidates = sa.select(*columns).where(search.condition())
+
+    def find(self, after: int, through: int) -> Iterator[tuple[Record, int]]:
+        """The events of one stretch that fit, each with the number passed over just before it."""
+        with suppress(_AmissError, CorruptDatabaseError, DecodeError, TypeError):
+            for page in _pages(self._wanted(after, through)):
+                for record in self._fetch(list(page)):
+                    if self._search.fits(record, self._machine):
+                        yield record, page[record.position]
+                    after = record.position
+            return
+        for record in self._reader.records(self._reader.head_at(after), through):
+            if self._search.fits(record, self._machine):
+                yield record, 0
+
+    def _wanted(self, after: int, through: int) -> Iterator[_Wanted]:
+        here = within(self._reader.name, after, through)
+        with self._reader.database.reading() as connection:
+            query = self._candidates.where(here).order_by(events.c.position)
+            rows = connection.execute(query).all()
+            # Counted second, so that pruning cannot slip in between the two unseen.
+            if connection.scalar(sa.select(sa.func.count()).where(here)) != through - after:
+                raise _AmissError
+        run, last = 0, (0, 0)  # Of routine events.
+        for position, size, kind, payload in rows:
+            is_routine = False
+            if payload is not None:
+                parse, test, is_sift = self._tests[kind]
+                passes = test(parse(payload))
+                if is_sift and not passes:
+                    continue
+                is_routine = bool(passes) and not is_sift
+            if is_routine and run:
+                run, last = run + 1, (position, size)
+                continue
+            if run > 1:
+                yield *last, run - 2
+            run = int(is_routine)
+            yield position, size, 0
+        if run > 1:
+            yield *last, run - 2
+
+    def _fetch(self, positions: list[int]) -> Iterator[Record]:
+        with self._reader.database.reading() as connection:
+            values = {"stream": self._reader.name, "positions": positions}
+            rows = connection.execute(_FETCH, values).all()
+        if len(rows) != len(positions):
+            raise _AmissError
+        for row in rows:
+            before, record = row[0], as_record(row[1:])
+            if before is None:
+                before = self._reader.head_at(record.position - 1).checksum
+            if chain(before, *record[:-1]) != record.checksum:
+                raise _AmissError
+            yield record
+
+
+def _pages(wanted: Iterator[_Wanted]) -> Iterator[dict[int, int]]:
+    page, page_bytes = {}, 0
+    for position, size, passed_over in wanted:
+        page[position] = passed_over
+        page_bytes += size
+        if len(page) == _ROWS_PER_FETCH or page_bytes > PAGE_BYTES:
+            yield page
+            page, page_bytes = {}, 0
+    if page:
+        yield page
+
+
+class _AmissError(Exception):
+    """The rows of a stretch are not as they were written."""

@@ -1,0 +1,135 @@
+"""State at a point, as plain data, and the differences between two."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from google.protobuf.message import Message
+
+from eventstore.errors import JournalError
+from eventstore.replica import Replica
+from runtime.errors import ConfigError
+from runtime.replay.plain import Blob, Tensor, plain
+from runtime.replay.reading import Reading
+from runtime.replay.results import Change
+from runtime.replay.streams import Stream
+from runtime.replay.times import parse_time
+from runtime.replay.words import brief, listed
+
+# A position, `STREAM@POSITION`, a time, "start", or "end". None is the end too.
+Point = int | str | datetime | None
+
+
+class State(NamedTuple):
+    stream: str
+    role: str
+    position: int
+    state: dict[str, Any]
+
+
+def positions(reading: Reading, point: Point) -> dict[Stream, int]:
+    """Where each stream stood. At one stream's event, the others are taken at that time."""
+    streams = reading.streams
+    if point is None or point in ("start", "end"):
+        return {stream: stream.first if point == "start" else stream.end for stream in streams}
+    place = re.fullmatch(r"(?:(.+)@)?(-?[0-9]{1,30})", str(point))
+    if place is None:
+        assert not isinstance(point, int)
+        return _positions_at(reading, streams, parse_time(point))
+    named = [stream for stream in streams if place[1] in (None, stream.name)]
+    choices = listed((repr(stream.name) for stream in streams), most=20)
+    if not named:
+        raise JournalError(f"{point!r} names none of the streams being read, which are {choices}.")
+    if len(named) > 1:
+        raise ConfigError(
+            f"each stream has its own positions, so write STREAM@{point}, or choose one stream "
+            f"of {choices}."
+        )
+    stream, position = named[0], int(place[2])
+    stream.check_position(position)
+    entry = stream.entry_at(position) or stream.entry_at(position + 1)
+    others = [other for other in streams if other is not stream]
+    found = {stream: position} | (_positions_at(reading, others, entry.time) if entry else {})
+    return {each: found[each] for each in streams if each in found}
+
+
+def _positions_at(reading: Reading, streams: Iterable[Stream], time: int) -> dict[Stream, int]:
+    found = {stream: stream.position_at(time) for stream in streams}
+    for stream, position in found.items():
+        if 0 < stream.first == position < stream.end:
+            reading.notice(
+                f"stream {stream.name!r} was pruned, and keeps no event from before that time. "
+                f"Its earliest state, at position {position}, stands in."
+            )
+    return found
+
+
+def states(reading: Reading, point: Point) -> Iterator[State]:
+    for stream, position in positions(reading, point).items():
+        with reading.deferring():
+            yield state_of(stream, stream.replica_at(position))
+
+
+def state_of(stream: Stream, replica: Replica[Any]) -> State:
+    machine, view = stream.machine, stream.role.view
+    state = view(replica.state) if view else joined(machine.capture(replica.state))
+    return State(stream.name, machine.role, replica.head.position, state)
+
+
+def joined(parts: Iterable[Message]) -> dict[str, Any]:
+    first, *later = parts
+    whole = type(first)()
+    for part in (first, *later):
+        whole.MergeFrom(part)
+    return plain(whole)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_row, value))
+
+
+def diff(reading: Reading, before: Point, after: Point) -> Iterator[Change]:
+    old, new = positions(reading, before), positions(reading, after)
+    for stream in (each for each in old if each in new and old[each] != new[each]):
+        with reading.deferring():
+            a, b = (state_of(stream, stream.replica_at(at[stream])).state for at in (old, new))
+            for path, was, now in _differences("", a, b):
+                yield Change(stream=stream.name, path=path, before=was, after=now)
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, dict) and not isinstance(value, Blob | Tensor)
+
+
+def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    if old == new:
+        return
+    if _is_row(old) and _is_row(new):
+        for name in old | new:
+            inner = f"{path}.{brief(name)}" if path else name
+            yield from _differences(inner, old.get(name), new.get(name))
+    elif is_table(old) and is_table(new):
+        old, new = _by_key(old, new)
+        for key in old | new:
+            yield from _differences(f"{path}[{key}]", old.get(key), new.get(key))
+    else:
+        yield path, old, new
+
+
+def _by_key(*tables: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A row is known by its first values: as few as tell the rows of each table apart."""
+    leaves = [[list(_leaves(row)) for row in table] for table in tables]
+    for count in range(1, 5):
+        keyed = [
+            {", ".join(key[:count]): row for key, row in zip(keys, table, strict=True)}
+            for keys, table in zip(leaves, tables, strict=True)
+        ]
+        if list(map(len, keyed)) == list(map(len, tables)):
+            return keyed
+    return [{str(number): row for number, row in enumerate(table)} for table in tables]
+
+
+def _leaves(row: dict[str, Any]) -> Iterator[str]:
+    for value in row.values():
+        yield from _leaves(value) if _is_row(value) else [brief(value)]

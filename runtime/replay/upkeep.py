@@ -1,0 +1,189 @@
+"""Describing, copying and compacting a journal. None of it needs a server."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from google.protobuf.empty_pb2 import Empty
+
+from eventstore.database import Database
+from eventstore.errors import DamageError, PrunedError
+from eventstore.journal import StreamInfo, list_streams
+from eventstore.machine import Machine
+from eventstore.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
+from eventstore.records import ROW_OVERHEAD_BYTES, Head, Record, chain
+from eventstore.retention import prune
+from eventstore.schema import events, streams
+from eventstore.snapshots import Snapshot, read_parts, stored_sizes, write_snapshot
+from eventstore.store import SqlStore
+from runtime.replay.reading import Progress, consistent_ends
+from runtime.replay.streams import known_end
+
+COPY_ATTEMPTS = 5  # A live server's pruning can overtake a copy, which then begins again.
+
+
+@dataclass
+class Copied:
+    stream: str
+    first: int  # The positions of the events that the copy has.
+    last: int
+    snapshots: int = 0
+    new_identity: bool = False
+    left_out: list[str] = field(default_factory=list)
+
+
+def copy(source: Database, target: Database, *, salvage: bool, progress: Progress) -> list[Copied]:
+    """All streams as they stood at one moment, in one transaction. Every row is checked."""
+    for _ in range(COPY_ATTEMPTS - 1):
+        with suppress(PrunedError):
+            return _copy(source, target, salvage, progress)
+    return _copy(source, target, salvage, progress)
+
+
+def _copy(source: Database, target: Database, salvage: bool, progress: Progress) -> list[Copied]:
+    readers = [StreamReader(source, info.name) for info in list_streams(source)]
+    known = [known_end(reader) for reader in readers]
+    ends = consistent_ends(source)
+    # A stream that was born since may have events that others' depend on.
+    readers += (StreamReader(source, name) for name in ends.keys() - {r.name for r in readers})
+    known += [0] * (len(readers) - len(known))
+    copiers = [
+        _Copier(reader, max(end, ends.get(reader.name, 0)), salvage, progress)
+        for reader, end in zip(readers, known, strict=True)
+    ]
+    with target.writing() as connection:
+        return [copier.write(connection) for copier in copiers]
+
+
+class _Copier:
+    def __init__(self, reader: StreamReader, end: int, salvage: bool, progress: Progress) -> None:
+        self._reader, self._progress = reader, progress
+        self._info: StreamInfo = reader.info()
+        pruned = self._info.pruned_through
+        if pruned > end:
+            raise PrunedError(f"stream {reader.name!r} is pruned faster than it can be copied.")
+        self._snapshots = [s for s in reader.snapshots() if pruned <= s.head.position <= end]
+        self._result = Copied(reader.name, pruned + 1, end)
+        if salvage:
+            self._find_what_is_whole()
+        elif pruned and reader.start().position != pruned:
+            self._check_not_overtaken()
+            raise DamageError(reader.name, pruned, "its snapshot is missing")
+
+    def write(self, connection: sa.Connection) -> Copied:
+        result, name = self._result, self._reader.name
+        identity = secrets.token_hex(16) if result.new_identity else self._info.identity
+        row = self._info._replace(
+            identity=identity,
+            owner_key=0,
+            database_run="",
+            reached=result.last,
+            pruned_through=result.first - 1,
+        )
+        connection.execute(streams.insert(), row._asdict())
+        head = self._start()
+        checksum = Head.empty(identity).checksum if head.position == 0 else head.checksum
+        for snapshot in [*self._snapshots, None]:
+            through = result.last if snapshot is None else snapshot.head.position
+            for page in self._pages(head, through):
+                rows = []
+                for record in page:
+                    checksum = chain(checksum, *record[:-1])
+                    rows.append({**record._asdict(), "stream": name, "checksum": checksum})
+                connection.execute(events.insert(), rows)
+                head = Head(record.position, record.checksum, 0)
+            if snapshot is not None:
+                # A message with no fields keeps all bytes as they are, whatever the role.
+                parts = map(Empty.FromString, read_parts(self._reader.database, snapshot))
+                at = snapshot.head._replace(checksum=checksum)
+                write_snapshot(lambda: nullcontext(connection), name, at, parts)
+                result.snapshots += 1
+        return result
+
+    def _start(self) -> Head:
+        if self._result.first == 1:
+            return Head.empty(self._info.identity)
+        return self._snapshots[0].head
+
+    def _pages(self, head: Head, through: int) -> Iterator[list[Record]]:
+        page, size = [], 0
+        for record in self._reader.records(head, through):
+            page.append(record)
+            size += len(record.payload)
+            if len(page) == PAGE_ROWS or size > PAGE_BYTES or record.position == through:
+                self._progress(self._reader.name, record.position, self._result.last)
+                yield page
+                page, size = [], 0
+
+    def _check_not_overtaken(self) -> None:
+        if self._reader.info().pruned_through != self._info.pruned_through:
+            raise PrunedError(
+                f"stream {self._reader.name!r} is pruned faster than it can be copied."
+            )
+
+    def _find_what_is_whole(self) -> None:
+        result = self._result
+        self._snapshots = [snapshot for snapshot in self._snapshots if self._is_whole(snapshot)]
+        self._check_not_overtaken()
+        if result.first > 1 and not self._snapshots:
+            result.left_out.append(
+                "everything, since no snapshot is whole and the start was pruned"
+            )
+            result.first, result.last, result.new_identity = 1, 0, True
+        elif result.first > 1 and (base := self._snapshots[0].head.position) >= result.first:
+            result.left_out.append(
+                f"events {result.first} to {base}, which have no whole snapshot before them"
+            )
+            result.first = base + 1
+        try:
+            for _ in self._pages(self._start(), result.last):
+                pass
+        except DamageError as damage:
+            result.left_out.append(
+                f"events {damage.position} to {result.last}, "
+                f"since at the first of them {damage.problem}"
+            )
+            result.last, result.new_identity = damage.position - 1, True
+            self._snapshots = [s for s in self._snapshots if s.head.position <= result.last]
+
+    def _is_whole(self, snapshot: Snapshot) -> bool:
+        try:
+            for _ in read_parts(self._reader.database, snapshot):
+                pass
+        except DamageError as damage:
+            self._result.left_out.append(
+                f"the snapshot at position {damage.position}, which is damaged"
+            )
+            return False
+        return True
+
+
+def compact(database: Database, name: str, machine: Machine[Any], retain_bytes: int) -> None:
+    """Snapshot a stream at its end and prune it, as its server would. Refuses one that is owned."""
+    store = SqlStore(database, name, machine.role, retain_bytes=retain_bytes)
+    reader, reached = StreamReader(database, name), 0
+    try:
+        replica = store.load(machine)
+        reached = replica.head.position
+        if reached and all(s.head.position < reached for s in reader.snapshots()):
+            store.save_snapshot(replica.head, replica.capture())
+        elif reached:
+            prune(reader, store.claim.fenced, replica.head, retain_bytes)
+    finally:
+        store.claim.release(reached)
+
+
+def stored_bytes(reader: StreamReader) -> int:
+    """As `--retain` counts them. Only the events since the last snapshot have to be measured."""
+    start = reader.start()
+    last = max([start, *(snapshot.head for snapshot in reader.snapshots())])
+    query = sa.select(sa.func.sum(sa.func.length(events.c.payload) + ROW_OVERHEAD_BYTES))
+    with reader.database.reading() as connection:
+        tail = connection.scalar(
+            query.where(events.c.stream == reader.name, events.c.position > last.position)
+        )
+    snapshots = sum(stored_sizes(reader.database, reader.name).values())
+    return last.history_bytes - start.history_bytes + int(tail or 0) + snapshots

@@ -1,0 +1,192 @@
+"""`perdure journal`: describing, upgrading, compacting and copying a journal."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eventstore.errors import DamageError, JournalError, OlderFormatError
+from eventstore.journal import list_streams, open_journal
+from eventstore.location import Location
+from eventstore.schema import REVISION
+from runtime.replay import upkeep
+from runtime.replay.streams import STOPPED, Stream
+from runtime.replay.times import local, to_datetime
+from runtime.replay.words import counted, escaped
+
+from .options import JOURNAL, SIZE
+from .replay.output import json_line, progress, show, tell
+from .replay.reading import journal_argument, open_reading, reading_options
+from .replay.tables import Prose, table
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="One object per line.")
+
+
+@click.group("journal")
+def command() -> None:
+    """Describe, upgrade, compact or copy a journal."""
+
+
+@command.command()
+@reading_options(json_help="One object per line, for each stream.")
+def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
+    """List the streams, with their positions, sizes and last owners."""
+    with open_reading(journal, names) as reading:
+        rows = []
+        for stream in reading.streams:
+            with reading.deferring():
+                rows.append(_describe(stream))
+        if as_json:
+            show(map(json_line, rows))
+            return
+        size = f", {_size(_file_bytes(journal))}" if isinstance(journal, Path) else ""
+        show(
+            [
+                f"{escaped(reading.database.name)}: schema {REVISION}{size}",
+                "",
+                *table([*map(_row, rows)]),
+            ]
+        )
+
+
+@command.command()
+@journal_argument
+@_json_option
+def upgrade(journal: Location, as_json: bool) -> None:
+    """Bring the tables up to this release's schema, as a server does when it starts."""
+    try:
+        database, upgraded = open_journal(journal, read_only=True), False
+    except OlderFormatError:
+        database, upgraded = open_journal(journal), True
+    database.close()
+    said = f"{escaped(database.name)} {'now has' if upgraded else 'already has'} schema {REVISION}."
+    show([json_line({"schema": REVISION, "upgraded": upgraded}) if as_json else said])
+
+
+@command.command()
+@reading_options(json_help="One object per line, for each stream.")
+@click.option(
+    "--retain",
+    type=SIZE,
+    default="1GB",
+    show_default=True,
+    help="How much history each stream keeps.",
+)
+def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int) -> None:
+    """Snapshot each stream, prune it to --retain, and free the space.
+
+    Pruned events are gone for good. A stream whose server is running is left to that server.
+    """
+    with open_reading(journal, names) as reading, open_journal(journal) as database:
+        rows = []
+        for stream in reading.streams:
+            progress(stream.name, 0, stream.end)
+            with reading.deferring():
+                before = upkeep.stored_bytes(stream)
+                upkeep.compact(database, stream.name, stream.machine, retain)
+                pruned = stream.start().position - stream.first
+                sizes = {"bytes_before": before, "bytes_after": upkeep.stored_bytes(stream)}
+                rows.append({"stream": stream.name, "events_pruned": pruned, **sizes})
+        database.reclaim_space()
+        show(map(json_line, rows) if as_json else table(rows))
+
+
+@command.command()
+@click.argument("source", type=JOURNAL, metavar="SRC")
+@click.argument("target", type=JOURNAL, metavar="DST")
+@click.option(
+    "--salvage",
+    is_flag=True,
+    help="Keep what precedes the damage in a damaged stream, under a new stream identity.",
+)
+@_json_option
+def copy(source: Location, target: Location, salvage: bool, as_json: bool) -> None:
+    """Copy a journal, live or not, to a new one that servers can start from.
+
+    Each is a SQLite path or a Postgres URL. The source is only read.
+    """
+    with open_journal(source, read_only=True) as old:
+        _require_empty(target)
+        with open_journal(target) as new:
+            try:
+                copied = upkeep.copy(old, new, salvage=salvage, progress=progress)
+            except DamageError as damage:
+                raise JournalError(
+                    f"stream {damage.stream!r} is damaged at position {damage.position}: "
+                    f"{damage.problem}. Nothing was copied. Add --salvage to copy what is whole."
+                ) from None
+            finally:
+                progress.clear()
+    rows = [
+        {name: getattr(c, name) for name in ("stream", "first", "last", "snapshots")}
+        for c in copied
+    ]
+    show(map(json_line, copied) if as_json else table(rows))
+    for each in copied:
+        for loss in each.left_out:
+            tell(f"the copy of stream {each.stream!r} leaves out {loss}.")
+        if each.new_identity:
+            tell(f"stream {each.stream!r} has a new identity, so that its peers notice the change.")
+
+
+def _require_empty(target: Location) -> None:
+    """Looks first without writing, since the target may be the source, or someone's only copy."""
+    try:
+        database = open_journal(target, read_only=True)
+    except OlderFormatError as error:
+        raise JournalError(f"{error} It was left as it is: copy to a new journal.") from None
+    except JournalError:
+        return  # It is absent or empty. Opening it to write names any other trouble.
+    with database:
+        if list_streams(database):
+            raise JournalError(
+                f"{database.name} already holds a journal, and was left as it is. Copy to a new "
+                "file, or to an empty database or schema."
+            )
+
+
+def _describe(stream: Stream) -> dict[str, Any]:
+    known, last = stream.info(), stream.entry_at(stream.end)
+    first = stream.entry_at(stream.first + 1)
+    return {
+        "stream": stream.name,
+        "role": known.role,
+        "identity": known.identity,
+        "schema": REVISION,
+        "first": stream.first + 1,
+        "last": stream.end,
+        "first_time": first and to_datetime(first.time),
+        "last_time": last and to_datetime(last.time),
+        "snapshots": len(stream.snapshots()),
+        "bytes": upkeep.stored_bytes(stream),
+        "epoch": known.epoch,
+        "owner": known.owner,
+        "stopped_cleanly": last is not None and last.kind == STOPPED,
+    }
+
+
+def _row(found: dict[str, Any]) -> dict[str, Any]:
+    kept = f"{found['first']} to {found['last']}" if found["last"] else "none"
+    return {
+        "stream": found["stream"],
+        "role": found["role"],
+        "positions": Prose(kept + " (pruned)" * (found["first"] > 1)),
+        "size": Prose(_size(found["bytes"])),
+        "snapshots": found["snapshots"],
+        "last_event": found["last_time"] and Prose(local(found["last_time"])[:19]),
+        "last_owner": Prose(found["owner"] + ", stopped cleanly" * found["stopped_cleanly"]),
+    }
+
+
+def _file_bytes(path: Path) -> int:
+    parts = (f"{os.path.realpath(path)}{end}" for end in ("", "-wal"))
+    return sum(os.path.getsize(part) for part in parts if os.path.exists(part))
+
+
+def _size(count: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return counted(count, "byte")

@@ -1,0 +1,52 @@
+"""`perdure replay story`."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+from rich.cells import cell_len
+
+from eventstore.location import Location
+from runtime.replay import stories
+from runtime.replay.results import Story
+from runtime.replay.times import local
+from runtime.replay.words import brief, counted, escaped
+
+from .log import time_heading
+from .output import json_line, show
+from .reading import open_reading, reading_options
+from .tables import Prose, row, table
+
+
+@click.command()
+@reading_options(json_help="One object.")
+@click.argument("subject")
+def story(journal: Location, names: Sequence[str], as_json: bool, subject: str) -> None:
+    """Tell the life of one subject across all streams, with the cause of each change.
+
+    SUBJECT is session:HANDLE, master:TASK, variable:NAME, job:NAME, task:NUMBER, split:[EPOCH/]N,
+    worker:STREAM, task:JOB/INDEX, key:KEY or barrier:NAME. A name that only one has is enough.
+    """
+    with open_reading(journal, names) as reading:
+        told = stories.story(reading, subject)
+        show([json_line(told)] if as_json else _lines(told))
+
+
+def _lines(told: Story) -> Iterator[str]:
+    yield brief(told.subject)
+    yield from (f"  {line}" for line in told.summary)
+    if told.ranks:
+        yield ""
+        prose = ("status", "last_heard")
+        yield from table(
+            [{**r, **{name: Prose(r[name]) for name in prose}} for r in told.ranks], "  "
+        )
+    places = [f"{escaped(m.event.stream)}@{m.event.position}" for m in told.moments]
+    widths = [len(local(0)), max(map(cell_len, places))]
+    yield ""
+    yield row([time_heading(), "WHERE", "EVENT"], widths)
+    for moment, place in zip(told.moments, places, strict=True):
+        if moment.skipped:
+            yield row(["", "", f"({counted(moment.skipped, 'event')} left out)"], widths)
+        yield row([local(moment.event.time), place, moment.event.sentence], widths)
+        if moment.because:
+            yield row(["", "", f"  Cause: {moment.because}."], widths)
