@@ -2,7 +2,7 @@
 
 import click
 
-from . import coordination, data, dispatcher, journal, worker
+from . import coordination, data, dispatcher, journal, replay, worker
 
 
 @click.group("bench")
@@ -15,3 +15,4 @@ command.add_command(data.command)
 command.add_command(dispatcher.command)
 command.add_command(worker.command)
 command.add_command(coordination.command)
+command.add_command(replay.command)

@@ -1,0 +1,17 @@
+import json
+
+from tests.support.commands import perdure
+
+
+def test_every_measurement_runs_and_has_a_target():
+    result = perdure("bench", "replay", "--events", 3000, "--rounds", 1, "--json", timeout=280)
+    assert result.returncode == 0, result.stderr
+    results = json.loads(result.stdout)["results"]
+    assert {r["name"].split()[0].rstrip(",") for r in results} == {
+        "log",
+        "audit",
+        "verify",
+        "state",
+        "story",
+    }
+    assert all(r["ours"] > 0 and r["met"] is not None for r in results)
