@@ -1,0 +1,111 @@
+"""`batch`, on logs packed by the loader's own code and reported at arbitrary moments."""
+
+import tempfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runtime.data.dispatcher.state import MACHINE
+from runtime.data.loader.batch_log import BatchLog
+from runtime.data.order import Taken
+from runtime.replay import Journal, JournalError
+from runtime.wire.pb import data_pb2 as data
+from runtime.wire.pb import dispatcher_events_pb2 as pb
+from tests.replay.support import writing
+
+
+class Trainer:
+    def __init__(self, writer, source=None):
+        self.writer, self.log, self.reports = writer, BatchLog(), 0
+        writer.add(
+            pb.WorkerRegistered(info=data.WorkerInfo(worker="id", name="elsewhere")),
+            pb.DatasetRegistered(definition=data.DatasetDef(dataset="d", source_map=source)),
+            pb.JobOpened(job="j", world_size=1),
+            pb.ReaderOpened(reader=1, info=data.ReaderInfo(job="j", dataset="d")),
+            pb.IterationOpened(iteration=1, reader=1, job="j"),
+            pb.TaskCreated(task=data.TaskDef(task=1, iteration=1, worker="id", dataset="d")),
+        )
+
+    def read(self, number, *indices):
+        self.log.add(number, 0, Taken([None] * len(indices), list(indices), {1}), 0.0)
+
+    def report(self):
+        self.log.drain_into(sent := data.ReportRequest())
+        self.reports += 1
+        self.writer.add(
+            pb.BatchesRead(
+                reader=1, job="j", sequence=self.reports, logs=sent.logs, marks=sent.marks
+            )
+        )
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from(["batch"] * 4 + ["report", "rollback"]), min_size=8, max_size=30))
+def test_each_attempt_at_a_step_has_exactly_its_batches(actions):
+    """Steps take two batches, and a rollback goes one step back from wherever it is."""
+    with tempfile.TemporaryDirectory() as folder:
+        steps, number, serials = {}, 0, []
+        with writing(f"{folder}/j.db", machine=MACHINE) as writer:
+            trainer = Trainer(writer)
+            for serial, action in enumerate([*actions, "report"]):
+                if action == "batch":
+                    trainer.read(number, serial)
+                    number, serials = number + 1, [*serials, serial]
+                    if number % 2 == 0:
+                        trainer.log.mark(number // 2, number)
+                        steps.setdefault(number // 2, []).extend(serials)
+                        serials = []
+                elif action == "report":
+                    trainer.report()
+                else:
+                    number, serials = max(0, number // 2 * 2 - 2), []
+        with Journal(f"{folder}/j.db") as journal:
+            for step, expected in steps.items():
+                assert [b.records[0].index for b in journal.batches(step=step)] == expected
+
+
+def test_a_line_is_exact_only_if_the_earlier_splits_of_its_file_were_counted(sqlite_journal):
+    source = data.SourceMap(kind="lines", split_bytes=100)
+    source.parts.add(name="a", first_index=0)
+    source.parts.add(name="b", first_index=2 << 32)
+    with writing(sqlite_journal, machine=MACHINE) as writer:
+        trainer = Trainer(writer, source)
+        trainer.read(0, *((split << 32) + 4 for split in range(5)))
+        trainer.report()
+        writer.add(
+            pb.SplitsAssigned(iteration=1, run=1, task=1),
+            pb.SplitsReceived(iteration=1, run=1, task=1, line_counts={2: 10}),
+        )
+    with Journal(sqlite_journal) as journal:
+        (batch,) = journal.batches(0)
+    assert batch.workers == ["elsewhere"]
+    assert [(record.where, record.line) for record in batch.records] == [
+        ("a, line 5", 5),
+        ("a, line 5 after byte 100", None),
+        ("b, line 5", 5),
+        ("b, line 15", 15),
+        ("b, line 5 after byte 200", None),
+    ]
+
+
+def test_a_batch_is_still_placed_when_the_start_of_its_job_was_pruned(sqlite_journal):
+    source = data.SourceMap(kind="rows", parts=[{"name": "a"}, {"name": "b", "first_index": 10}])
+    with writing(sqlite_journal, machine=MACHINE, retain_bytes=1) as writer:
+        trainer = Trainer(writer, source)
+        for number in range(3):
+            trainer.read(number, 10 + number)
+            trainer.report()
+            writer.snapshot()
+    with Journal(sqlite_journal) as journal:
+        (batch,) = journal.batches(2)
+        assert (batch.records[0].where, batch.workers) == ("b, row 2", ["elsewhere"])
+        assert journal.story("job:j").ranks[0]["last_batch"] == 2
+        for asked, problem in [
+            ({"number": 0}, "has batches from 2 to 2"),
+            ({"step": 0}, "marks one with loader.mark"),
+            ({"number": 2, "rank": 1}, "has no rank 1. Its ranks are 0"),
+            ({"number": 2, "job": "jj"}, "Did you mean job:j"),
+        ]:
+            with pytest.raises(JournalError, match=problem):
+                journal.batches(**asked)
