@@ -23,8 +23,9 @@ from eventstore.records import Record
 from eventstore.upgrade import find_revision
 
 _ROWS_PER_STATEMENT = 100  # 800 variables; old builds of SQLite allow 999.
-_PAGES_PER_VACUUM = 2048
-_WAL_LIMIT_BYTES = 8 << 20
+_PAGE_BYTES = 8192  # Against the default, this halves the cost of a large tensor.
+_PAGES_PER_VACUUM = 1024
+_WAL_LIMIT_BYTES = 16 << 20  # Twice what SQLite lets gather between checkpoints.
 
 
 class SqliteDatabase(Database):
@@ -72,7 +73,8 @@ class SqliteDatabase(Database):
         self._turn = Turn(self._locks, self.name)
         with self.turn, self.reading() as connection:
             if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
-                connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")  # Must come first.
+                connection.exec_driver_sql(f"PRAGMA page_size={_PAGE_BYTES}")  # These come first.
+                connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         self.upgrade_schema()
 

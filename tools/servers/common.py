@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 import click
+import uvloop
 
 from eventstore.database import Database
 from eventstore.errors import OwnedError
@@ -94,6 +95,8 @@ def run_server(
     machine: Machine[S],
     default_streams: str | Iterable[str],
     make_service: Callable[[RpcServer[S]], Service[S]],
+    *,
+    has_children: bool = False,
 ) -> None:
     """Serve until told to stop. Given several default streams, it takes the first free one."""
     prepare_process(options.log_level)
@@ -105,7 +108,8 @@ def run_server(
         serving = serve(
             Host(machine, store), make_service, options.listen, options.advertise, ready
         )
-        asyncio.run(until_stopped(serving))
+        # uvloop makes calls cheaper, but starts children by a fork, amid gRPC's threads.
+        (asyncio.run if has_children else uvloop.run)(until_stopped(serving))
 
 
 def _take_stream(

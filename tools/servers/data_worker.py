@@ -53,6 +53,7 @@ def command(
         MACHINE,
         first_free if task is None else f"data-worker/{task}",
         lambda server: DataWorker(server, dispatcher, token, transfer_address),
+        has_children=True,
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+import uvloop
 
 from runtime.coordination.attempt_ids import attempt_id
 from runtime.coordination.config import MAX_OUTAGE_SECONDS
@@ -56,4 +57,4 @@ def command(
             await asyncio.Event().wait()
 
     prepare_process(log_level)
-    asyncio.run(until_stopped(serve()))
+    uvloop.run(until_stopped(serve()))

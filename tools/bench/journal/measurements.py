@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing
 from functools import partial
 
+import uvloop
+
 from eventstore.location import Location
 from runtime.processes import ServerProcess
 
@@ -37,7 +39,10 @@ def measure_all(location: Location | None, events: int) -> list[Result]:
 def measure_appends(storage: Storage, events: int) -> Iterator[Result]:
     progress(f"{storage.database}: appends")
     seconds = 0.4 * min(1, events / FULL_SIZE)
-    with closing(Library(storage.peer_settings)) as library, asyncio.Runner() as runner:
+    with (
+        closing(Library(storage.peer_settings)) as library,
+        asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner,
+    ):
         stack = AsyncExitStack()
         host = runner.run(stack.enter_async_context(ours.hosting(storage.journal, "appends")))
 
