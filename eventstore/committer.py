@@ -27,6 +27,7 @@ class Batch:
     records: list[Record] = field(default_factory=list)
     events: list[Message] = field(default_factory=list)
     waiters: list[asyncio.Future[None]] = field(default_factory=list)
+    seconds: float = 0.0  # That its commit took.
 
 
 class Committer:
@@ -80,10 +81,12 @@ class Committer:
             batch = self._committing = self._queued
             self._queued = Batch(batch.head)
             failpoints.reach("before-commit")
+            began = self._clock.monotonic()
             try:
                 await self._lane.run(self._store.append, batch.records)
             except OutageError as outage:
                 await self._settle(batch, outage)
+            batch.seconds = self._clock.monotonic() - began
             failpoints.reach("before-reply")
             self._committing, self._durable = None, batch.head
             for waiter in batch.waiters:

@@ -49,6 +49,9 @@ class Observer(Generic[S]):
     def committed(self, event: Message) -> None:
         """The event is durable. The host's state may already be further on."""
 
+    def measured(self, events: int, seconds: float) -> None:
+        """A commit of this many events took this long."""
+
     def dropped(self) -> None:
         """The state is gone, through a failed commit or a stop. Free everything."""
 
@@ -65,8 +68,10 @@ class Host(Generic[S]):
     ) -> None:
         self.machine = machine
         self.clock = clock or SystemClock()
+        self.claim = store.claim
         self.stream = store.claim.stream
         self.identity = store.claim.identity
+        self.replay_seconds = 0.0  # Of the last recovery.
         self._store = store
         self._make_lane = make_lane
         self._writer = make_lane("journal-writer")
@@ -122,7 +127,7 @@ class Host(Generic[S]):
         await asyncio.gather(*self._tasks, return_exceptions=True)
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
-                await self._writer.run(self._store.claim.release, self._durable.position)
+                await self._writer.run(self.claim.release, self._durable.position)
         self._writer.close()
         self._chores.close()
 
@@ -238,7 +243,7 @@ class Host(Generic[S]):
         if committer.is_full:
             raise StatusError(Code.UNAVAILABLE, "the journal is behind with its commits")
         try:
-            records = replica.extend(events, self._store.claim.epoch, now, cause)
+            records = replica.extend(events, self.claim.epoch, now, cause)
         except ApplyError as error:
             # Never journaled, or it would stop every later replay as well.
             log.exception("a request hit a bug")
@@ -263,6 +268,7 @@ class Host(Generic[S]):
             log.warning("the journal takes commits again, and serving has resumed")
             self._trouble = None
         for observer in self._observers:
+            observer.measured(len(batch.events), batch.seconds)
             for event in batch.events:
                 observer.committed(event)
         if self._serving is not None and self._snapshotter.is_due(batch.head):
@@ -287,7 +293,7 @@ class Host(Generic[S]):
             try:
                 if self._trouble is not None:
                     await self.clock.sleep(RECOVERY_PAUSE_SECONDS)
-                    await self._writer.run(self._store.claim.raise_epoch)
+                    await self._writer.run(self.claim.raise_epoch)
                 await self._serve_epoch()
             except (OutageError, ApplyError) as error:
                 if not self._ready.is_set():
@@ -298,14 +304,16 @@ class Host(Generic[S]):
                 self._trouble = str(error)
 
     async def _serve_epoch(self) -> NoReturn:
+        began = self.clock.monotonic()
         replica = await self._chores.run(self._store.load, self.machine)
+        self.replay_seconds = self.clock.monotonic() - began
         self._snapshotter.resume_after(await self._chores.run(self._store.newest_snapshot))
         await self._renew()
         self._advance(replica.head)
         committer = Committer(self._store, self._writer, self.clock, replica.head, self._committed)
         self._serving = replica, committer
         try:
-            self._append([pb.ServerStarted(owner=self._store.claim.owner)], self.clock.now(), "")
+            self._append([pb.ServerStarted(owner=self.claim.owner)], self.clock.now(), "")
             for observer in self._observers:
                 observer.recovered(replica.state)
             await committer.run()
@@ -322,7 +330,7 @@ class Host(Generic[S]):
                 observer.dropped()
 
     async def _keep_lease(self) -> NoReturn:
-        interval = self._store.claim.lease_seconds / RENEWALS_PER_LEASE
+        interval = self.claim.lease_seconds / RENEWALS_PER_LEASE
         pause = interval
         while True:
             await self.clock.sleep(pause)
@@ -338,8 +346,8 @@ class Host(Generic[S]):
     async def _renew(self) -> None:
         sent = self.clock.monotonic()
         try:
-            await self._writer.run(self._store.claim.renew, self._durable.position)
+            await self._writer.run(self.claim.renew, self._durable.position)
         except DeposedError:
             self._lease_ends = float("-inf")
             raise
-        self._lease_ends = sent + self._store.claim.lease_seconds
+        self._lease_ends = sent + self.claim.lease_seconds

@@ -14,7 +14,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
@@ -58,7 +58,7 @@ class Ownership:
         self._ours = (streams.c.name == stream) & (streams.c.owner_key == self._key)
         self.connection = database.connect_owner(self._key)
 
-    def take(self, if_owned: IfOwned) -> None:
+    def take(self, if_owned: IfOwned, meanwhile: Callable[[], None] = lambda: None) -> None:
         watched, since, announced = None, 0.0, False
         while True:
             try:
@@ -80,6 +80,7 @@ class Ownership:
                 if if_owned is IfOwned.STAND_BY and not announced:
                     log.info("standing by: stream %r is owned by %s", self.stream, info.owner)
                     announced = True
+                meanwhile()
             except OutageError:
                 if if_owned is not IfOwned.STAND_BY:
                     raise

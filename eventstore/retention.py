@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from eventstore import failpoints
 from eventstore.reader import StreamReader
-from eventstore.records import Head
+from eventstore.records import ROW_OVERHEAD_BYTES, Head
 from eventstore.schema import events, snapshots, streams
 from eventstore.snapshots import Fenced, Snapshot, drop_unpublished_chunks, is_intact, stored_sizes
 
@@ -37,6 +37,19 @@ def prune(reader: StreamReader, fenced: Fenced, end: Head, retain_bytes: int) ->
     if _delete_pruned_events(reader, fenced, end):
         drop_unpublished_chunks(fenced, reader.name)
         reader.database.reclaim_space()
+
+
+def stored_bytes(reader: StreamReader) -> int:
+    """As `--retain` counts them. Only the events since the last snapshot have to be measured."""
+    start = reader.start()
+    last = max([start, *(snapshot.head for snapshot in reader.snapshots())])
+    query = sa.select(sa.func.sum(sa.func.length(events.c.payload) + ROW_OVERHEAD_BYTES))
+    with reader.database.reading() as connection:
+        tail = connection.scalar(
+            query.where(events.c.stream == reader.name, events.c.position > last.position)
+        )
+    snapshots = sum(stored_sizes(reader.database, reader.name).values())
+    return last.history_bytes - start.history_bytes + int(tail or 0) + snapshots
 
 
 def _choose_base(reader: StreamReader, end: Head, retain_bytes: int) -> Snapshot | None:

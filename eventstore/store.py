@@ -1,7 +1,7 @@
 """Everything that the host asks of storage, as blocking calls on one owned stream."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from google.protobuf.message import Message
 
@@ -13,6 +13,7 @@ from eventstore.records import Head, Record
 from eventstore.replica import Replica
 from eventstore.retention import prune
 from eventstore.snapshots import Snapshot, drop_unpublished_chunks, write_snapshot
+from eventstore.standby import Follower
 
 DEFAULT_RETAIN_BYTES = 10**9
 
@@ -54,7 +55,10 @@ class Store(Protocol):
 
 
 class SqlStore:
-    """Takes the stream when made, which blocks for as long as `if_owned` says."""
+    """Takes the stream when made, which blocks for as long as `if_owned` says.
+
+    While it waits it replays the stream into the machine `following`, if it is given one.
+    """
 
     def __init__(
         self,
@@ -65,12 +69,14 @@ class SqlStore:
         if_owned: IfOwned = IfOwned.MAKE_SURE,
         lease_seconds: float = LEASE_SECONDS,
         retain_bytes: int = DEFAULT_RETAIN_BYTES,
+        following: Machine[Any] | None = None,
     ) -> None:
         self.claim = Ownership(database, stream, role, lease_seconds)
         self._reader = StreamReader(database, stream)
         self._retain_bytes = retain_bytes
+        self._follower = following and Follower(self._reader, following)
         try:
-            self.claim.take(if_owned)
+            self.claim.take(if_owned, self._follower.keep_up if self._follower else lambda: None)
         except BaseException:
             self.claim.connection.close()
             raise
@@ -83,7 +89,8 @@ class SqlStore:
         return self._reader.checksum_at(position)
 
     def load(self, machine: Machine[S]) -> Replica[S]:
-        return self._reader.load(machine)
+        follower, self._follower = self._follower, None
+        return follower.hand_over() if follower else self._reader.load(machine)
 
     def newest_snapshot(self) -> Snapshot | None:
         return self._reader.loaded_from

@@ -37,6 +37,10 @@ class Watchdog(Generic[S, K]):
     def heard(self, peer: K) -> None:
         self._silent_sweeps.pop(peer, None)
 
+    def silent_seconds(self, peer: K) -> float:
+        """At least this long, and less than a sweep more."""
+        return max(0, self._silent_sweeps.get(peer, 0) - 1) * self.timeout / _SWEEPS_PER_TIMEOUT
+
     async def run(self) -> NoReturn:
         cause = f"silent for {self.timeout:g} s"
         while True:

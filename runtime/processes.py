@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from eventstore.location import Location
+from runtime.wire import tls
 
 # -P keeps the user's folder off the import path, where a `runtime.py` would hide ours.
 PERDURE = (sys.executable, "-P", "-m", "runtime.tools")
@@ -21,9 +22,12 @@ PARENT_VARIABLE = "PERDURE_PARENT_PID"
 START_SECONDS = 120.0
 STOP_SECONDS = 15.0
 # Set for a cluster's own servers, these would mislead a child that was given no such option.
-_ONE_SERVER_VARIABLES = {"TF_CONFIG"} | {
+_ONE_SERVER_VARIABLES = {"TF_CONFIG", *tls.VARIABLES} | {
     f"PERDURE_{name}"
-    for name in ("ADVERTISE", "CLUSTER", "PROCESSES", "STANDBY", "STREAM", "TRANSFER_ADDRESS")
+    for name in (
+        *("ADVERTISE", "CLUSTER", "PROCESSES", "STANDBY", "STREAM", "TRANSFER_ADDRESS"),
+        *("ALLOW_FROM", "METRICS_LISTEN", "STOCK_LISTEN", "TLS_CLIENT_CERTS"),
+    )
 }
 
 

@@ -10,16 +10,17 @@ import click
 from eventstore.errors import DamageError, JournalError, OlderFormatError
 from eventstore.journal import list_streams, open_journal
 from eventstore.location import Location
+from eventstore.retention import stored_bytes
 from eventstore.schema import REVISION
 from runtime.replay import upkeep
 from runtime.replay.streams import STOPPED, Stream
 from runtime.replay.times import local, to_datetime
-from runtime.replay.words import counted, escaped
+from runtime.replay.words import escaped
 
 from .options import JOURNAL, SIZE
 from .replay.output import json_line, progress, show, tell
 from .replay.reading import journal_argument, open_reading, reading_options
-from .replay.tables import Prose, table
+from .replay.tables import Prose, size, table
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="One object per line.")
 
@@ -41,10 +42,10 @@ def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
         if as_json:
             show(map(json_line, rows))
             return
-        size = f", {_size(_file_bytes(journal))}" if isinstance(journal, Path) else ""
+        on_disk = f", {size(_file_bytes(journal))}" if isinstance(journal, Path) else ""
         show(
             [
-                f"{escaped(reading.database.name)}: schema {REVISION}{size}",
+                f"{escaped(reading.database.name)}: schema {REVISION}{on_disk}",
                 "",
                 *table([*map(_row, rows)]),
             ]
@@ -84,10 +85,10 @@ def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int)
         for stream in reading.streams:
             progress(stream.name, 0, stream.end)
             with reading.deferring():
-                before = upkeep.stored_bytes(stream)
+                before = stored_bytes(stream)
                 upkeep.compact(database, stream.name, stream.machine, retain)
                 pruned = stream.start().position - stream.first
-                sizes = {"bytes_before": before, "bytes_after": upkeep.stored_bytes(stream)}
+                sizes = {"bytes_before": before, "bytes_after": stored_bytes(stream)}
                 rows.append({"stream": stream.name, "events_pruned": pruned, **sizes})
         database.reclaim_space()
         show(map(json_line, rows) if as_json else table(rows))
@@ -160,7 +161,7 @@ def _describe(stream: Stream) -> dict[str, Any]:
         "first_time": first and to_datetime(first.time),
         "last_time": last and to_datetime(last.time),
         "snapshots": len(stream.snapshots()),
-        "bytes": upkeep.stored_bytes(stream),
+        "bytes": stored_bytes(stream),
         "epoch": known.epoch,
         "owner": known.owner,
         "stopped_cleanly": last is not None and last.kind == STOPPED,
@@ -173,7 +174,7 @@ def _row(found: dict[str, Any]) -> dict[str, Any]:
         "stream": found["stream"],
         "role": found["role"],
         "positions": Prose(kept + " (pruned)" * (found["first"] > 1)),
-        "size": Prose(_size(found["bytes"])),
+        "size": Prose(size(found["bytes"])),
         "snapshots": found["snapshots"],
         "last_event": found["last_time"] and Prose(local(found["last_time"])[:19]),
         "last_owner": Prose(found["owner"] + ", stopped cleanly" * found["stopped_cleanly"]),
@@ -183,10 +184,3 @@ def _row(found: dict[str, Any]) -> dict[str, Any]:
 def _file_bytes(path: Path) -> int:
     parts = (f"{os.path.realpath(path)}{end}" for end in ("", "-wal"))
     return sum(os.path.getsize(part) for part in parts if os.path.exists(part))
-
-
-def _size(count: int) -> str:
-    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return counted(count, "byte")

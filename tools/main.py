@@ -12,6 +12,9 @@ from eventstore.errors import JournalError
 from eventstore.status import StatusError
 from runtime.errors import ConfigError
 from runtime.processes import StartError
+from runtime.wire import tls
+
+from .servers.logs import say_last
 
 # Each command's module is loaded only when it runs, so that a server starts fast and stays small.
 _COMMANDS = {
@@ -21,11 +24,14 @@ _COMMANDS = {
     "coordinator": ".servers.coordinator",
     "relay": ".servers.relay",
     "run": ".run",
+    "status": ".status",
     "replay": ".replay",
     "journal": ".journal",
     "demo": ".demo",
     "bench": ".bench",
 }
+# These call only servers of their own, in plaintext on loopback, whatever the cluster uses.
+_SELF_CONTAINED = ("demo", "bench", "crashtest")
 
 
 class LazyGroup(click.Group):
@@ -41,8 +47,12 @@ class LazyGroup(click.Group):
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="perdure")
-def perdure() -> None:
+@click.pass_context
+def perdure(context: click.Context) -> None:
     """A runtime for training clusters in which any process can be killed."""
+    if context.invoked_subcommand in _SELF_CONTAINED:
+        for name in tls.VARIABLES:
+            os.environ.pop(name, None)
 
 
 def main() -> NoReturn:
@@ -69,5 +79,5 @@ def _fail(message: str, status: int) -> NoReturn:
     # Click quotes stray arguments back, and one of them may be a database URL.
     message = re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", message)
     message = re.sub(r"(password=)[^\s&]+", r"\1***", message)
-    click.echo(f"perdure: {message}", err=True)
+    say_last(message)
     sys.exit(status)

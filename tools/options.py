@@ -1,5 +1,6 @@
 """Option types that several commands share."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from runtime.errors import ConfigError
 from runtime.wire.addresses import parse_address, parse_addresses
 
 F = TypeVar("F", bound=Callable[..., Any])
+Command = Callable[..., None]
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]  # Generic only in the newest click.
@@ -59,3 +61,8 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[F], F]:
     variable = f"PERDURE_{flag.removeprefix('--').replace('-', '_').upper()}"
     settings.setdefault("show_default", True)
     return click.option(flag, *names, envvar=variable, show_envvar=True, **settings)
+
+
+def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """As if they were written above one another, in this order."""
+    return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)

@@ -12,10 +12,12 @@ import click
 
 from runtime.coordination.attempt_ids import ATTEMPT_VARIABLE, attempt_id
 from runtime.coordination.relay import relaying
+from runtime.wire.access import Port, is_loopback
 from runtime.wire.addresses import Address
+from runtime.wire.tls import Tls
 
 from .options import ADDRESS
-from .servers.common import start_logging
+from .servers.logs import start_logging
 from .servers.relay import relay_options
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -34,7 +36,9 @@ def command(
     coordinator: list[Address],
     attempt: str | None,
     max_outage: float,
+    tls: Tls | None,
     log_level: str,
+    log_format: str,
     listen: Address,
     arguments: tuple[str, ...],
 ) -> None:
@@ -43,12 +47,17 @@ def command(
     The command must leave the coordinator's address for JAX to find in its environment.
     """
     name = attempt_id(attempt, environment)
+    if not is_loopback(listen):
+        raise click.UsageError(
+            "--listen must be on loopback. For other hosts, use `perdure relay`."
+        )
+    port = Port(listen)
 
     async def run(folder: str) -> int:
-        async with relaying(coordinator, listen, attempt=name, max_outage=max_outage) as relay:
+        async with relaying(coordinator, port, attempt=name, max_outage=max_outage) as relay:
             return await _supervise(arguments, environment | _variables(relay, name, folder))
 
-    start_logging(log_level)
+    start_logging("relay", log_level, log_format)
     fits = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES
     with tempfile.TemporaryDirectory(prefix="perdure-", dir=None if fits else "/tmp") as folder:
         status = asyncio.run(run(folder))

@@ -11,6 +11,7 @@ from runtime.coordination import methods
 from runtime.coordination.config import MAX_OUTAGE_SECONDS, parse_task
 from runtime.errors import ConfigError
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.dialing import PLAINTEXT
 from runtime.wire.pb.coordination_pb2 import Postscript
 from runtime.wire.peer import Peer
 
@@ -23,7 +24,9 @@ class _CoordinatorPeer(Peer):
     def __init__(self, target: str | grpc.Channel, timeout: float) -> None:
         self._borrows = not isinstance(target, str)
         addresses = parse_addresses(target) if isinstance(target, str) else []
-        super().__init__("coordinator", addresses, timeout=timeout)
+        # A borrowed channel may be plaintext for all we know, so it never carries the token's pass.
+        dialer = PLAINTEXT if self._borrows else None
+        super().__init__("coordinator", addresses, timeout=timeout, dialer=dialer)
         if not isinstance(target, str):
             self._channels, self.description = [target], "the coordinator"
 

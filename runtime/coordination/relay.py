@@ -11,7 +11,6 @@ import random
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -20,9 +19,11 @@ from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.coordination import methods
 from runtime.coordination.upstream import Upstream
 from runtime.wire import calls
+from runtime.wire.access import Port
 from runtime.wire.addresses import Address
+from runtime.wire.calls import Context, Handler
 from runtime.wire.pb import coordination_pb2 as pb
-from runtime.wire.server import Context, open_port
+from runtime.wire.ports import listening
 
 log = logging.getLogger(__name__)
 
@@ -32,27 +33,27 @@ _LONGEST_HEARTBEAT_SECONDS = 5.0
 
 @asynccontextmanager
 async def relaying(
-    coordinator: Sequence[Address], listen: Address, *, attempt: str, max_outage: float
+    coordinator: Sequence[Address], port: Port, *, attempt: str, max_outage: float
 ) -> AsyncIterator[Address]:
     """Run a relay, and give the address that it bound."""
     upstream = Upstream(coordinator, max_outage)
-    server = grpc.aio.server(handlers=[_Relay(upstream, attempt)], options=calls.SERVER_OPTIONS)
     try:
-        yield await open_port(server, listen)
+        # It knows an agent by its connection, which must outlast even a long pause of the agent.
+        async with listening(port, _Relay(upstream, attempt).route, watch_callers=False) as bound:
+            yield bound
     finally:
-        await server.stop(grace=0.1)
         await upstream.close()
 
 
-class _Relay(grpc.GenericRpcHandler):
+class _Relay:
     def __init__(self, upstream: Upstream, attempt: str) -> None:
         self._upstream = upstream
         self._attempt = attempt
         self._services: OrderedDict[str, int] = OrderedDict()  # Each connection's incarnation.
         self._last_refusal = ""
 
-    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
-        return grpc.unary_unary_rpc_method_handler(functools.partial(self._serve, details.method))
+    def route(self, path: str) -> Handler:
+        return grpc.unary_unary_rpc_method_handler(functools.partial(self._serve, path))
 
     async def _serve(self, path: str, request: bytes, context: Context) -> bytes:
         try:

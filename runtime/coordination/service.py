@@ -23,14 +23,16 @@ from runtime.coordination.decide.barriers import Arrival
 from runtime.coordination.decide.checks import Caller, connected_task, current
 from runtime.coordination.errors import STILL_WAITING, origin
 from runtime.coordination.state import DEVICES, REGISTRATION, SHUTDOWN, Attempt, State
+from runtime.coordination.status import describe
 from runtime.coordination.waiting import Seat, WaitingRoom
 from runtime.liveness import Watchdog
-from runtime.wire.addresses import Address
-from runtime.wire.calls import CHANNEL_OPTIONS, Resp
+from runtime.wire.calls import Resp
+from runtime.wire.dialing import PLAINTEXT, UNHURRIED
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb import coordination_pb2 as wire
+from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.server import Call
-from runtime.wire.service import Service
+from runtime.wire.service import Service, Whereabouts
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +63,11 @@ class Coordinator(Service[State]):
         self._last_event: Message | None = None
         self._failed = asyncio.Event()
 
-    async def run(self, bound: Address, advertised: Address) -> None:
+    async def run(self, where: Whereabouts) -> None:
         await asyncio.gather(self._watchdog.run(), self._keep_deadlines(), self._push_failures())
+
+    def describe(self, state: State) -> Status:
+        return describe(state.attempt, len(self._room), self._host.clock.now())
 
     # Following the journal
 
@@ -292,6 +297,6 @@ async def _push(address: str, failure: pb.Failure) -> None:
         code=failure.code, message=failure.message, payload=origin(failure)
     )
     with suppress(grpc.RpcError):
-        async with grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
+        async with PLAINTEXT.aio_channel(address, UNHURRIED) as channel:
             push: Any = channel.unary_unary(methods.PUSH_ERROR.path)
             await push(request.SerializeToString(), timeout=_PUSH_SECONDS)

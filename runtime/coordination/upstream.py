@@ -8,18 +8,18 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
 
-from eventstore.journal_pb2 import Stamp
-from eventstore.status import REQUEST_FORGOTTEN, Code, StatusError
+from eventstore.status import Code, StatusError
 from runtime.coordination import methods
 from runtime.coordination.errors import verdict
 from runtime.wire import calls
 from runtime.wire.addresses import Address
+from runtime.wire.dialing import Dialer, cluster_dialer
+from runtime.wire.history import History, NeverSentError
 from runtime.wire.pb.call_pb2 import CallHeader, RegisterClientResponse
 from runtime.wire.peer import FIRST_COMPLAINT_SECONDS, explain, is_answer
 
@@ -30,25 +30,14 @@ PAUSE_SECONDS = 0.05
 MAX_SENDS = 100_000  # Of one call, to a coordinator that answers pings and nothing else.
 
 
-@dataclass
-class _History:
-    """What we know of one journal. Ids that it issued mean nothing to another."""
-
-    seen: Stamp | None = None
-    client: int = 0
-    sequences: Iterator[int] = field(default_factory=lambda: itertools.count(1))
-    open: set[int] = field(default_factory=set)
-
-
 class Upstream:
     def __init__(self, addresses: Sequence[Address], max_outage: float) -> None:
         self.description = f"the coordinator at {','.join(map(str, addresses))}"
-        self._channels = [
-            grpc.aio.insecure_channel(str(address), calls.CHANNEL_OPTIONS) for address in addresses
-        ]
+        self._dialer = cluster_dialer()
+        self._channels = [self._dialer.aio_channel(address) for address in addresses]
         self._channel = self._channels[0]
         self._max_outage = max_outage
-        self._history = _History()
+        self._history = History()
         self._in_flight: set[Any] = set()
         self._search: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()  # Clear while calls must wait for the search.
@@ -56,7 +45,7 @@ class Upstream:
         self._given_up: str | None = None
 
     def forget_history(self) -> None:
-        self._history = _History()
+        self._history = History()
 
     def suspect(self) -> None:
         """Find out whether the coordinator is still there, and if it is not, where it is now."""
@@ -80,19 +69,15 @@ class Upstream:
         if not history.client:
             reply = await self._resend(methods.REGISTER_CLIENT.path, b"", history, CallHeader())
             history.client = history.client or RegisterClientResponse.FromString(reply).client
-        sequence = next(history.sequences)
-        history.open.add(sequence)
-        header = CallHeader(client=history.client, sequence=sequence, oldest_open=min(history.open))
         try:
-            return await self._resend(path, request, history, header)
-        except _NeverSentError:
+            with history.request_id(history.client) as header:
+                return await self._resend(path, request, history, header)
+        except NeverSentError:
             # The coordinator has forgotten this idle client, and no try can have been applied.
             return await self.call_once(path, request)
-        finally:
-            history.open.remove(sequence)
 
     async def _resend(
-        self, path: str, request: bytes, history: _History, header: CallHeader
+        self, path: str, request: bytes, history: History, header: CallHeader
     ) -> bytes:
         for sent in range(MAX_SENDS):
             await self._settled.wait()
@@ -101,23 +86,16 @@ class Upstream:
             try:
                 return await self._send(path, request, history, header)
             except StatusError as error:
-                if REQUEST_FORGOTTEN in error.payloads:
-                    history.client = 0
-                    if not sent:
-                        raise _NeverSentError(error.code, error.message) from None
+                history.refused(error, is_first_try=not sent)
                 if is_answer(error):
                     raise
             self.suspect()
             await asyncio.sleep(PAUSE_SECONDS)
         raise verdict(Code.UNAVAILABLE, f"{self.description} is up, but never answers {path}")
 
-    async def _send(
-        self, path: str, request: bytes, history: _History, header: CallHeader
-    ) -> bytes:
-        if history.seen is not None:
-            header.seen.CopyFrom(history.seen)
+    async def _send(self, path: str, request: bytes, history: History, header: CallHeader) -> bytes:
         stub: Any = self._channel.unary_unary(path)
-        call = stub(request, metadata=((calls.HEADER_KEY, header.SerializeToString()),))
+        call = stub(request, metadata=(history.metadata(header), *self._dialer.metadata))
         self._in_flight.add(call)
         try:
             reply: bytes = await call
@@ -129,17 +107,14 @@ class Upstream:
             raise StatusError(Code.CANCELLED, "the coordinator has gone") from None
         finally:
             self._in_flight.remove(call)
-        if trailer := calls.binary_value(await call.trailing_metadata(), calls.STAMP_KEY):
-            stamp = Stamp.FromString(trailer)
-            if history.seen is None or stamp.position > history.seen.position:
-                history.seen = stamp
+        history.answered(await call.trailing_metadata())
         return reply
 
     async def _find_coordinator(self) -> None:
         began, complained = time.monotonic(), False
         first = self._channels.index(self._channel)
         for channel in itertools.islice(itertools.cycle(self._channels), first, None):
-            if (trouble := await _ping(channel)) is None:
+            if (trouble := await _ping(channel, self._dialer)) is None:
                 break
             outage = time.monotonic() - began
             if outage > FIRST_COMPLAINT_SECONDS and not complained:
@@ -168,16 +143,12 @@ class Upstream:
         self._settled.set()
 
 
-async def _ping(channel: grpc.aio.Channel) -> str | None:
+async def _ping(channel: grpc.aio.Channel, dialer: Dialer) -> str | None:
     """Why the coordinator cannot be reached there, if it cannot."""
     try:
         ping: Any = channel.unary_unary(methods.PING.path)
-        await ping(b"", timeout=PING_SECONDS)
+        await ping(b"", timeout=PING_SECONDS, metadata=dialer.metadata)
     except grpc.RpcError as failure:
         error = calls.from_grpc(failure)
         return None if is_answer(error) else explain(error)
     return None
-
-
-class _NeverSentError(StatusError):
-    """A request id was refused the first time that it was used."""

@@ -54,6 +54,9 @@ class WaitingRoom:
         self._by_topic: dict[Hashable, set[Waiter]] = {}
         self._seated: dict[Hashable, Waiter] = {}
 
+    def __len__(self) -> int:
+        return len(self._all)
+
     def wake(self, topic: Hashable, event: Message) -> None:
         for waiter in self._by_topic.get(topic, ()):
             waiter.wake(event)

@@ -16,8 +16,8 @@ import cloudpickle
 
 from runtime.data.errors import DataError, SourceError
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.signing import TOKEN_VARIABLE, is_signed, sign
 from runtime.wire.pb.data_pb2 import DatasetDef, Program
+from runtime.wire.token import TOKEN_VARIABLE, is_signed, sign
 
 MAX_PICKLE_BYTES = 200 << 20
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

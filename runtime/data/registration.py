@@ -6,12 +6,12 @@ from runtime.data import methods
 from runtime.data.dataset import Dataset
 from runtime.data.errors import DataError
 from runtime.data.programs import pack, sign_program
-from runtime.data.signing import load_token
 from runtime.data.stock_elements import ToStock, describe
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.pb.data_pb2 import StockDataset
 from runtime.wire.pb.stock_data_pb2 import Metadata
 from runtime.wire.peer import Peer
+from runtime.wire.token import load_token
 
 _UNKNOWN_CARDINALITY = -2
 

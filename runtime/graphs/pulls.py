@@ -1,6 +1,7 @@
 """A session's channels to its peers, over which it pulls the tensors that they send."""
 
 import asyncio
+import functools
 import hashlib
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from runtime.graphs import effort, methods
 from runtime.graphs.plan import Transfer
 from runtime.graphs.values import DEAD, Sent, decode_tensor
 from runtime.wire import calls, tensors
+from runtime.wire.dialing import UNHURRIED, cluster_dialer
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import TensorProto
 from runtime.wire.peer import RETRIED, explain
@@ -27,9 +29,15 @@ SPLIT_BYTES = 1 << 16  # From here on, a tensor is used where it lies in the rep
 
 class _Link:
     def __init__(self, address: str) -> None:
-        self.channel = grpc.aio.insecure_channel(address, calls.CHANNEL_OPTIONS)
-        self.pull: Any = self.channel.unary_unary(methods.RECV_TENSOR.path)
-        self.acknowledge: Any = self.channel.unary_unary(methods.MARK_RECV_FINISHED.path)
+        dialer = cluster_dialer()
+        self.channel = dialer.aio_channel(address, UNHURRIED)  # The peer may be a stock task.
+        self.pull, self.acknowledge = (
+            functools.partial(self._stub(method), metadata=dialer.metadata)
+            for method in (methods.RECV_TENSOR.path, methods.MARK_RECV_FINISHED.path)
+        )
+
+    def _stub(self, path: str) -> Any:
+        return self.channel.unary_unary(path)
 
 
 class Puller:

@@ -14,10 +14,10 @@ from eventstore.errors import DamageError, PrunedError
 from eventstore.journal import StreamInfo, list_streams
 from eventstore.machine import Machine
 from eventstore.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
-from eventstore.records import ROW_OVERHEAD_BYTES, Head, Record, chain
+from eventstore.records import Head, Record, chain
 from eventstore.retention import prune
 from eventstore.schema import events, streams
-from eventstore.snapshots import Snapshot, read_parts, stored_sizes, write_snapshot
+from eventstore.snapshots import Snapshot, read_parts, write_snapshot
 from eventstore.store import SqlStore
 from runtime.replay.reading import Progress, consistent_ends
 from runtime.replay.streams import known_end
@@ -174,16 +174,3 @@ def compact(database: Database, name: str, machine: Machine[Any], retain_bytes: 
             prune(reader, store.claim.fenced, replica.head, retain_bytes)
     finally:
         store.claim.release(reached)
-
-
-def stored_bytes(reader: StreamReader) -> int:
-    """As `--retain` counts them. Only the events since the last snapshot have to be measured."""
-    start = reader.start()
-    last = max([start, *(snapshot.head for snapshot in reader.snapshots())])
-    query = sa.select(sa.func.sum(sa.func.length(events.c.payload) + ROW_OVERHEAD_BYTES))
-    with reader.database.reading() as connection:
-        tail = connection.scalar(
-            query.where(events.c.stream == reader.name, events.c.position > last.position)
-        )
-    snapshots = sum(stored_sizes(reader.database, reader.name).values())
-    return last.history_bytes - start.history_bytes + int(tail or 0) + snapshots

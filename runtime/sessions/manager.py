@@ -22,17 +22,19 @@ from runtime.graphs.manager import GraphMgr
 from runtime.graphs.service import GraphOptions, GraphService
 from runtime.sessions import decide, methods
 from runtime.sessions.state import WorkerState, updated
+from runtime.sessions.status import describe
 from runtime.sessions.worker_session import WorkerSession
-from runtime.wire.addresses import Address, parse_address
+from runtime.wire.addresses import parse_address
 from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.coordination_pb2 import Empty
 from runtime.wire.pb.core_pb2 import DeviceAttributes
 from runtime.wire.pb.graphs_journal_pb2 import GraphDeregistered
+from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
 from runtime.wire.server import Call, RpcServer
-from runtime.wire.service import Service
+from runtime.wire.service import Service, Whereabouts
 
 log = logging.getLogger(__name__)
 
@@ -109,19 +111,23 @@ class SessionMgr(Service[WorkerState]):
     async def teardown_coordination_service(self) -> None:
         await self._tear_down_coordination(TeardownRequest(service=True), Call(self._host, None))
 
-    async def run(self, bound: Address, advertised: Address) -> None:
+    async def run(self, where: Whereabouts) -> None:
         task, cluster = self._placement.task, self._placement.cluster
-        if task in cluster and parse_address(cluster[task]).port != advertised.port:
+        ports = {address.port for address in (where.advertised, where.stock) if address}
+        if task in cluster and parse_address(cluster[task]).port not in ports:
             log.warning(
                 "the cluster puts %s at %s, but this worker serves on %s. Unless that port is "
                 "forwarded, peers will not find it: set --listen.",
-                *(task, cluster[task], bound),
+                *(task, cluster[task], where.bound),
             )
         try:
-            await self._coordination.run(bound, advertised)
+            await self._coordination.run(where)
         finally:
             with suppress(StatusError):  # The next start reports what could not be saved.
                 await self._serving()[1].lane.save()
+
+    def describe(self, state: WorkerState) -> Status:
+        return describe(state)
 
     # Following the journal
 

@@ -1,8 +1,8 @@
-"""What servers and clients must agree on: methods, metadata, errors and channel settings."""
+"""What servers and clients must agree on: methods, metadata, errors and limits."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
@@ -15,33 +15,21 @@ Resp = TypeVar("Resp", bound=Message)
 
 HEADER_KEY = "perdure-call-bin"
 STAMP_KEY = "perdure-stamp-bin"
+PASS_KEY = "authorization"
 _PAYLOADS_KEY = "grpc-status-details-bin"
 
 MAX_MESSAGE_BYTES = 1 << 30
 # Escaping can triple a message, and gRPC drops metadata over 8 KiB.
 _MAX_ERROR_BYTES = 2048
 
-_SIZE_LIMITS = [
+SIZE_LIMITS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
 ]
-SERVER_OPTIONS = [
-    *_SIZE_LIMITS,
-    ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
-    # Every task of a large job may call at once, and by default those past 1,000 are dropped.
-    ("grpc.server.max_pending_requests", 1 << 17),
-    ("grpc.server.max_pending_requests_hard_limit", 1 << 17),
-]
-CHANNEL_OPTIONS = [
-    *_SIZE_LIMITS,
-    # By default a channel waits up to two minutes before it looks for a restarted server.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 250),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.enable_http_proxy", 0),
-]
 
 Metadata = Iterable[tuple[str, Any]]
+Context = grpc.aio.ServicerContext[bytes, bytes]
+Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 
 @dataclass(frozen=True)
@@ -58,7 +46,7 @@ REGISTER_CLIENT = Method(
 )
 
 
-def binary_value(metadata: Metadata | None, key: str) -> bytes | None:
+def metadata_value(metadata: Metadata | None, key: str) -> Any:
     return next((value for name, value in metadata or () if name == key), None)
 
 
@@ -71,7 +59,7 @@ def to_grpc(error: StatusError) -> tuple[grpc.StatusCode, str, tuple[tuple[str, 
 
 def from_grpc(error: Any) -> StatusError:
     """Translate a `grpc.RpcError`, from a blocking channel or an asynchronous one."""
-    details = binary_value(error.trailing_metadata(), _PAYLOADS_KEY) or b""
+    details = metadata_value(error.trailing_metadata(), _PAYLOADS_KEY) or b""
     try:
         payloads = dict(pb.ErrorPayloads.FromString(details).payloads)
     except DecodeError:

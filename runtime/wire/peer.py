@@ -11,11 +11,12 @@ from typing import Any
 
 import grpc
 
-from eventstore.journal_pb2 import Stamp
-from eventstore.status import REQUEST_FORGOTTEN, Code, StatusError
+from eventstore.status import Code, StatusError
 from runtime.wire import calls
 from runtime.wire.addresses import Address
 from runtime.wire.calls import Method, Req, Resp
+from runtime.wire.dialing import Dialer, cluster_dialer
+from runtime.wire.history import History, NeverSentError
 from runtime.wire.pb import call_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,19 @@ RETRIED = frozenset({Code.UNAVAILABLE, Code.CANCELLED, Code.DEADLINE_EXCEEDED})
 FIRST_COMPLAINT_SECONDS = 3.0
 COMPLAINT_SECONDS = 60.0
 
+_WRONG_NAME = "its certificate is for another name, which PERDURE_TLS_NAME can give"
+_FAILED_CONNECTIONS = [
+    ("Hostname Verification", _WRONG_NAME),
+    ("is not in peer certificate", _WRONG_NAME),
+    ("has expired", "its certificate has expired"),
+    ("CERTIFICATE_VERIFY_FAILED", "its certificate is not one that PERDURE_TLS_CA vouches for"),
+    ("WRONG_VERSION_NUMBER", "it does not speak TLS, and this process is set to"),
+    *(
+        (sign, "it hangs up, as it would on a caller without TLS or a client certificate")
+        for sign in ("Socket closed", "reset by peer", "Broken pipe")
+    ),
+]
+
 
 def is_answer(error: StatusError) -> bool:
     """Only a server attaches payloads, so an error that has one is no outage, whatever its code."""
@@ -35,7 +49,8 @@ def is_answer(error: StatusError) -> bool:
 def explain(error: StatusError) -> str:
     """A retried error in plain words, where gRPC's own are about its internals."""
     if "failed to connect" in error.message:
-        return "nothing accepts connections there"
+        plainly = (words for sign, words in _FAILED_CONNECTIONS if sign in error.message)
+        return next(plainly, "nothing accepts connections there")
     if error.code is Code.DEADLINE_EXCEEDED:
         return "it does not respond"
     return error.message.rstrip(".")
@@ -60,19 +75,23 @@ class Peer:
 
     _issues_ids = calls.REGISTER_CLIENT
 
-    def __init__(self, role: str, addresses: Sequence[Address], *, timeout: float) -> None:
+    def __init__(
+        self,
+        role: str,
+        addresses: Sequence[Address],
+        *,
+        timeout: float,
+        dialer: Dialer | None = None,
+    ) -> None:
         self._role = role
-        self.seen: Stamp | None = None
+        self._dialer = dialer or cluster_dialer()
+        self.history = History()
         self.trouble: str | None = None  # Why the server is not answering, while it is not.
         self._next_complaint = 0.0
         self._timeout = timeout
         self._channels: list[grpc.Channel] = []
         self._current = 0
-        self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._client = 0
-        self._sequences = itertools.count(1)
-        self._open: set[int] = set()
         self.move(addresses)
 
     def move(self, addresses: Sequence[Address]) -> None:
@@ -80,7 +99,7 @@ class Peer:
         self.addresses = ",".join(map(str, addresses))
         self.description = f"the {self._role} at {self.addresses}"
         old = self._channels
-        self._channels = [grpc.insecure_channel(str(a), calls.CHANNEL_OPTIONS) for a in addresses]
+        self._channels = [self._dialer.channel(address) for address in addresses]
         for channel in old:
             channel.close()
 
@@ -97,15 +116,9 @@ class Peer:
         deadline = self._deadline(timeout)
         try:
             return self._call_with_id(method, request, deadline)
-        except _NeverSentError:
+        except NeverSentError:
             # The server has forgotten this idle client, and no earlier try can have been applied.
             return self._call_with_id(method, request, deadline)
-
-    def saw(self, stamp: Stamp) -> None:
-        """Note a point in the server's history, which it must have from now on."""
-        with self._lock:
-            if self.seen is None or stamp.position > self.seen.position:
-                self.seen = stamp
 
     def afresh(self) -> "Peer":
         """A peer on the same channels that accepts whatever history the server now has.
@@ -113,7 +126,7 @@ class Peer:
         This one goes on being refused, so no id from the old history can reach the new one.
         """
         fresh = copy.copy(self)
-        fresh.seen, fresh._client, fresh._open = None, 0, set()
+        fresh.history = History()
         return fresh
 
     def close(self) -> None:
@@ -126,34 +139,25 @@ class Peer:
         return time.monotonic() + (self._timeout if timeout is None else timeout)
 
     def _call_with_id(self, method: Method[Req, Resp], request: Req, deadline: float) -> Resp:
-        client = self._client or self._register(deadline)
-        with self._lock:
-            sequence = next(self._sequences)
-            self._open.add(sequence)
-            header = pb.CallHeader(client=client, sequence=sequence, oldest_open=min(self._open))
-        try:
+        with self.history.request_id(self.history.client or self._register(deadline)) as header:
             return self._retry(method, request, header, deadline)
-        finally:
-            with self._lock:
-                self._open.remove(sequence)
 
     def _register(self, deadline: float) -> int:
         request = pb.RegisterClientRequest()
-        self._client = self._retry(self._issues_ids, request, pb.CallHeader(), deadline).client
-        return self._client
+        reply = self._retry(self._issues_ids, request, pb.CallHeader(), deadline)
+        self.history.client = reply.client
+        return reply.client
 
     def _retry(
         self, method: Method[Req, Resp], request: Req, header: pb.CallHeader, deadline: float
     ) -> Resp:
         data, started, pause = request.SerializeToString(), time.monotonic(), 0.01
         for attempt in itertools.count():
+            tried = self._current
             try:
                 reply = self._send(method.path, data, header, deadline)
             except StatusError as error:
-                if REQUEST_FORGOTTEN in error.payloads:
-                    self._client = 0
-                    if attempt == 0:
-                        raise _NeverSentError(error.code, error.message, error.payloads) from None
+                self.history.refused(error, is_first_try=attempt == 0)
                 if is_answer(error):
                     self.trouble = None
                     raise
@@ -161,7 +165,8 @@ class Peer:
             else:
                 self.trouble = None
                 return method.response.FromString(reply)
-            self._current += 1
+            if self._current == tried:  # Else another thread has moved on, perhaps to the owner.
+                self._current += 1
             if self._closed.wait(pause):
                 raise StatusError(Code.CANCELLED, f"the client of {self.description} was closed")
             self._complain(reason)
@@ -188,8 +193,6 @@ class Peer:
         return stub.with_call(data, **options)
 
     def _send(self, path: str, data: bytes, header: pb.CallHeader, deadline: float) -> bytes:
-        if (seen := self.seen) is not None:
-            header.seen.CopyFrom(seen)
         try:
             channels = self._channels
             stub: Any = channels[self._current % len(channels)].unary_unary(path)
@@ -197,16 +200,11 @@ class Peer:
                 stub,
                 data,
                 timeout=min(ATTEMPT_SECONDS, max(deadline - time.monotonic(), 0.05)),
-                metadata=((calls.HEADER_KEY, header.SerializeToString()),),
+                metadata=(self.history.metadata(header), *self._dialer.metadata),
             )
         except grpc.RpcError as error:
             raise calls.from_grpc(error) from None
         except ValueError:  # gRPC's word for a closed channel.
             raise StatusError(Code.CANCELLED, "the channel is closed") from None
-        if (trailer := calls.binary_value(call.trailing_metadata(), calls.STAMP_KEY)) is not None:
-            self.saw(Stamp.FromString(trailer))
+        self.history.answered(call.trailing_metadata())
         return bytes(reply)
-
-
-class _NeverSentError(StatusError):
-    """A request id was refused the first time that it was used."""

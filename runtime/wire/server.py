@@ -1,12 +1,10 @@
-"""A gRPC server in front of a host. Every handler gets the same checks, ids and errors."""
+"""The calls that a host serves. Every handler gets the same checks, ids and errors."""
 
 import copy
-import errno
 import logging
-import socket
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NoReturn, TypeVar, cast
+from typing import Generic, NoReturn, TypeVar, cast
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -15,18 +13,19 @@ from eventstore.host import Host
 from eventstore.machine import Decide, Q, S
 from eventstore.replies import RequestId
 from eventstore.status import Code, StatusError
-from runtime.errors import ConfigError
 from runtime.wire import calls
-from runtime.wire.addresses import Address
-from runtime.wire.calls import Method, Req, Resp
+from runtime.wire.calls import Context, Handler, Method, Req, Resp
 from runtime.wire.pb import call_pb2 as pb
+from runtime.wire.pb.status_pb2 import Status
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-Context = grpc.aio.ServicerContext[bytes, bytes]
 Send = Callable[[bytes], Awaitable[None]]
+
+# Our agent in a stock cluster needs these two calls, a ping and the issue of request ids.
+_BESIDE_STOCK_CALLS = "/perdure.coordination.Coordinator/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +45,9 @@ class Call(Generic[S]):
 class RpcServer(Generic[S]):
     def __init__(self, host: Host[S]) -> None:
         self.host = host
-        self._routes = _Routes(host.machine.role)
-        self._server = grpc.aio.server(handlers=[self._routes], options=calls.SERVER_OPTIONS)
+        self.describers: dict[str, Callable[[], Awaitable[Status]]] = {}  # By role.
+        self._handlers: dict[str, Handler] = {}
+        self._withdrawn: dict[str, StatusError] = {}  # By the prefix of a path.
         self.unary(calls.REGISTER_CLIENT, self.register_client)
 
     def shared_with(self, host: Host[T]) -> "RpcServer[T]":
@@ -58,9 +58,9 @@ class RpcServer(Generic[S]):
 
     def withdraw(self, prefix: str, error: StatusError) -> None:
         """Answer `error` on every path under `prefix`, except those that are served from now on."""
-        for path in [path for path in self._routes.handlers if path.startswith(prefix)]:
-            del self._routes.handlers[path]
-        self._routes.refusals[prefix] = error
+        for path in [path for path in self._handlers if path.startswith(prefix)]:
+            del self._handlers[path]
+        self._withdrawn[prefix] = error
 
     def command(self, method: Method[Req, Resp], decide: Decide[S, Req, Resp]) -> None:
         """Serve a call that is nothing more than one decision."""
@@ -86,7 +86,7 @@ class RpcServer(Generic[S]):
                 context.set_trailing_metadata(((calls.STAMP_KEY, stamp),))
             return reply if isinstance(reply, bytes) else reply.SerializeToString()
 
-        self._routes.handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
+        self._handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
 
     def streaming(
         self, path: str, request: type[Req], handle: Callable[[Req, Send], Awaitable[None]]
@@ -99,14 +99,20 @@ class RpcServer(Generic[S]):
             except Exception as error:
                 await _abort(context, path, error)
 
-        self._routes.handlers[path] = grpc.unary_stream_rpc_method_handler(serve)
+        self._handlers[path] = grpc.unary_stream_rpc_method_handler(serve)
 
-    async def start(self, listen: Address) -> Address:
-        return await open_port(self._server, listen)
+    def route(self, path: str) -> Handler:
+        if handler := self._handlers.get(path):
+            return handler
+        message = f"this is a Perdure {self.host.machine.role}, which does not serve {path}"
+        withdrawn = self._withdrawn.get(path.rpartition("/")[0] + "/")
+        return _refusal(path, withdrawn or StatusError(Code.UNIMPLEMENTED, message))
 
-    async def stop(self) -> None:
-        # Our clients retry, so a call cut short costs less than waiting for streams to end.
-        await self._server.stop(grace=0.1)
+    def stock_route(self, path: str) -> Handler:
+        if not path.startswith("/perdure.") or path.startswith(_BESIDE_STOCK_CALLS):
+            return self.route(path)
+        message = "this port is for stock peers. Dial the server's --listen address, with TLS."
+        return _refusal(path, StatusError(Code.PERMISSION_DENIED, message))
 
     async def register_client(
         self, request: pb.RegisterClientRequest, call: Call[S]
@@ -115,7 +121,7 @@ class RpcServer(Generic[S]):
 
     async def _admit(self, context: Context) -> Call[S] | None:
         """Check what our own clients send beside a request. None for a stock peer."""
-        data = calls.binary_value(context.invocation_metadata(), calls.HEADER_KEY)
+        data = calls.metadata_value(context.invocation_metadata(), calls.HEADER_KEY)
         if data is None:
             return None
         header = _parse(pb.CallHeader, data)
@@ -125,22 +131,11 @@ class RpcServer(Generic[S]):
         return Call(self.host, request_id if header.client else None)
 
 
-class _Routes(grpc.GenericRpcHandler):
-    def __init__(self, role: str) -> None:
-        self._role = role
-        self.handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {}
-        self.refusals: dict[str, StatusError] = {}  # By the prefix of a path.
+def _refusal(path: str, error: StatusError) -> Handler:
+    async def refuse(requests: object, context: Context) -> None:
+        await _abort(context, path, error)
 
-    def service(self, details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any]":
-        if handler := self.handlers.get(details.method):
-            return handler
-
-        async def refuse(requests: object, context: Context) -> None:
-            message = f"this is a Perdure {self._role}, which does not serve {details.method}"
-            error = self.refusals.get(details.method.rpartition("/")[0] + "/")
-            await _abort(context, details.method, error or StatusError(Code.UNIMPLEMENTED, message))
-
-        return grpc.stream_stream_rpc_method_handler(refuse)
+    return grpc.stream_stream_rpc_method_handler(refuse)
 
 
 def _parse(kind: type[Req], data: bytes) -> Req:
@@ -157,29 +152,3 @@ async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
             log.error("%s hit a bug", path, exc_info=error)
         error = StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}")
     await context.abort(*calls.to_grpc(error))
-
-
-async def open_port(server: grpc.aio.Server, listen: Address) -> Address:
-    """Start to serve, and return the address that was bound."""
-    _check_bindable(listen)
-    try:
-        port = server.add_insecure_port(str(listen))
-    except RuntimeError:
-        raise ConfigError(f"cannot listen on {listen}. Choose another --listen.") from None
-    await server.start()
-    return Address(listen.host, port)
-
-
-def _check_bindable(listen: Address) -> None:
-    """gRPC does not say why a bind failed, and prints a log of its own. So try it first."""
-    try:
-        family, kind, _, _, address = socket.getaddrinfo(*listen, type=socket.SOCK_STREAM)[0]
-        with socket.socket(family, kind) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind(address)
-    except OSError as error:
-        reason = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
-        raise ConfigError(
-            f"cannot listen on {listen}: {reason}. "
-            "Choose another address with --listen; port 0 picks a free one."
-        ) from None

@@ -11,7 +11,8 @@ from runtime.coordination.decide.attempts import Registration
 from runtime.coordination.decide.barriers import Arrival
 from runtime.coordination.decide.checks import Caller, current
 from runtime.coordination.state import MACHINE
-from runtime.wire.calls import CHANNEL_OPTIONS, from_grpc
+from runtime.wire.calls import from_grpc
+from runtime.wire.dialing import PLAINTEXT, UNHURRIED
 from tests.support.machines import PureHost
 
 SECOND = 1_000_000
@@ -79,7 +80,7 @@ class Wire:
     """Makes calls as a stock agent does: once, and with nothing added."""
 
     def __init__(self, address, dialect=methods.TF):
-        self.channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
+        self.channel = PLAINTEXT.channel(address, UNHURRIED)
         self._dialect = dialect
 
     def __enter__(self):

@@ -16,13 +16,14 @@ from runtime.graphs.service import GraphOptions
 from runtime.sessions import WorkerClient, decide
 from runtime.sessions.manager import SessionMgr
 from runtime.sessions.state import MACHINE
+from runtime.wire.access import Port
 from runtime.wire.addresses import parse_address
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb.coordination_pb2 import KeyRequest
 from runtime.wire.pb.core_pb2 import ServerDef
 from runtime.wire.pb.sessions_journal_pb2 import Defaults, WorkerConfigured
 from runtime.wire.pb.worker_pb2 import CreateWorkerSessionRequest
-from runtime.wire.service import serve
+from runtime.wire.service import Ports, serve
 from tests.coordination.support import Wire
 from tests.sessions.support import fails
 from tests.support.coordination import attempt_in, events
@@ -54,7 +55,7 @@ def managing(journal, task, address, **options):
         loop = asyncio.get_running_loop()
         host = Host(MACHINE, SqlStore(database, f"worker/{task.job}/{task.index}", MACHINE.role))
         serving = asyncio.create_task(
-            serve(host, make, parse_address(address), None, lambda _: ready.set_result(loop))
+            serve(host, make, Ports(Port(parse_address(address))), lambda _: ready.set_result(loop))
         )
         await asyncio.to_thread(stop.wait)
         serving.cancel()

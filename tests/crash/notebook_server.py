@@ -3,7 +3,8 @@
 import click
 
 from runtime.tools import main
-from runtime.tools.servers.common import run_server, server_options
+from runtime.tools.servers.options import server_options
+from runtime.tools.servers.serving import run_server
 from runtime.wire.calls import Method
 from runtime.wire.service import Service
 from tests.eventstore.notebook import NOTEBOOK, Count, Written, write

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from runtime.data import DataError, Dataset
-from runtime.data.signing import load_token
 from runtime.errors import ConfigError
+from runtime.wire.token import load_token
 from tests.support.data import DataCluster, take
 
 

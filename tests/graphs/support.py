@@ -8,6 +8,7 @@ from runtime.sessions import Device, WorkerClient
 from runtime.sessions.cluster_session import new_id
 from runtime.sessions.programs import Program, results
 from runtime.wire import calls
+from runtime.wire.dialing import PLAINTEXT, UNHURRIED
 from runtime.wire.pb import worker_pb2 as stock
 from tests.sessions.support import cpu
 
@@ -17,7 +18,7 @@ class StockCaller:
 
     def __init__(self, address):
         self.handle, self.pool = f"stock-{new_id()}", ThreadPoolExecutor()
-        self.channel = grpc.insecure_channel(address, calls.CHANNEL_OPTIONS)
+        self.channel = PLAINTEXT.channel(address, UNHURRIED)
         self.client = WorkerClient(address)
         self.client.create_session(self.handle, cluster={"ps": [address]}, job="ps", isolated=True)
         self.incarnation = self.client.devices()[0].incarnation

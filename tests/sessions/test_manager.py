@@ -20,9 +20,10 @@ from runtime.sessions import Code, LogEntry, WorkerClient
 from runtime.sessions.manager import SessionMgr
 from runtime.sessions.state import MACHINE
 from runtime.sessions.worker_session import MAX_LOG_BYTES, StepLog
+from runtime.wire.access import Port
 from runtime.wire.addresses import Address
 from runtime.wire.pb.core_pb2 import DeviceStepStats, NodeExecStats
-from runtime.wire.service import serve
+from runtime.wire.service import Ports, serve
 from tests.sessions.support import STREAM, fails, task
 
 
@@ -46,7 +47,7 @@ def running(sqlite_journal):
 
             host = Host(MACHINE, SqlStore(database, STREAM, MACHINE.role))
             listen = Address("127.0.0.1", 0)
-            serving = asyncio.create_task(serve(host, make_manager, listen, None, announce))
+            serving = asyncio.create_task(serve(host, make_manager, Ports(Port(listen)), announce))
             await asyncio.to_thread(stop.wait)
             serving.cancel()
             await asyncio.wait([serving])

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from runtime.replay.words import brief, escaped, is_blank
+from runtime.replay.words import brief, counted, escaped, is_blank
 
 _GAP = "  "
 
@@ -52,3 +52,10 @@ def block(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:
 
 def cell(value: Any) -> str:
     return escaped(value) if isinstance(value, Prose) else brief(value)
+
+
+def size(count: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return counted(count, "byte")

@@ -16,7 +16,8 @@ from runtime.coordination.dialects import serve_coordination
 from runtime.coordination.state import MACHINE
 
 from ..options import SECONDS, Parsed, option
-from .common import ServerOptions, run_server, server_options
+from .options import ServerOptions, server_options
+from .serving import run_server
 
 
 @click.command("coordinator")

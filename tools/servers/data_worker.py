@@ -4,15 +4,18 @@ import signal
 
 import click
 
-from runtime.data.signing import load_token
 from runtime.data.worker.service import DataWorker
 from runtime.data.worker.state import MACHINE
 from runtime.processes import START_SECONDS, ServerProcess, journal_setting
 from runtime.supervisor import Supervisor
 from runtime.wire.addresses import Address
+from runtime.wire.token import load_token
 
 from ..options import ADDRESS, ADDRESSES, option
-from .common import ServerOptions, prepare_process, run_server, server_options
+from .lifetime import end_on_request
+from .logs import start_logging
+from .options import ServerOptions, server_options
+from .serving import run_server
 
 MAX_PROCESSES = 1024
 MAX_TASK = 65_535
@@ -64,6 +67,8 @@ def _run_many(
     count: int,
     transfer: Address | None,
 ) -> None:
+    given = click.get_current_context().params
+
     def nth(address: Address, number: int) -> str:
         return str(Address(address.host, address.port and address.port + number))
 
@@ -74,19 +79,27 @@ def _run_many(
             "--stream": options.stream and f"{options.stream}/{number}",
             "--advertise": options.advertise and nth(options.advertise, number),
             "--transfer-address": transfer and nth(transfer, number),
+            "--stock-listen": options.stock_listen and nth(options.stock_listen, number),
+            "--metrics-listen": options.metrics_listen and nth(options.metrics_listen, number),
+            "--allow-from": ",".join(map(str, options.allow_from)) or None,
+            **{f"--tls-{name}": given[f"tls_{name}"] for name in ("ca", "cert", "key", "name")},
             "--retain": options.retain,
             "--lease": options.lease,
             "--log-level": options.log_level,
+            "--log-format": options.log_format,
         }
+        switches = {"--standby": options.standby, "--tls-client-certs": options.tls_client_certs}
         arguments = [f"{flag}={value}" for flag, value in settings.items() if value is not None]
         return ServerProcess(
-            ["data-worker", *arguments, *["--standby"] * options.standby],
+            ["data-worker", *arguments, *filter(switches.get, switches)],
             env=journal_setting(options.journal),
             listen=nth(options.listen, number),
             keep_port=False,
         )
 
-    prepare_process(options.log_level)
+    start_logging("data-worker", options.log_level, options.log_format)
+    end_on_request()
+    options.ports()  # Refuse once, and not once for each child.
     with Supervisor() as supervisor:
         children = [child(number) for number in range(count)]
         supervisor.start(children, timeout=None if options.standby else START_SECONDS)

@@ -9,7 +9,8 @@ from runtime.data.dispatcher.service import Dispatcher
 from runtime.data.dispatcher.state import MACHINE
 
 from ..options import SECONDS, option
-from .common import ServerOptions, run_server, server_options
+from .options import ServerOptions, server_options
+from .serving import run_server
 
 _DEPLOYMENT_MODES = ["unspecified", "colocated", "remote", "hybrid"]  # In TensorFlow's order.
 

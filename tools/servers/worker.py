@@ -9,9 +9,11 @@ from runtime.cluster.names import MAX_TASK_INDEX
 from runtime.graphs.service import STEP_TIMEOUT_SECONDS, GraphOptions
 from runtime.sessions.manager import SessionMgr
 from runtime.sessions.state import MACHINE
+from runtime.wire.dialing import PLAINTEXT, choose_dialer
 
 from ..options import SECONDS, option
-from .common import ServerOptions, run_server, server_options
+from .options import ServerOptions, server_options
+from .serving import run_server
 
 
 @click.command("worker")
@@ -52,6 +54,8 @@ def command(
     Its stream is worker/JOB/TASK, unless --stream names another.
     """
     placement = find_placement(cluster=cluster, job=job, index=task, environment=os.environ)
+    if options.stock_listen is not None:
+        choose_dialer(PLAINTEXT)  # Stock masters name every task by its stock port.
     stream = f"worker/{placement.task.job}/{placement.task.index}"
     graphs = GraphOptions(save_variables_every=save_variables_every, step_timeout=step_timeout)
     run_server(options, MACHINE, stream, lambda server: SessionMgr(server, placement, graphs))

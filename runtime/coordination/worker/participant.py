@@ -1,6 +1,7 @@
 """Keeps a worker's agent, and its service if it leads, in step with the worker's journal."""
 
 import asyncio
+import functools
 import logging
 import threading
 from collections.abc import Iterator
@@ -18,9 +19,9 @@ from runtime.coordination.dialects import serve_coordination
 from runtime.coordination.membership import ErrorCallback, new_incarnation
 from runtime.coordination.state import MACHINE
 from runtime.coordination.worker.state import copy_of
-from runtime.wire.addresses import Address
 from runtime.wire.pb import worker_coordination_pb2 as pb
 from runtime.wire.server import RpcServer
+from runtime.wire.service import Whereabouts, hosting
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class Participant:
             case pb.CoordinationServiceStopped():
                 self._set_service(None)
 
-    async def run(self, bound: Address, advertised: Address) -> NoReturn:
+    async def run(self, where: Whereabouts) -> NoReturn:
         """An error of the service's journal ends the worker, as one of its own would."""
         try:
             while True:
@@ -96,7 +97,7 @@ class Participant:
                     await self._changed.wait()
                 else:
                     self._idle.clear()
-                    await self._lead(_setup(self._wanted), bound, advertised)
+                    await self._lead(_setup(self._wanted), where)
                     self._idle.set()
         finally:
             self._set_agent(None)
@@ -106,28 +107,19 @@ class Participant:
             self._wanted = started
             self._changed.set()
 
-    async def _lead(self, setup: Setup, bound: Address, advertised: Address) -> None:
+    async def _lead(self, setup: Setup, where: Whereabouts) -> None:
         """Serve on the worker's port, from a stream of its own, until something else is wanted."""
         worker = self._server.host
         host = await worker.sibling(MACHINE, f"coordinator/{worker.stream.removeprefix('worker/')}")
-        tasks: list[asyncio.Task[Any]] = []
-        try:
-            service = serve_coordination(
-                self._server.shared_with(host), setup.config, setup.cluster
-            )
-            host.observe(service)
-            await host.start()
+        make_service = functools.partial(
+            serve_coordination, config=setup.config, cluster=setup.cluster
+        )
+        async with hosting(self._server.shared_with(host), make_service) as run:
             log.info("leading coordination, on stream %r", host.stream)
-            work = service.run(bound, advertised), host.until_failed(), self._changed.wait()
-            tasks += map(asyncio.create_task, work)
-            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-                task.result()
-        finally:
-            self._withdraw_service()
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            await host.stop()
+            try:
+                await run(where, self._changed.wait())
+            finally:
+                self._withdraw_service()
 
     def _withdraw_service(self) -> None:
         # Agents may well call before their leader has its session, so they must try again.

@@ -13,7 +13,7 @@ from eventstore.status import StatusError
 from runtime.data import methods, stock_methods
 from runtime.data.dispatcher.state import State
 from runtime.data.dispatcher.stock.views import task_definition
-from runtime.wire.calls import CHANNEL_OPTIONS
+from runtime.wire.dialing import PLAINTEXT, UNHURRIED, Dialer, cluster_dialer
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import stock_data_pb2 as stock
 
@@ -28,6 +28,7 @@ class Pusher:
 
     def __init__(self, host: Host[State]) -> None:
         self._host = host
+        self._dialer = cluster_dialer()
         self._pushes: set[asyncio.Task[None]] = set()
         self._turns = asyncio.Semaphore(_PUSHES_AT_ONCE)
 
@@ -46,21 +47,20 @@ class Pusher:
             if (task := state.tasks.get(number)) is None:
                 return None
             worker = state.workers[task.worker].info
-            return worker.address, task_definition(state, task) if worker.HasField(
-                "stock"
-            ) else task
+            is_stock = worker.HasField("stock")
+            return worker.address, task_definition(state, task) if is_stock else task
 
         async with self._turns:
             with suppress(StatusError):
                 match await self._host.read(find):
                     case address, stock.TaskDef() as task:
                         pushed = stock.ProcessTaskRequest(task=task)
-                        await _call(address, stock_methods.PROCESS_TASK.path, pushed, _PUSH_SECONDS)
+                        await _call(PLAINTEXT, address, stock_methods.PROCESS_TASK.path, pushed)
                     case address, data.TaskDef() as task:
                         request = data.ProcessTaskRequest(
                             task=task, incarnation=incarnation, stamp=self._host.stamp()
                         )
-                        await _call(address, methods.PROCESS_TASK.path, request, _PUSH_SECONDS)
+                        await _call(self._dialer, address, methods.PROCESS_TASK.path, request)
 
 
 async def probe_stock_workers(
@@ -70,7 +70,8 @@ async def probe_stock_workers(
     interval = worker_timeout / _PROBES_PER_TIMEOUT
 
     async def probe(address: str) -> None:
-        if await _call(address, stock_methods.GET_WORKER_TASKS.path, stock.Empty(), 2 * interval):
+        path = stock_methods.GET_WORKER_TASKS.path
+        if await _call(PLAINTEXT, address, path, stock.Empty(), 2 * interval):
             heard(address)
 
     def addresses(state: State) -> list[str]:
@@ -84,11 +85,13 @@ async def probe_stock_workers(
             await host.clock.sleep(interval)
 
 
-async def _call(address: str, path: str, request: Message, timeout: float) -> bool:
+async def _call(
+    dialer: Dialer, address: str, path: str, request: Message, timeout: float = _PUSH_SECONDS
+) -> bool:
     try:
-        async with grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
+        async with dialer.aio_channel(address, UNHURRIED) as channel:
             call: Any = channel.unary_unary(path)
-            await call(request.SerializeToString(), timeout=timeout)
+            await call(request.SerializeToString(), timeout=timeout, metadata=dialer.metadata)
     except grpc.RpcError:
         return False
     return True

@@ -13,13 +13,14 @@ from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.decide.staffing import Occasion, settle
 from runtime.data.dispatcher.outreach import Pusher, probe_stock_workers
 from runtime.data.dispatcher.state import State
+from runtime.data.dispatcher.status import describe
 from runtime.data.dispatcher.stock.service import StockAdapter
 from runtime.liveness import Watchdog
-from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
+from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.server import Call, RpcServer
-from runtime.wire.service import Service
+from runtime.wire.service import Service, Whereabouts
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Dispatcher(Service[State]):
         self._pusher = Pusher(host)
         # A stock client sends no heartbeat before its first read, however long that takes.
         self._yet_to_read: set[int] = set()
+        self._starved: dict[int, float] = {}  # By reader, as of its last report.
         lose = partial(workers.lose, policy)
         self._workers = Watchdog(host, policy.worker_timeout, lambda state: state.workers, lose)
         self._readers = Watchdog(
@@ -54,13 +56,16 @@ class Dispatcher(Service[State]):
         server.command(methods.ADVANCE, iterations.advance)
         server.command(methods.CLOSE_ITERATION, iterations.close_iteration)
 
-    async def run(self, bound: Address, advertised: Address) -> None:
+    async def run(self, where: Whereabouts) -> None:
         await asyncio.gather(
             self._workers.run(),
             self._readers.run(),
             self._stock.run(),
             probe_stock_workers(self._host, self._workers.timeout, self._workers.heard),
         )
+
+    def describe(self, state: State) -> Status:
+        return describe(state, self._workers.silent_seconds, self._starved)
 
     def recovered(self, state: State) -> None:
         self._incarnation = secrets.randbits(64)
@@ -78,6 +83,7 @@ class Dispatcher(Service[State]):
                 self._yet_to_read.add(event.reader)
             case pb.ReaderClosed():
                 self._yet_to_read.discard(event.reader)
+                self._starved.pop(event.reader, None)
             case _:
                 _log(event)
 
@@ -108,7 +114,9 @@ class Dispatcher(Service[State]):
 
     async def _report(self, request: data.ReportRequest, call: Call[State]) -> data.Done:
         self._heard_reader(request.reader)
-        return await call.execute(readers.report, request, data.Done)
+        reply = await call.execute(readers.report, request, data.Done)
+        self._starved[request.reader] = request.starved_seconds
+        return reply
 
 
 def _log(event: Message) -> None:

@@ -19,9 +19,10 @@ from runtime.data.loader.transfer import Channels
 from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.pipeline.spans import Span
 from runtime.data.programs import pack, sign_program
-from runtime.data.signing import load_token
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
+from runtime.wire.token import load_token
 
 _FIRST_TRY_SECONDS = 0.5
 
@@ -41,9 +42,9 @@ class Connection:
             if settings.dispatcher is None:
                 local = LocalService(settings.num_workers, settings.journal, self._stream_suffix())
                 stack.callback(local.close)
-                addresses, token = parse_addresses(local.address), local.token
+                address, token, dialer = local.address, local.token, PLAINTEXT
             else:
-                addresses, token = parse_addresses(settings.dispatcher), load_token()
+                address, token, dialer = settings.dispatcher, load_token(), cluster_dialer()
             sign_program(definition, token)
             info = pb.ReaderInfo(
                 job=settings.job,
@@ -54,9 +55,11 @@ class Connection:
             request = pb.OpenReaderRequest(
                 info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)
             )
-            self.session = Session(addresses, request, definition, self.batch_log)
+            self.session = Session(
+                parse_addresses(address), dialer, request, definition, self.batch_log
+            )
             stack.callback(self.session.close)
-            self._channels = Channels()
+            self._channels = Channels(dialer)
             stack.callback(self._channels.close)
             stack.callback(self.end_pass, pb.OUTCOME_STOPPED)
             # Fence off a predecessor now if we can. If not, the first read does the waiting.

@@ -58,7 +58,6 @@ class Fetcher:
         self._unopened: deque[Transfer] = deque()
         self._unreported: list[Transfer] = []
         self._opening: Iterator[Iterator[Piece]] = iter(())
-        self._starved_since: float | None = None
         self._error: Exception | None = None
         self._ending = pb.CloseIterationRequest()
         opening = pb.OpenIterationRequest(
@@ -111,7 +110,7 @@ class Fetcher:
             yield from pieces
 
     def _wait_for(self, transfer: Transfer) -> None:
-        started = self._starved_since = time.monotonic()
+        started = self._session.starved_since = time.monotonic()
         next_complaint = started + FIRST_COMPLAINT_SECONDS
         try:
             while not transfer.has_chunk:
@@ -131,7 +130,7 @@ class Fetcher:
                     next_complaint = now + COMPLAINT_SECONDS
                 self._changed.wait(_POLL_SECONDS)
         finally:
-            self._starved_since = None
+            self._session.starved_since = None
             self.waited += time.monotonic() - started
 
     def _awaited(self, transfer: Transfer) -> str:
@@ -216,7 +215,7 @@ class Fetcher:
         if has_workers and (unplaced or has_room):
             return True
         now = time.monotonic()
-        is_starved = now - (self._starved_since or now) >= _POLL_SECONDS
+        is_starved = now - (self._session.starved_since or now) >= _POLL_SECONDS
         is_amiss = unplaced or is_starved or any(t.trouble for t in self._unreported)
         return is_amiss and now - asked >= _POLL_SECONDS
 

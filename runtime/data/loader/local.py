@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from eventstore.location import parse_location
-from runtime.data.signing import TOKEN_VARIABLE, new_token
 from runtime.processes import ServerProcess, StartError, journal_setting
 from runtime.supervisor import Supervisor
+from runtime.wire.token import TOKEN_VARIABLE, new_token
 
 _FOLDER_PREFIX = "perdure-loader-"
 _TEMPORARY_RETAIN = "32MB"

@@ -5,6 +5,7 @@ import logging
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from runtime.data import methods
 from runtime.data.errors import ReplacedError, StateError
 from runtime.data.loader.batch_log import BatchLog
 from runtime.wire.addresses import Address
+from runtime.wire.dialing import Dialer
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.peer import Peer
 
@@ -41,11 +43,13 @@ class Session:
     def __init__(
         self,
         dispatcher: Sequence[Address],
+        dialer: Dialer,
         request: pb.OpenReaderRequest,
         definition: pb.DatasetDef,
         batch_log: BatchLog,
     ) -> None:
-        self.peer = Peer("dispatcher", dispatcher, timeout=PATIENCE_SECONDS)
+        self.peer = Peer("dispatcher", dispatcher, timeout=PATIENCE_SECONDS, dialer=dialer)
+        self.starved_since: float | None = None  # While the trainer waits for data.
         self.iteration_numbers = itertools.count(1)
         self.first_reply: pb.OpenReaderResponse | None = None
         self.replaced: ReplacedError | None = None
@@ -144,6 +148,8 @@ class Session:
             if not (report.logs or report.marks):
                 self._batch_log.drain_into(report)
             report.reader = seat.reader
+            since = self.starved_since
+            report.starved_seconds = 0 if since is None else time.monotonic() - since
             seat.peer.call(methods.REPORT, report)
             self._unsent = pb.ReportRequest(sequence=report.sequence + 1)
 

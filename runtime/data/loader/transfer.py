@@ -1,5 +1,6 @@
 """Receiving one run from whichever worker has it, picking up at the cursor after any break."""
 
+import functools
 import threading
 import time
 from collections import deque
@@ -16,7 +17,8 @@ from runtime.data.frames import keep_frame_buffers, parse_frame
 from runtime.data.methods import READ_PATH
 from runtime.data.order import Piece, left_after
 from runtime.data.pipeline.spans import Span
-from runtime.wire.calls import CHANNEL_OPTIONS, from_grpc
+from runtime.wire.calls import from_grpc
+from runtime.wire.dialing import WATCHFUL, Dialer
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.peer import RETRIED, explain
 
@@ -25,7 +27,7 @@ UNREACHABLE_SECONDS = 1.0
 _ELEMENT_OVERHEAD_BYTES = 300
 _RETRIED = RETRIED | {Code.ABORTED, Code.UNKNOWN}
 _OPTIONS = [
-    *CHANNEL_OPTIONS,
+    *WATCHFUL,
     # Left to itself, gRPC grows each stream's buffer far past any prefetch allowance.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 2 << 20),
@@ -39,18 +41,19 @@ class Channels:
 
     _MAX_IDLE = 256
 
-    def __init__(self) -> None:
+    def __init__(self, dialer: Dialer) -> None:
         keep_frame_buffers()
+        self._dialer = dialer
         self._channels: dict[str, grpc.Channel] = {}
         self._lock = threading.Lock()
 
     def reader(self, address: str) -> Any:
         with self._lock:
-            channel = self._channels.pop(address, None) or grpc.insecure_channel(address, _OPTIONS)
+            channel = self._channels.pop(address, None) or self._dialer.channel(address, _OPTIONS)
             self._channels[address] = channel
             if len(self._channels) > self._MAX_IDLE:
                 self._channels.pop(next(iter(self._channels))).close()
-        return channel.unary_stream(READ_PATH)
+        return functools.partial(channel.unary_stream(READ_PATH), metadata=self._dialer.metadata)
 
     def close(self) -> None:
         with self._lock:

@@ -43,6 +43,10 @@ class Reporter:
         # The dispatcher process that has checked our history against its own.
         self._incarnation: int | None = None
 
+    @property
+    def dispatcher(self) -> Peer:
+        return self._peer
+
     def hurry(self) -> None:
         """Send the next heartbeat now."""
         self._hurry.set()
@@ -102,7 +106,7 @@ class Reporter:
             lambda state: (decide.heartbeat(state, info), state.dispatcher)
         )
         if journaled is not None:
-            self._peer.saw(journaled)
+            self._peer.history.saw(journaled)
         if sent.completed:
             failpoints.reach("before-report")
         try:
@@ -114,8 +118,8 @@ class Reporter:
             return 0
         if sent.completed:
             failpoints.reach("after-report")
-        assert self._peer.seen is not None
-        exchange = decide.Exchange(sent, answer, self._peer.seen)
+        assert self._peer.history.seen is not None
+        exchange = decide.Exchange(sent, answer, self._peer.history.seen)
         await self._host.execute(decide.reconcile, exchange, cause="heartbeat")
         if self._incarnation != answer.incarnation:
             log.info("registered with %s", self._peer.description)

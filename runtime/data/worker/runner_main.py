@@ -23,7 +23,6 @@ from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.pipeline.production import NO_RECORD, Produced, Production
 from runtime.data.pipeline.spans import Span
 from runtime.data.programs import unpack
-from runtime.data.signing import TOKEN_VARIABLE
 from runtime.data.worker.runner_protocol import (
     CHUNK_BYTES,
     COMMAND_HEAD,
@@ -33,6 +32,7 @@ from runtime.data.worker.runner_protocol import (
     SHARED_BYTES,
 )
 from runtime.wire.pb.data_pb2 import Chunk, Failure, RunnerCommand
+from runtime.wire.token import TOKEN_VARIABLE
 
 _MAX_CHUNK_ELEMENTS = 4096
 _MAX_MESSAGE_LENGTH = 16_000

@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import IO, NamedTuple
 
-from runtime.data.signing import TOKEN_VARIABLE
 from runtime.data.worker import runner_protocol as protocol
 from runtime.wire.pb.data_pb2 import Failure, RunnerCommand
+from runtime.wire.token import TOKEN_VARIABLE
 
 _DEFAULT_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",  # More cores take more workers.

@@ -16,8 +16,9 @@ from runtime.data.worker.stock_reads import StockReads
 from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as pb
+from runtime.wire.pb import status_pb2 as status
 from runtime.wire.server import Call, RpcServer, Send
-from runtime.wire.service import Service, reachable_at
+from runtime.wire.service import Service, Whereabouts, reachable_at
 
 # A reader often learns of a task a moment before its worker does.
 _TASK_WAIT_SECONDS = 0.5
@@ -42,16 +43,26 @@ class DataWorker(Service[State]):
         server.query(methods.GET_WORKER_TASKS, decide.list_tasks)
         server.streaming(methods.READ_PATH, data.ReadRequest, self._read)
 
-    async def run(self, bound: Address, advertised: Address) -> None:
-        transfer = advertised if self._transfer is None else reachable_at(bound, self._transfer)
+    async def run(self, where: Whereabouts) -> None:
+        transfer = reachable_at(where.bound, self._transfer or where.advertised)
         await self._reporter.run(
             data.WorkerInfo(
                 worker=self._host.identity,
                 name=self._host.stream,
-                address=str(advertised),
+                address=str(where.advertised),
                 transfer_address=str(transfer),
+                stock_address=str(where.stock or ""),
             )
         )
+
+    def describe(self, state: State) -> status.Status:
+        mine = status.DataWorker(
+            task_count=len(state.running),
+            dataset_count=len(state.datasets),
+            dispatcher=self._reporter.dispatcher.addresses,
+            dispatcher_trouble=self._reporter.dispatcher.trouble,
+        )
+        return status.Status(data_worker=mine)
 
     def recovered(self, state: State) -> None:
         self._reporter.interrupted = {n for n, t in state.running.items() if t.HasField("stock")}

@@ -145,18 +145,20 @@ class StockTask(_message.Message):
     def __init__(self, sharding: _Optional[_Union[_stock_data_pb2.Sharding, str]] = ..., shard: _Optional[int] = ..., epoch: _Optional[int] = ..., splits: _Optional[int] = ...) -> None: ...
 
 class WorkerInfo(_message.Message):
-    __slots__ = ("worker", "name", "address", "transfer_address", "stock")
+    __slots__ = ("worker", "name", "address", "transfer_address", "stock", "stock_address")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     TRANSFER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     STOCK_FIELD_NUMBER: _ClassVar[int]
+    STOCK_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     worker: str
     name: str
     address: str
     transfer_address: str
     stock: StockWorker
-    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., transfer_address: _Optional[str] = ..., stock: _Optional[_Union[StockWorker, _Mapping]] = ...) -> None: ...
+    stock_address: str
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., transfer_address: _Optional[str] = ..., stock: _Optional[_Union[StockWorker, _Mapping]] = ..., stock_address: _Optional[str] = ...) -> None: ...
 
 class StockWorker(_message.Message):
     __slots__ = ("tags", "uid", "transfer_servers", "index")
@@ -303,16 +305,18 @@ class StepMark(_message.Message):
     def __init__(self, step: _Optional[int] = ..., batches: _Optional[int] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("reader", "sequence", "logs", "marks")
+    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds")
     READER_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     LOGS_FIELD_NUMBER: _ClassVar[int]
     MARKS_FIELD_NUMBER: _ClassVar[int]
+    STARVED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     reader: int
     sequence: int
     logs: _containers.RepeatedCompositeFieldContainer[BatchLog]
     marks: _containers.RepeatedCompositeFieldContainer[StepMark]
-    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ...) -> None: ...
+    starved_seconds: float
+    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ...) -> None: ...
 
 class CommitRequest(_message.Message):
     __slots__ = ("reader", "state")

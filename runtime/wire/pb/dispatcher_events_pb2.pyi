@@ -404,18 +404,24 @@ class Job(_message.Message):
     def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., seats: _Optional[_Iterable[_Union[Job.Seat, _Mapping]]] = ..., commits: _Optional[_Iterable[_Union[_data_pb2.Commits, _Mapping]]] = ..., stock: _Optional[_Union[StockJob, _Mapping]] = ..., fenced_before: _Optional[int] = ..., has_replaced: bool = ...) -> None: ...
 
 class Reader(_message.Message):
-    __slots__ = ("reader", "info", "reports", "iterations", "iteration")
+    __slots__ = ("reader", "info", "reports", "iterations", "iteration", "epoch", "batches", "waited_us")
     READER_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
     REPORTS_FIELD_NUMBER: _ClassVar[int]
     ITERATIONS_FIELD_NUMBER: _ClassVar[int]
     ITERATION_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    WAITED_US_FIELD_NUMBER: _ClassVar[int]
     reader: int
     info: _data_pb2.ReaderInfo
     reports: int
     iterations: int
     iteration: int
-    def __init__(self, reader: _Optional[int] = ..., info: _Optional[_Union[_data_pb2.ReaderInfo, _Mapping]] = ..., reports: _Optional[int] = ..., iterations: _Optional[int] = ..., iteration: _Optional[int] = ...) -> None: ...
+    epoch: int
+    batches: int
+    waited_us: int
+    def __init__(self, reader: _Optional[int] = ..., info: _Optional[_Union[_data_pb2.ReaderInfo, _Mapping]] = ..., reports: _Optional[int] = ..., iterations: _Optional[int] = ..., iteration: _Optional[int] = ..., epoch: _Optional[int] = ..., batches: _Optional[int] = ..., waited_us: _Optional[int] = ...) -> None: ...
 
 class Iteration(_message.Message):
     __slots__ = ("iteration", "reader", "key", "last_run", "sharing")

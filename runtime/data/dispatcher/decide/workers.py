@@ -21,6 +21,8 @@ def heartbeat(
     info = request.worker
     for field in ("worker", "name", "address", "transfer_address"):
         checks.require_name(f"the heartbeat's {field}", getattr(info, field))
+    if info.stock_address:
+        checks.require_name("the heartbeat's stock_address", info.stock_address)
     worker = state.workers.get(info.worker)
     if worker is None:
         checks.require_room("workers", len(state.workers), checks.MAX_WORKERS)

@@ -8,6 +8,8 @@ from runtime.data.dispatcher.state.model import Iteration, Job, State, Worker
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
+_UINT64 = 1 << 64  # A wild report must not make `apply` raise.
+
 # Workers
 
 
@@ -88,7 +90,12 @@ def _position_committed(state: State, event: pb.PositionCommitted) -> None:
 
 @MACHINE.applies(pb.BatchesRead, lambda e: [f"reader:{e.reader}", f"job:{e.job}"])
 def _batches_read(state: State, event: pb.BatchesRead) -> None:
-    state.readers[event.reader].reports = event.sequence
+    reader = state.readers[event.reader]
+    reader.reports = event.sequence
+    for log in event.logs:
+        count = sum(log.sizes.lengths) or len(log.sizes.gaps)
+        reader.epoch, reader.batches = log.epoch, (log.first_batch + count) % _UINT64
+        reader.waited_us = (reader.waited_us + log.waited_us) % _UINT64
 
 
 # Iterations, tasks and runs

@@ -44,7 +44,8 @@ def client_instructions(state: State, client: int) -> stock.ClientHeartbeatRespo
         sharing = state.sharing[iteration]
         for member in sharing.members:
             worker = state.workers[state.tasks[member.task].worker].info
-            ours = [stock.TransferServer(protocol="grpc", address=worker.transfer_address)]
+            address = worker.stock_address or worker.transfer_address
+            ours = [stock.TransferServer(protocol="grpc", address=address)]
             reply.tasks.add(
                 worker_address=worker.address,
                 task=member.task,

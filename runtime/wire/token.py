@@ -1,7 +1,7 @@
-"""The cluster's token, and pipelines signed with it.
+"""The cluster's token, and what is derived from it. The token itself is never sent or journaled.
 
 Unpickling runs code, so a data worker unpickles only what someone who has the token has signed.
-The token itself is never sent or journaled.
+Under TLS, callers also show a pass that is made from it.
 """
 
 import hmac
@@ -47,6 +47,11 @@ def sign(token: str, program: bytes) -> bytes:
 
 def is_signed(token: str, program: bytes, signature: bytes) -> bool:
     return hmac.compare_digest(sign(token, program), signature)
+
+
+def call_pass(token: str) -> str:
+    """Key and message change places here, so that a pass is no signature and cannot make one."""
+    return "Bearer " + hmac.digest(b"perdure call", os.fsencode(token), "sha256").hex()
 
 
 def _create(path: Path) -> None:

@@ -1,0 +1,51 @@
+"""A server's log, on standard error: lines of text, or of JSON."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+import click
+
+from ..options import option
+
+log_level_option = option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"
+)
+log_format_option = option("--log-format", type=click.Choice(["text", "json"]), default="text")
+
+
+class _JsonFormatter(logging.Formatter):
+    def __init__(self, role: str) -> None:
+        super().__init__()
+        self._role = role
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="microseconds"),
+            "level": record.levelname.lower(),
+            "role": self._role,
+            "pid": record.process,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
+
+
+def start_logging(role: str, level: str, form: str) -> None:
+    handler = logging.StreamHandler()
+    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(_JsonFormatter(role) if form == "json" else text)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
+    for package in ("eventstore", "runtime"):
+        logging.getLogger(package).setLevel(level.upper())
+
+
+def say_last(message: str) -> None:
+    """Why the command failed. It is the line that a log collector needs most."""
+    if any(isinstance(h.formatter, _JsonFormatter) for h in logging.getLogger().handlers):
+        logging.getLogger("runtime").critical("%s", message)
+    else:
+        click.echo(f"perdure: {message}", err=True)
