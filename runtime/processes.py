@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import select
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -146,6 +147,13 @@ class ServerProcess:
         if self._process is None:
             raise RuntimeError("the server was never launched")
         return self._process
+
+
+def allow_many_connections() -> None:
+    """Each peer takes a descriptor, and the usual soft limit is 1,024."""
+    with suppress(OSError, ValueError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def follow_parent(when_gone: Callable[[], object]) -> None:

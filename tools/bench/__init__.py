@@ -2,7 +2,7 @@
 
 import click
 
-from . import coordination, data, dispatcher, journal, replay, worker
+from . import coordination, data, dispatcher, failover, journal, replay, worker
 
 
 @click.group("bench")
@@ -16,3 +16,4 @@ command.add_command(dispatcher.command)
 command.add_command(worker.command)
 command.add_command(coordination.command)
 command.add_command(replay.command)
+command.add_command(failover.command)

@@ -16,6 +16,7 @@ from eventstore.journal import open_journal
 from eventstore.machine import Machine, S
 from eventstore.ownership import IfOwned
 from eventstore.store import SqlStore
+from runtime.processes import allow_many_connections
 from runtime.wire.server import RpcServer
 from runtime.wire.service import Service, serve
 
@@ -37,6 +38,7 @@ def run_server(
     """Serve until told to stop. Given several default streams, it takes the first free one."""
     start_logging(machine.role, options.log_level, options.log_format)
     end_on_request()
+    allow_many_connections()
     ports = options.ports()
     with ExitStack() as stack:
         metrics = None

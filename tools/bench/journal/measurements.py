@@ -13,10 +13,10 @@ from runtime.processes import ServerProcess
 
 from ..memory import resident_megabytes
 from ..results import Result, interleaved_medians, progress
+from ..storage import Storage, each_storage
 from . import ours
 from .peer import Library
 from .recovery import recover
-from .storage import Storage, each_storage
 
 SHORT_HISTORY = 1000
 FULL_SIZE = 1_000_000

@@ -11,8 +11,8 @@ from urllib.parse import quote
 from eventstore.location import Location, PostgresUrl
 from runtime.errors import ConfigError
 
-from ...scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
-from ..results import progress
+from ..scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
+from .results import progress
 
 
 class Storage(NamedTuple):

@@ -1,0 +1,25 @@
+"""`perdure bench failover`: how soon a standby serves, and how many workers a dispatcher holds."""
+
+import click
+
+from eventstore.location import Location
+
+from ...options import JOURNAL
+from ..results import json_option, report, scale_option
+
+
+@click.command("failover")
+@click.option(
+    "--journal",
+    type=JOURNAL,
+    help="Measure this storage alone: in a temporary folder beside a SQLite path, or in temporary "
+    "schemas of a Postgres database. A journal that is already there is never opened.",
+)
+@scale_option
+@json_option
+def command(journal: Location | None, scale: float, as_json: bool) -> None:
+    """Measure takeovers beside cold restarts, and a dispatcher with 1,000 workers."""
+    from .crowd import measure_crowds
+    from .takeovers import measure_takeovers
+
+    report([*measure_takeovers(journal, scale), *measure_crowds(scale)], as_json=as_json)

@@ -1,0 +1,94 @@
+"""One dispatcher, and simulated workers that each beat on a connection of their own."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from eventstore.journal import open_journal
+from eventstore.reader import StreamReader
+from runtime.data.dispatcher.decide.policy import Policy
+from runtime.data.methods import WORKER_HEARTBEAT
+from runtime.processes import ServerProcess, allow_many_connections, journal_setting
+from runtime.wire.dialing import PLAINTEXT
+from runtime.wire.history import History
+from runtime.wire.pb import data_pb2 as pb
+from runtime.wire.pb.call_pb2 import CallHeader
+from runtime.wire.pb.dispatcher_events_pb2 import WorkerLost
+
+from ..results import Result, progress
+
+FEW, MANY = 100, 1000
+_SPREAD_SECONDS = 2.5  # Workers start at different times, as real ones do.
+
+
+def measure_crowds(scale: float) -> Iterator[Result]:
+    allow_many_connections()
+    seconds = max(_SPREAD_SECONDS, 2 * Policy.worker_timeout * scale)
+    (few, _), (many, losses) = _measure(FEW, seconds), _measure(MANY, seconds)
+    yield Result(
+        name=f"dispatcher's CPU with {MANY:,} workers",
+        unit="% of a core",
+        ours=many,
+        peer=few,
+        peer_name=f"itself with {FEW}",
+        at_most=12,
+    )
+    yield Result(name=f"false losses in {seconds:g} s", unit="workers", ours=losses, at_most=0)
+
+
+def _measure(workers: int, seconds: float) -> tuple[float, int]:
+    progress(f"A dispatcher with {workers:,} workers")
+    with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
+        journal, log = Path(folder, "journal.db"), Path(folder, "log")
+        with ServerProcess(["dispatcher"], env=journal_setting(journal), log=log) as server:
+            percent = asyncio.run(_hold(server.start(), workers, seconds))
+        with open_journal(journal, read_only=True) as database:
+            reader = StreamReader(database, "dispatcher")
+            kinds = [record.kind for record in reader.records(reader.start())]
+    return percent, kinds.count(WorkerLost.__name__)
+
+
+async def _hold(server: ServerProcess, workers: int, seconds: float) -> float:
+    async with asyncio.TaskGroup() as group:
+        registered = asyncio.Barrier(workers + 1)
+        beating = [
+            group.create_task(_beat(server.address, n, n / workers, registered))
+            for n in range(workers)
+        ]
+        await registered.wait()
+        before = _cpu_seconds(server.pid)
+        await asyncio.sleep(seconds)
+        used = _cpu_seconds(server.pid) - before
+        for task in beating:
+            task.cancel()
+    return 100 * used / seconds
+
+
+async def _beat(address: str, number: int, phase: float, registered: asyncio.Barrier) -> NoReturn:
+    name, nowhere = f"simulated/{number}", "127.0.0.1:0"  # They get no tasks, so nobody dials them.
+    info = pb.WorkerInfo(worker=name, name=name, address=nowhere, transfer_address=nowhere)
+    request, history = pb.WorkerHeartbeatRequest(worker=info).SerializeToString(), History()
+
+    async def beat() -> float:
+        call = stub(request, metadata=[history.metadata(CallHeader())], wait_for_ready=True)
+        reply = pb.WorkerHeartbeatResponse.FromString(await call)
+        history.answered(await call.trailing_metadata())
+        return float(reply.interval_seconds)
+
+    async with PLAINTEXT.aio_channel(address) as channel:
+        stub: Any = channel.unary_unary(WORKER_HEARTBEAT.path)
+        await asyncio.sleep(phase * _SPREAD_SECONDS)
+        await beat()
+        await registered.wait()
+        await asyncio.sleep(phase * _SPREAD_SECONDS)
+        while True:
+            interval = await beat()
+            await asyncio.sleep(interval)
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
