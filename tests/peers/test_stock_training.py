@@ -10,6 +10,7 @@ import pytest
 from runtime.sessions.state import MACHINE
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from tests.sessions.support import cpu
+from tests.support.certificates import issue
 from tests.support.commands import perdure
 from tests.support.journals import events_of, state_of
 from tests.support.waiting import wait_until
@@ -152,3 +153,17 @@ def test_savers_resets_and_a_second_initialisation(stock, cluster, sqlite_journa
     (again,) = events_of(sqlite_journal, STREAM, MACHINE, pb.VariableReinitialised)
     assert (again.variable.name, again.updates_lost) == ("kept", 2)
     assert "initialises variable 'kept' again" in server.log.read_text()
+
+
+def test_beside_tls_a_stock_cluster_uses_the_stock_ports(
+    stock, cluster, servers, sqlite_journal, free_address, tmp_path
+):
+    chief, addresses, env = free_address(), [free_address(), free_address()], issue(tmp_path).env
+    spec = json.dumps({"chief": [chief], "ps": addresses})
+    for task, address in enumerate(addresses):
+        options = "--job=ps", "--task", task, "--cluster", spec, "--stock-listen", address
+        servers("worker", sqlite_journal, *options, env=env).start()
+    ours = stock("stock_training.start_cluster", chief, addresses, [])
+    (theirs,) = cluster("stock", "stock")
+    weights = (stock("stock_training.train", target, ps_tasks=2) for target in (ours, theirs))
+    assert_same_weights(*weights, exactly=True)

@@ -1,0 +1,14 @@
+import json
+
+from tests.support.commands import perdure
+
+
+def test_every_measurement_runs_and_no_worker_is_lost(tmp_path):
+    arguments = "--journal", tmp_path, "--scale", 0.01, "--json"
+    result = perdure("bench", "failover", *arguments, timeout=280)
+    assert result.returncode == 0, result.stderr
+    *timed, losses = json.loads(result.stdout)["results"]
+    assert [r["name"].split()[0] for r in timed] == [*["SIGKILL"] * 3, "silent", "dispatcher's"]
+    assert all(r["ours"] > 0 and r["met"] is not None for r in timed)
+    assert losses["ours"] == 0
+    assert list(tmp_path.iterdir()) == []
