@@ -10,7 +10,15 @@ from dataclasses import asdict, dataclass
 
 import click
 
+from ..options import JOURNAL
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+storage_option = click.option(
+    "--journal",
+    type=JOURNAL,
+    help="Measure this storage alone: in a temporary folder beside a SQLite path, or in temporary "
+    "schemas of a Postgres database. A journal that is already there is never opened.",
+)
 scale_option = click.option(
     "--scale",
     type=click.FloatRange(0.01, 10),

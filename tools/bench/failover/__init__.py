@@ -4,17 +4,11 @@ import click
 
 from eventstore.location import Location
 
-from ...options import JOURNAL
-from ..results import json_option, report, scale_option
+from ..results import json_option, report, scale_option, storage_option
 
 
 @click.command("failover")
-@click.option(
-    "--journal",
-    type=JOURNAL,
-    help="Measure this storage alone: in a temporary folder beside a SQLite path, or in temporary "
-    "schemas of a Postgres database. A journal that is already there is never opened.",
-)
+@storage_option
 @scale_option
 @json_option
 def command(journal: Location | None, scale: float, as_json: bool) -> None:

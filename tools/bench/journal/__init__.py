@@ -7,17 +7,11 @@ import click
 from eventstore.location import Location
 from runtime.errors import ConfigError
 
-from ...options import JOURNAL
-from ..results import json_option, report
+from ..results import json_option, report, storage_option
 
 
 @click.command("journal")
-@click.option(
-    "--journal",
-    type=JOURNAL,
-    help="Measure this storage alone: in a temporary folder beside a SQLite path, or in temporary "
-    "schemas of a Postgres database. A journal that is already there is never opened.",
-)
+@storage_option
 @click.option(
     "--events",
     type=click.IntRange(1000, 3_000_000),  # Any more, and the default --retain would prune.
