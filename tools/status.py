@@ -5,7 +5,8 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import click
@@ -40,26 +41,21 @@ def command(
 ) -> None:
     """Show a server's sessions, workers, jobs and barriers.
 
-    Given an owner and its standbys, it finds the one that answers. It exits with status 1 unless
-    that one is serving.
+    Given an owner and its standbys, it finds the one that serves. It exits with status 1 if none
+    does.
     """
-
-    def ask() -> pb.Status:
-        # Afresh, since a server that was given a new journal is still worth hearing.
-        with closing(Peer("server", addresses, timeout=timeout)) as peer:
-            return peer.call(GET_STATUS, pb.StatusRequest())
 
     def render(status: pb.Status) -> list[str]:
         return [json.dumps(_plain(status))] if as_json else list(_describe(status))
 
     logging.getLogger("runtime").setLevel(logging.ERROR)  # The answer itself tells of an outage.
     if not watch:
-        show(render(status := ask()))
+        show(render(status := _ask(addresses, timeout)))
         sys.exit(1 if status.trouble else 0)
     with suppress(KeyboardInterrupt):
         while True:
             try:
-                lines = render(ask())
+                lines = render(_ask(addresses, timeout))
             except StatusError as error:
                 if error.code is not Code.UNAVAILABLE:
                     raise
@@ -69,6 +65,32 @@ def command(
             if not show(lines):
                 return
             time.sleep(_WATCH_SECONDS)
+
+
+def _ask(addresses: Sequence[Address], timeout: float) -> pb.Status:
+    """All at once: an owner that was cut off may hang, or answer, while its successor serves."""
+    with ThreadPoolExecutor(len(addresses)) as pool, ExitStack() as stack:
+        # Afresh, since a server that was given a new journal is still worth hearing.
+        peers = [
+            stack.enter_context(closing(Peer("server", [address], timeout=timeout)))
+            for address in addresses
+        ]
+        asked = [pool.submit(peer.call, GET_STATUS, pb.StatusRequest()) for peer in peers]
+        troubled: list[pb.Status] = []
+        errors: list[StatusError] = []
+        for answer in as_completed(asked):
+            try:
+                if not (status := answer.result()).trouble:
+                    return status
+                troubled.append(status)
+            except StatusError as error:
+                errors.append(error)
+    if troubled:
+        return max(troubled, key=lambda status: status.epoch)
+    if errors[0].code is not Code.UNAVAILABLE or len(errors) == 1:
+        raise errors[0]
+    reasons = "; ".join(f"at {peer.addresses}, {peer.trouble}" for peer in peers)
+    raise StatusError(Code.UNAVAILABLE, f"no server answered in {timeout:g} s: {reasons}.")
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Health, metrics, JSON logs and `perdure status`, on real servers."""
 
 import json
+import signal
 import subprocess
 import threading
 import urllib.request
@@ -41,7 +42,7 @@ def status(server, *options):
     return json.loads(result.stdout) if "--json" in options else result.stdout
 
 
-def test_health_follows_the_database_and_the_server_resumes(servers, postgres):
+def test_health_follows_the_database_and_the_server_resumes(servers, postgres, sqlite_journal):
     metrics = free_address()
     with ScratchPostgres(settings=["fsync=off"]) as database:
         options = "--lease", 2, "--metrics-listen", metrics
@@ -61,6 +62,10 @@ def test_health_follows_the_database_and_the_server_resumes(servers, postgres):
             assert scrape(metrics)["serving", "worker"] == 0
             result = perdure("status", server.address)
             assert (result.returncode, "Not serving" in result.stdout) == (1, True)
+            # As when only this server is cut off from the database, and another has taken over.
+            other = servers("worker", sqlite_journal).start()
+            result = perdure("status", f"{server.address},{other.address}", "--timeout", 60)
+            assert (result.returncode, f"process {other.pid} " in result.stdout) == (0, True)
 
             database.start()
             wait_until(lambda: next(news) == HealthCheckResponse.SERVING)
@@ -142,9 +147,15 @@ def test_watching_follows_a_takeover(servers, sqlite_journal):
             owner.kill()
             wait_until(lambda: f"process {standby.pid} " in next(answers)["owner"])
             assert next(answers)["worker"]["sessions"][0]["handle"] == "train"
+            watcher.send_signal(signal.SIGINT)
+            assert watcher.wait(60) == 0
         finally:
             watcher.kill()
     assert "nothing accepts connections" in refusal("status", owner.address, "--timeout", 1)
+    nobody = free_address()
+    message = refusal("status", f"{owner.address},{nobody}", "--timeout", 1)
+    assert f"at {owner.address}, " in message
+    assert f"at {nobody}, " in message
 
 
 def test_json_logs_include_the_last_words(servers, sqlite_journal):
