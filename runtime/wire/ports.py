@@ -70,8 +70,7 @@ def _bind(server: grpc.aio.Server, port: Port) -> int:
     except OSError as error:
         raise cannot_listen(port.address, port.flag, error) from None
     except RuntimeError:
-        keys = "" if port.credentials is None else ", or use an RSA or P-256 key for TLS"
-        message = f"cannot listen on {port.address}. Choose another {port.flag}{keys}."
+        message = f"cannot listen on {port.address}. Choose another {port.flag}."
         raise ConfigError(message) from None
 
 

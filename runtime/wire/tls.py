@@ -1,6 +1,8 @@
 """Certificates and keys, checked when they are read so that a mistake shows at start."""
 
+import base64
 import codecs
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +13,13 @@ from runtime.errors import ConfigError
 
 VARIABLES = ("PERDURE_TLS_CA", "PERDURE_TLS_CERT", "PERDURE_TLS_KEY", "PERDURE_TLS_NAME")
 MAX_FILE_BYTES = 4 << 20
+
+_KEY = re.compile(rb"-----BEGIN ((?:\w+ )?)PRIVATE KEY-----(.*?)-----END", re.DOTALL)
+# The object identifiers of RSA, P-256 and P-384. With other keys, gRPC starts and then hangs up.
+_USABLE_KEYS = [
+    bytes.fromhex(oid)
+    for oid in ("06092a864886f70d010101", "06082a8648ce3d030107", "06052b81040022")
+]
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ def read_tls(ca: str | None, cert: str | None, key: str | None, name: str | None
         return Tls(_certificates(ca), name=name) if ca else None
     chain, secret = _certificates(cert), _pem(key or cert, "PRIVATE KEY")
     _check_pair(cert, key or cert)
+    _check_kind(secret, key or cert)
     return Tls(_certificates(ca) if ca else chain, chain, secret, name)
 
 
@@ -82,3 +92,15 @@ def _check_pair(cert: str, key: str) -> None:
             f"the key in {key} cannot be used with the first certificate in {cert}: {reason}. "
             "Give the pair that was issued together."
         ) from None
+
+
+def _check_kind(pem: bytes, path: str) -> None:
+    found = _KEY.search(pem)
+    if found is None or found[1] == b"RSA ":  # That older form names its kind only in its label.
+        return
+    der = base64.b64decode(found[2])
+    if not any(oid in der for oid in _USABLE_KEYS):
+        raise ConfigError(
+            f"the key in {path} is of a kind that gRPC cannot use. "
+            "Issue the certificate for an RSA, P-256 or P-384 key."
+        )

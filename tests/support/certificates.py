@@ -22,11 +22,11 @@ class Certificate(NamedTuple):
 NAMED = {"PERDURE_TLS_NAME": "perdure"}
 
 
-def issue(folder, name="cluster", *, by=None, names="DNS:perdure", kind="ec"):
+def issue(folder, name="cluster", *, by=None, names="DNS:perdure", kind="ec", curve="P-256"):
     made = Certificate(folder / f"{name}.pem", folder / f"{name}.key")
     openssl(
         *("req", "-x509", "-nodes", "-days", 2, "-subj", f"/CN={name}", "-newkey", kind),
-        *(["-pkeyopt", "ec_paramgen_curve:P-256"] if kind == "ec" else []),
+        *(["-pkeyopt", f"ec_paramgen_curve:{curve}"] if kind == "ec" else []),
         *("-addext", f"subjectAltName={names}", "-keyout", made.key, "-out", made.cert),
         *(["-CA", by.cert, "-CAkey", by.key] if by else []),
     )

@@ -198,6 +198,14 @@ def test_pem_files_work_as_people_save_them(servers, sqlite_journal, certificate
     assert status(server, dialer_for(tls_from(env))).role == "worker"
 
 
+@pytest.mark.parametrize("kind", [{"kind": "rsa:2048"}, {"curve": "P-256"}, {"curve": "P-384"}])
+def test_each_usable_kind_of_key_is_read_in_both_forms(tmp_path, kind):
+    cert, key = map(str, issue(tmp_path, **kind))
+    openssl("pkey", "-in", key, "-out", older := tmp_path / "older.key", "-traditional")
+    assert read_tls(None, cert, key, None).key.startswith(b"-----BEGIN PRIVATE")
+    assert read_tls(None, cert, str(older), None).key == older.read_bytes()
+
+
 def test_unusable_pem_files_are_explained(certificate, tmp_path):
     cert, key = map(str, certificate)
     locked, binary, torn = (tmp_path / name for name in ("locked", "binary", "torn"))
@@ -213,6 +221,8 @@ def test_unusable_pem_files_are_explained(certificate, tmp_path):
         ((None, key), "needs its certificate"),
         ((cert, issue(tmp_path, "other").key), "issued together"),
         ((cert, certificate.key.read_text()), "give its path"),
+        (issue(tmp_path, "edwards", kind="ed25519"), "RSA, P-256 or P-384"),
+        (issue(tmp_path, "wide", curve="P-521"), "RSA, P-256 or P-384"),
         ((tmp_path, key), "Is a directory"),
         (("/dev/zero", key), "too large"),
     ]:
