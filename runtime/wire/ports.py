@@ -1,6 +1,7 @@
 """Opening a port, with its guard in front of every call."""
 
 import errno
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -13,6 +14,8 @@ from runtime.errors import ConfigError
 from runtime.wire.access import Guard, Port
 from runtime.wire.addresses import Address
 from runtime.wire.calls import SIZE_LIMITS, Context, Handler, to_grpc
+
+log = logging.getLogger(__name__)
 
 Route = Callable[[str], Handler]  # By a call's path.
 
@@ -57,18 +60,37 @@ def cannot_listen(address: Address, flag: str, error: OSError) -> ConfigError:
     )
 
 
-def _bind(server: grpc.aio.Server, port: Port) -> int:
+def check_for_later(port: Port) -> None:
+    """A standby must hear of a bad address now, and not when its owner has died."""
+    if (error := _try_binding(port.address)) is None:
+        return
+    if error.errno != errno.EADDRINUSE:
+        raise cannot_listen(port.address, port.flag, error)
+    # It may be the owner's, on this same host.
+    log.warning("%s %s is in use. A takeover fails unless it is free.", port.flag, port.address)
+
+
+def _try_binding(address: Address) -> OSError | None:
     try:
-        # gRPC does not say why a bind failed, and prints a log of its own. So try it first.
-        family, kind, _, _, place = socket.getaddrinfo(*port.address, type=socket.SOCK_STREAM)[0]
+        family, kind, _, _, place = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
         with socket.socket(family, kind) as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             probe.bind(place)
+    except UnicodeError:  # The resolver's word for an impossible host name.
+        return OSError(errno.EINVAL, "no such host is known")
+    except OSError as error:
+        return error
+    return None
+
+
+def _bind(server: grpc.aio.Server, port: Port) -> int:
+    # gRPC does not say why a bind failed, and prints a log of its own. So try it first.
+    if (error := _try_binding(port.address)) is not None:
+        raise cannot_listen(port.address, port.flag, error)
+    try:
         if port.credentials is None:
             return server.add_insecure_port(str(port.address))
         return server.add_secure_port(str(port.address), port.credentials)
-    except OSError as error:
-        raise cannot_listen(port.address, port.flag, error) from None
     except RuntimeError:
         message = f"cannot listen on {port.address}. Choose another {port.flag}."
         raise ConfigError(message) from None

@@ -56,6 +56,10 @@ def status(server, dialer, timeout=60):
         (["worker", "--stock-listen", "0.0.0.0:0"], ["--stock-listen", "--allow-from"]),
         (["worker", "--metrics-listen", "0.0.0.0:0"], ["--metrics-listen", "--allow-from"]),
         (["worker", "--allow-from", "10.0.0.0/33"], ["not a network", "10.0.0.0/16"]),
+        (
+            ["worker", "--standby", "--listen=127.0..1:0", "--allow-from=127.0.0.1"],
+            ["no such host"],
+        ),
         (["worker", "--tls-client-certs"], ["--tls-cert"]),
         (["worker", "--tls-cert", "absent.pem"], ["absent.pem", "No such file"]),
     ],
@@ -64,6 +68,20 @@ def test_an_open_port_is_refused_before_anything_is_made(tmp_path, arguments, wo
     message = refusal(*arguments, cwd=tmp_path)
     assert [word for word in words if word not in message] == []
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_mistyped_host_is_explained_whatever_guards_it(sqlite_journal):
+    options = "--journal", sqlite_journal, "--listen=127.0..1:0", "--allow-from=127.0.0.1"
+    assert "no such host" in refusal("worker", *options)
+
+
+def test_a_standby_warns_of_a_port_in_use_and_stops_cleanly(servers, sqlite_journal):
+    owner = servers("worker", sqlite_journal).start()
+    standby = servers("worker", sqlite_journal, "--standby", listen=owner.address).launch()
+    wait_until(lambda: "following" in standby.log.read_text())
+    assert f"--listen {owner.address} is in use" in standby.log.read_text()
+    assert standby.stop() == 0
+    assert str(owner.pid) in status(owner, PLAINTEXT).owner
 
 
 def test_networks_are_read_as_people_write_them():

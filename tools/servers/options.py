@@ -11,6 +11,7 @@ from eventstore.ownership import LEASE_SECONDS
 from runtime.errors import ConfigError
 from runtime.wire.access import Networks, is_loopback, plaintext_port, tls_port
 from runtime.wire.addresses import Address
+from runtime.wire.ports import check_for_later
 from runtime.wire.service import Ports
 from runtime.wire.tls import Tls
 
@@ -47,7 +48,7 @@ class ServerOptions:
     log_format: str
 
     def ports(self) -> Ports:
-        """Refuses whatever would leave a port open to strangers."""
+        """Refuses whatever would leave a port open to strangers, or fail a later takeover."""
         stock = self.stock_listen and plaintext_port(
             self.stock_listen, self.allow_from, "--stock-listen"
         )
@@ -65,6 +66,9 @@ class ServerOptions:
                 "--tls-key to use TLS, or name the networks that you trust in plaintext, as in "
                 "--allow-from 10.0.0.0/16."
             )
+        if self.standby:
+            for port in filter(None, (main, stock)):
+                check_for_later(port)
         return Ports(main, stock, self.advertise)
 
 
