@@ -168,6 +168,16 @@ def test_json_logs_include_the_last_words(servers, sqlite_journal):
     assert f"owned by process {server.pid}" in last["message"]
 
 
+@pytest.mark.parametrize(
+    ("mistake", "words"), [("--tls-cert=absent.pem", "absent.pem"), ("--lease=soon", "soon")]
+)
+def test_a_mistaken_setting_is_told_in_json_too(sqlite_journal, mistake, words):
+    result = perdure("dispatcher", mistake, "--journal", sqlite_journal, "--log-format=json")
+    last = json.loads(result.stderr)
+    assert (last["role"], last["level"]) == ("dispatcher", "critical")
+    assert words in last["message"]
+
+
 def test_the_metrics_port_is_guarded_too(servers, sqlite_journal):
     metrics = free_address()
     options = "--metrics-listen", metrics, "--allow-from", "10.0.0.0/8"

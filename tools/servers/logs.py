@@ -8,10 +8,26 @@ import click
 
 from ..options import option
 
+_json_role: str | None = None  # The command, if it was asked for JSON.
+
+
+def _apply_format(context: click.Context, parameter: click.Parameter, form: str) -> str:
+    """Before other options are read, since a mistake in one of them is a failing exit too."""
+    global _json_role
+    _json_role = context.command.name if form == "json" else None
+    return form
+
+
 log_level_option = option(
     "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"
 )
-log_format_option = option("--log-format", type=click.Choice(["text", "json"]), default="text")
+log_format_option = option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    is_eager=True,
+    callback=_apply_format,
+)
 
 
 class _JsonFormatter(logging.Formatter):
@@ -45,7 +61,8 @@ def start_logging(role: str, level: str, form: str) -> None:
 
 def say_last(message: str) -> None:
     """Why the command failed. It is the line that a log collector needs most."""
-    if any(isinstance(h.formatter, _JsonFormatter) for h in logging.getLogger().handlers):
+    if _json_role is not None:
+        start_logging(_json_role, "error", "json")  # Unless the command got so far itself.
         logging.getLogger("runtime").critical("%s", message)
     else:
         click.echo(f"perdure: {message}", err=True)
