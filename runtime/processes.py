@@ -54,8 +54,13 @@ class ServerProcess:
         log: Path | None = None,
         listen: str = "127.0.0.1:0",
         keep_port: bool = True,
+        announces: bool = False,
     ) -> None:
-        """Without `keep_port`, port 0 picks anew at each start: the old one may have been taken."""
+        """Without `keep_port`, port 0 picks anew at each start: the old one may have been taken.
+
+        One that `announces` says on our own output when it serves, so it cannot be waited for.
+        """
+        self._output = None if announces else subprocess.PIPE
         self._listen = None if keep_port else listen
         self.arguments = list(arguments)
         self.env = dict(env or {})
@@ -86,7 +91,7 @@ class ServerProcess:
                 [*PERDURE, *self.arguments, "--listen", self._listen or self.address],
                 env=env,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
+                stdout=self._output,
                 stderr=None if self.log is None else stack.enter_context(self.log.open("ab")),
                 start_new_session=True,  # Ctrl-C is for the parent, which stops things in order.
             )

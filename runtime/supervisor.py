@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Self
 
-from runtime.processes import START_SECONDS, ServerProcess
+from runtime.processes import ServerProcess
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +31,13 @@ class Supervisor:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def start(
-        self, servers: Sequence[ServerProcess], timeout: float | None = START_SECONDS
-    ) -> None:
-        """Start servers side by side, wait until they serve, and watch them from then on."""
+    def start(self, servers: Sequence[ServerProcess], *, wait: bool = True) -> None:
+        """Start servers side by side, `wait` until they serve, and watch them from then on."""
         self.servers += servers
         for server in servers:
             server.launch()
-        for server in servers:
-            server.wait_ready(timeout)
+        for server in servers if wait else ():
+            server.wait_ready()
         self._watched += servers
         if not self._watcher.is_alive():
             self._watcher.start()

@@ -108,6 +108,22 @@ def test_one_command_fills_a_host_and_keeps_it_full(servers, sqlite_journal):
     assert len(names()) == 3
 
 
+def test_standbys_are_kept_running_and_take_over_one_by_one(servers, sqlite_journal):
+    cluster = DataCluster(servers, sqlite_journal, workers=0)
+    options = "--dispatcher", cluster.dispatcher.address, "--task"
+    owners = [servers("data-worker", sqlite_journal, *options, task).start() for task in (0, 1)]
+    host = servers("data-worker", sqlite_journal, *options, 0, "--processes=2", "--standby")
+    host.launch()
+    wait_until(lambda: host.log.read_text().count("following") == 2)
+    for pid in children(host.pid):
+        os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: host.log.read_text().count("following") == 4)
+    owners[1].kill()
+    host.wait_ready()
+    wait_until(lambda: host.address in [w.info.address for w in cluster.state().workers.values()])
+    assert host.stop() == 0
+
+
 def test_a_relative_journal_stays_where_it_was(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     before = children(os.getpid())

@@ -6,7 +6,7 @@ import click
 
 from runtime.data.worker.service import DataWorker
 from runtime.data.worker.state import MACHINE
-from runtime.processes import START_SECONDS, ServerProcess, journal_setting
+from runtime.processes import ServerProcess, journal_setting
 from runtime.supervisor import Supervisor
 from runtime.wire.addresses import Address
 from runtime.wire.token import load_token
@@ -95,6 +95,7 @@ def _run_many(
             env=journal_setting(options.journal),
             listen=nth(options.listen, number),
             keep_port=False,
+            announces=options.standby,
         )
 
     start_logging("data-worker", options.log_level, options.log_format)
@@ -102,8 +103,10 @@ def _run_many(
     options.ports()  # Refuse once, and not once for each child.
     with Supervisor() as supervisor:
         children = [child(number) for number in range(count)]
-        supervisor.start(children, timeout=None if options.standby else START_SECONDS)
-        for worker in children:
-            click.echo(f"serving data-worker on {worker.address}")
+        # Each standby takes over in its own time, if ever, and needs watching meanwhile.
+        supervisor.start(children, wait=not options.standby)
+        if not options.standby:
+            for worker in children:
+                click.echo(f"serving data-worker on {worker.address}")
         while True:
             signal.pause()
