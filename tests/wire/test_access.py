@@ -9,10 +9,10 @@ from contextlib import closing
 import grpc
 import pytest
 
-from runtime.coordination import Agent, Config
+from runtime.coordination import Agent, Config, Task
 from runtime.data import Dataset, Loader
 from runtime.errors import ConfigError
-from runtime.sessions import Code, StatusError
+from runtime.sessions import Code, Graph, Session, StatusError, WorkerClient
 from runtime.wire.access import is_listed, parse_networks
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.dialing import PLAINTEXT, Dialer, dialer_for
@@ -189,6 +189,33 @@ def test_a_cluster_under_tls_keeps_its_secrets(
     key = certificate.key.read_text().splitlines()[1]
     for secret in (token, call_pass(token).split()[1], postgres.password, key):
         assert secret not in everything
+
+
+def test_workers_call_each_other_under_tls(servers, sqlite_journal, certificate, monkeypatch):
+    workers = [
+        servers("worker", sqlite_journal, "--job=ps", "--task", index, env=certificate.env).launch()
+        for index in range(2)
+    ]
+    cluster = {"ps": [worker.wait_ready().address for worker in workers]}
+    for name, value in {"PERDURE_TLS_CA": str(certificate.cert), **NAMED}.items():
+        monkeypatch.setenv(name, value)
+    graph = Graph("ps:0")
+    sent = graph.send(graph.constant(21.0, "float32"), "half", to="ps:1")
+    doubled = Graph("ps:1").receive("half", "float32", source="ps:0") * 2
+    with Session(cluster) as session, session.step() as step:
+        step.run(sent)
+        assert step.run(doubled) == 42
+
+    config = Config(leader=Task("ps", 0), heartbeat_timeout=60)
+    cluster["ps"].append(free_address())
+    for index, worker in enumerate(workers):
+        with WorkerClient(worker.address) as client:
+            client.create_session("s", cluster=cluster, job="ps", task=index, coordination=config)
+    with Agent() as agent:
+        agent.initialize("ps", 2, config, workers[0].address)
+        agent.connect()
+        wait_until(lambda: {task.state for task in agent.roster().tasks.values()} == {"connected"})
+    assert status(workers[0], None).coordinator.tasks["connected"] >= 2
 
 
 def test_no_pass_crosses_a_channel_that_may_be_plaintext(certificate, monkeypatch):
