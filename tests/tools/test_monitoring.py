@@ -5,7 +5,8 @@ import signal
 import subprocess
 import threading
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from http.client import HTTPException
 
 import grpc
 import pytest
@@ -176,6 +177,17 @@ def test_a_mistaken_setting_is_told_in_json_too(sqlite_journal, mistake, words):
     last = json.loads(result.stderr)
     assert (last["role"], last["level"]) == ("dispatcher", "critical")
     assert words in last["message"]
+
+
+def test_scrapes_do_not_disturb_a_shutdown(servers, sqlite_journal):
+    metrics = free_address()
+    server = servers("dispatcher", sqlite_journal, "--metrics-listen", metrics).start()
+    server.send(signal.SIGTERM)
+    while server.is_running():
+        with suppress(OSError, HTTPException):
+            scrape(metrics)
+    assert server.wait() == 0
+    assert "Warning" not in server.log.read_text()
 
 
 def test_the_metrics_port_is_guarded_too(servers, sqlite_journal):

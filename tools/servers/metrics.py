@@ -58,6 +58,7 @@ class Metrics(Observer[Any], Collector):
         self.registry = registry = CollectorRegistry()
         self._role = role
         self._live: tuple[RpcServer[Any], asyncio.AbstractEventLoop, StreamReader] | None = None
+        self._has_state = False  # Without one, the event loop may be gone too.
         self._commit_seconds = Histogram(
             "perdure_commit_seconds",
             "How long a commit took to become durable.",
@@ -78,6 +79,12 @@ class Metrics(Observer[Any], Collector):
         server.host.observe(self)
         self._live = server, asyncio.get_running_loop(), StreamReader(database, server.host.stream)
 
+    def recovered(self, state: object) -> None:
+        self._has_state = True
+
+    def dropped(self) -> None:
+        self._has_state = False
+
     def measured(self, events: int, seconds: float) -> None:
         self._commit_seconds.observe(seconds)
         self._commit_events.observe(events)
@@ -85,7 +92,7 @@ class Metrics(Observer[Any], Collector):
     def collect(self) -> Iterator[Metric]:
         """Runs on the scraper's thread."""
         status = None
-        if self._live is not None:
+        if self._live is not None and self._has_state:
             server, loop, reader = self._live
             with suppress(TimeoutError, RuntimeError):  # The journal hangs, or the loop has closed.
                 asked = asyncio.wait_for(status_of(server), _STATUS_SECONDS)
