@@ -51,6 +51,17 @@ def status(server, dialer, timeout=60):
             ["data-worker", "--dispatcher=127.0.0.1:1", "--processes=2", "--listen=0.0.0.0:0"],
             ["--tls-cert", "--allow-from"],
         ),
+        (
+            [
+                "data-worker",
+                "--dispatcher=127.0.0.1:1",
+                "--task=0",
+                "--standby",
+                "--processes=2",
+                "--metrics-listen=0.0.0.0:0",
+            ],
+            ["--metrics-listen", "--allow-from"],
+        ),
         (["relay", "--coordinator=127.0.0.1:1", "--listen=0.0.0.0:0"], ["--allow-from"]),
         (["run", "--coordinator=127.0.0.1:1", "--listen=0.0.0.0:0", "true"], ["loopback"]),
         (["worker", "--stock-listen", "0.0.0.0:0"], ["--stock-listen", "--allow-from"]),

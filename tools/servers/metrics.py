@@ -18,7 +18,7 @@ from eventstore.errors import JournalError
 from eventstore.host import Observer
 from eventstore.reader import StreamReader
 from eventstore.retention import stored_bytes
-from runtime.wire.access import Networks, is_listed, require_networks
+from runtime.wire.access import Networks, is_listed
 from runtime.wire.addresses import Address
 from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.ports import cannot_listen
@@ -150,7 +150,6 @@ def _of_loaders(status: Status) -> Iterator[Metric]:
 @contextmanager
 def exposing(metrics: Metrics, address: Address, allow_from: Networks) -> Iterator[None]:
     """On threads of its own, so that a standby and a server that is stuck both answer."""
-    require_networks(address, allow_from, _FLAG)
 
     class Handler(MetricsHandler):
         registry = metrics.registry

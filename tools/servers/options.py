@@ -9,7 +9,7 @@ from typing import Any
 from eventstore.location import Location
 from eventstore.ownership import LEASE_SECONDS
 from runtime.errors import ConfigError
-from runtime.wire.access import Networks, is_loopback, plaintext_port, tls_port
+from runtime.wire.access import Networks, is_loopback, plaintext_port, require_networks, tls_port
 from runtime.wire.addresses import Address
 from runtime.wire.ports import check_for_later
 from runtime.wire.service import Ports
@@ -52,6 +52,8 @@ class ServerOptions:
         stock = self.stock_listen and plaintext_port(
             self.stock_listen, self.allow_from, "--stock-listen"
         )
+        if self.metrics_listen is not None:
+            require_networks(self.metrics_listen, self.allow_from, "--metrics-listen")
         if self.tls is not None:
             if self.allow_from and not (stock or self.metrics_listen):
                 log.warning("--allow-from guards plaintext ports, and this server has none")
