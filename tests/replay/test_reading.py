@@ -133,9 +133,12 @@ def test_a_lost_last_page_of_the_index_hides_no_event_before_it(sqlite_journal):
         (root,) = database.execute(query).fetchone()
     with open(sqlite_journal, "r+b") as file:
         file.seek((root - 1) * size + 8)  # Where an interior page names its last child.
-        file.seek((int.from_bytes(file.read(4)) - 1) * size)
+        page = (int.from_bytes(file.read(4)) - 1) * size
+        file.seek(page + 3)  # Where a page counts its entries.
+        lost = int.from_bytes(file.read(2))
+        file.seek(page)
         file.write(bytes(size))
     with Journal(sqlite_journal, partial=True) as reader:
         shown = len(list(reader.events()))
-        assert 2500 < shown < 3000
+        assert 3000 - lost - 1 <= shown < 3000
         assert (reader.audit()[0].rule, reader.audit()[0].position) == ("damage", shown + 1)
