@@ -18,6 +18,8 @@ REGISTER_TIMEOUT_SECONDS = 3600.0
 XLA_SHUTDOWN_TIMEOUT_SECONDS = 300.0
 MAX_OUTAGE_SECONDS = 600.0
 
+_BEATS_PER_TIMEOUT = 3
+_LONGEST_BEAT_SECONDS = 60.0
 _TASK = re.compile(r"/job:([^/]+)(?:/replica:0)?/task:([0-9]{1,10})")
 
 
@@ -134,6 +136,11 @@ def milliseconds(seconds: float) -> int:
     if not seconds >= 0:
         raise ConfigError(f"{seconds!r} is not a time-out. Give a number of seconds, from 0.")
     return round(min(1000 * seconds, MAX_TIMEOUT_MS))
+
+
+def beat_seconds(heartbeat_timeout_ms: int) -> float:
+    """The time between two heartbeats of our agent."""
+    return min(heartbeat_timeout_ms / 1000 / _BEATS_PER_TIMEOUT, _LONGEST_BEAT_SECONDS)
 
 
 def _check_jobs(config: pb.Config) -> None:

@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from eventstore.status import StatusError
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination import methods
-from runtime.coordination.config import XLA_SHUTDOWN_TIMEOUT_SECONDS, milliseconds
+from runtime.coordination.config import XLA_SHUTDOWN_TIMEOUT_SECONDS, beat_seconds, milliseconds
 from runtime.coordination.decide import barriers, keys, tasks
 from runtime.coordination.decide.barriers import Arrival
 from runtime.coordination.decide.checks import Caller
@@ -167,8 +167,10 @@ class _TensorFlow(_Dialect):
         task, caller = task_name(request.beating), caller._replace(incarnation=request.incarnation)
         reply = await self._service.heartbeat(caller, task)
         if caller.hold_seconds is not None:  # Our agent's heartbeat is its poll as well.
+            # It may have asked before a restart that shortened the time-out.
+            hold = min(caller.hold_seconds, beat_seconds(reply.heartbeat_timeout_ms))
             try:
-                await self._service.poll(caller, task, alone=False)
+                await self._service.poll(caller._replace(hold_seconds=hold), task, alone=False)
             except StatusError as error:
                 if STILL_WAITING not in error.payloads:
                     raise

@@ -11,6 +11,7 @@ from typing import Any
 from eventstore.status import Code, StatusError
 from runtime.coordination import methods
 from runtime.coordination.client import Client
+from runtime.coordination.config import beat_seconds
 from runtime.coordination.errors import DISCONNECTED, STILL_WAITING, TRY_AGAIN
 from runtime.wire.calls import Method, Resp
 from runtime.wire.pb import coordination_pb2 as pb
@@ -21,8 +22,6 @@ ErrorCallback = Callable[[StatusError], object]
 
 # The coordinator answers within this time even if only to say "not yet", so silence means trouble.
 HOLD_SECONDS = 10.0
-_BEATS_PER_TIMEOUT = 3
-_LONGEST_BEAT_SECONDS = 60.0
 _TRAVEL_SECONDS = 2.0
 _RETRY_SECONDS = 0.2
 
@@ -64,8 +63,7 @@ class Membership:
                 return
             reply = self._register()
             self._service = reply.service_incarnation
-            timeout = (reply.heartbeat_timeout_ms or self._config.heartbeat_timeout_ms) / 1000
-            interval = min(timeout / _BEATS_PER_TIMEOUT, _LONGEST_BEAT_SECONDS)
+            interval = beat_seconds(reply.heartbeat_timeout_ms or self._config.heartbeat_timeout_ms)
             with self._lock:
                 self._refuse_if_closed()
                 left = self._left = threading.Event()
@@ -155,14 +153,17 @@ class Membership:
         """The coordinator holds each beat until the next is due, or until it has an error."""
         request = pb.IncarnationRequest(beating=self.task, incarnation=self.incarnation)
         self._sign(request)
-        request.caller.hold_ms = math.ceil(1000 * interval)
         due = 0.0
         while not left.wait(due - time.monotonic()):
-            due = time.monotonic() + interval
+            sent, patience = time.monotonic(), self._max_outage + interval
+            request.caller.hold_ms = math.ceil(1000 * interval)
             try:
-                self._peer.call(methods.HEARTBEAT, request, timeout=self._max_outage + interval)
+                reply = self._peer.call(methods.HEARTBEAT, request, timeout=patience)
             except StatusError as error:
                 # The answer to our own shutdown or reset may still be on its way.
                 if not (left.is_set() or DISCONNECTED in error.payloads):
                     self.fail(error)
                 return
+            if reply.heartbeat_timeout_ms:  # A restart of the coordinator may have changed it.
+                interval = beat_seconds(reply.heartbeat_timeout_ms)
+            due = sent + interval

@@ -209,3 +209,14 @@ def test_an_outage_past_the_bound_is_an_error(coordinator):
         with fails(Code.UNAVAILABLE, "no answer from the coordinator"):
             agent.get("k")
         assert wait_until(lambda: heard)[0].code is Code.UNAVAILABLE
+
+
+def test_agents_follow_a_restart_with_a_shorter_heartbeat_timeout(coordinator, agents):
+    server = coordinator("--tasks", 2, "--recoverable", "--heartbeat-timeout", 600).start()
+    (healthy,) = agents(server, 0)
+    server.arguments[-1] = "3"
+    server.start()
+    for _ in range(2):  # Each expiry shows that a whole time-out has passed.
+        agents(server, 1)[0].close()
+        wait_until(lambda: healthy.roster().tasks[W1].state == "error")
+    assert (healthy.roster().tasks[W0].state, healthy.error) == ("connected", None)
