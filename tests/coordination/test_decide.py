@@ -109,6 +109,18 @@ def test_a_restarted_task_loses_its_arrival_and_joins_the_round_that_is_due():
     assert [job.arrive(1, LOST_COUNT, call=call) for call in (5, 5)] == [2, 2]
 
 
+def test_a_restarted_task_can_cancel_the_round_that_it_joined():
+    job = started(2, recoverable_jobs=["worker"])
+    job.arrive(0), job.arrive(1)
+    job.register(0, 11)
+    assert job.arrive(0, 0) == 1
+    with fails(Code.FAILED_PRECONDITION, "not open"):
+        job.act(barriers.cancel, Caller(), "b", 0, name(1))
+    job.act(barriers.cancel, Caller(), "b", 0, name(0))
+    with fails(Code.CANCELLED, "worker/0 cancelled"):
+        job.passed(1)
+
+
 def test_old_barriers_are_forgotten_and_can_still_be_used(monkeypatch):
     monkeypatch.setattr(state, "REMEMBERED_BARRIERS", 2)
     job = started(1)

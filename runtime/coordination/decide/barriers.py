@@ -92,12 +92,15 @@ def outcome(attempt: Attempt, name: str, counter: int) -> bool:
 
 def cancel(attempt: Attempt, caller: Caller, name: str, counter: int, task: str) -> Decision[Empty]:
     _check_name(name)
-    checks.own_task(attempt, caller, task)
+    has_restarted = checks.own_task(attempt, caller, task).lives > 1
+    has_lost_count = counter == LOST_COUNT or (counter == 0 and has_restarted)
     barrier = attempt.barrier(name)
     if barrier is None:
         problem = f"task {task} cancelled it before any task had reached it"
         return Decision([failed(attempt, name, Code.INVALID_ARGUMENT, problem, 0)], Empty())
-    if name not in attempt.open_barriers or counter not in (barrier.round.counter, LOST_COUNT):
+    if name not in attempt.open_barriers or not (
+        has_lost_count or counter == barrier.round.counter
+    ):
         message = f"cannot cancel round {counter} of barrier {quoted(name)}, which is not open"
         raise verdict(Code.FAILED_PRECONDITION, message)
     return Decision([failed(attempt, name, Code.CANCELLED, f"task {task} cancelled it")], Empty())
