@@ -51,7 +51,7 @@ class Agent:
             if self.is_connected and self.error is None:
                 if exception is None or (isinstance(exception, SystemExit) and not exception.code):
                     self.shutdown()
-                elif isinstance(exception, Exception):
+                elif isinstance(exception, Exception | SystemExit):
                     with suppress(StatusError):
                         self.report_error(StatusError(Code.ABORTED, repr(exception)))
         finally:

@@ -220,3 +220,11 @@ def test_agents_follow_a_restart_with_a_shorter_heartbeat_timeout(coordinator, a
         agents(server, 1)[0].close()
         wait_until(lambda: healthy.roster().tasks[W1].state == "error")
     assert (healthy.roster().tasks[W0].state, healthy.error) == ("connected", None)
+
+
+def test_a_failing_exit_from_the_block_is_reported(coordinator, agents):
+    first, second = agents(coordinator("--tasks", 2).start(), 0, 1)
+    with pytest.raises(SystemExit), first:
+        raise SystemExit(3)
+    assert second.roster().tasks[W0].state == "error"
+    assert "SystemExit(3)" in wait_until(lambda: second.error).message
