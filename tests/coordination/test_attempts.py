@@ -131,7 +131,8 @@ def test_a_recoverable_task_is_replaced_without_a_word_to_its_peers():
     job.expire(0)
     assert tasks.error_for(job.attempt, Caller(), name(1)) is None
     assert job.register(0, 11) == job.register(0, 21) == service
-    job.beat(0, 11)
+    with fails(Code.ABORTED, "replaced"):
+        job.beat(0, 11)
     with fails(Code.FAILED_PRECONDITION, "replaced"):
         job.register(0, 11)
     assert tasks.beating(job.state) == [(name(0), 21), (name(1), 2)]
@@ -173,3 +174,17 @@ def test_heartbeats_are_tolerated_for_one_timeout_after_a_shutdown():
     job.wait(11)
     with fails(Code.INVALID_ARGUMENT, "not connected"):
         job.beat(0, 1)
+
+
+@pytest.mark.parametrize("settings", [{"readmit_expired": True}, {"recoverable_jobs": ["worker"]}])
+def test_a_replaced_process_that_wakes_up_harms_neither_its_successor_nor_the_keys(settings):
+    job = Job(2, **settings)
+    job.register_all()
+    job.expire(0)
+    job.register(0, 11)
+    with fails(Code.ABORTED, "has replaced this one"):
+        job.beat(0, 1)
+    with fails(Code.ABORTED, "has replaced this one"):
+        job.act(keys.increment, "n", 1, caller=Caller(incarnation=1))
+    job.beat(0, 11)
+    assert (job.attempt.failure, job.attempt.keys.values) == (None, {})

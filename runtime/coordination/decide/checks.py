@@ -33,7 +33,7 @@ class Caller(NamedTuple):
 
 
 def current(state: State, caller: Caller) -> Attempt:
-    """The running attempt, unless the caller belongs to another."""
+    """The running attempt, unless the caller belongs to another or has been replaced."""
     opened = state.attempt.opened
     stated = caller.service_incarnation
     if (stated is not None and (stated != opened.service_incarnation or not opened.number)) or (
@@ -49,14 +49,15 @@ def current(state: State, caller: Caller) -> Attempt:
         raise error
     if not opened.number:
         raise verdict(Code.FAILED_PRECONDITION, "no task has registered yet. Connect first.")
-    if caller.incarnation is not None:
-        number = state.retired_incarnations.get(caller.incarnation, opened.number)
-        if number != opened.number:
-            raise verdict(
-                Code.ABORTED,
-                f"this process belongs to attempt {number}, and {describe(state.attempt)} has "
-                "replaced that. Stop it, or start it again with the others.",
-            )
+    if caller.incarnation is not None and caller.incarnation in state.retired_incarnations:
+        number = state.retired_incarnations[caller.incarnation]
+        if number == opened.number:
+            raise verdict(Code.ABORTED, "a newer process has replaced this one. Stop it.")
+        raise verdict(
+            Code.ABORTED,
+            f"this process belongs to attempt {number}, and {describe(state.attempt)} has "
+            "replaced that. Stop it, or start it again with the others.",
+        )
     return state.attempt
 
 
