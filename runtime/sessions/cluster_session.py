@@ -6,6 +6,7 @@ from collections import OrderedDict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task, on_task
@@ -110,9 +111,11 @@ class ClusterSession:
                 self._join(task, spec[task], jobs)
             for member in staying:
                 member.update_session(self.handle, cluster=jobs)
-            if leaving := [self._members.pop(task) for task in self._members.keys() - spec]:
-                self._forget_programs(len(self._programs))  # They may name those tasks' devices.
-            for member in leaving:
+            leaving = {task: self._members.pop(task) for task in self._members.keys() - spec}
+            with self._caching:
+                stale = [key for key, each in self._programs.items() if each.tasks & leaving.keys()]
+            self._forget_programs(stale)
+            for member in leaving.values():
                 member.leave()
 
     def close(self) -> None:
@@ -148,9 +151,10 @@ class ClusterSession:
         program.handle = member.register(program.graph_def.SerializeToString())
         with self._caching:
             first = self._programs.setdefault(key, program)
+            oldest = list(islice(self._programs, max(0, len(self._programs) - MAX_PROGRAMS)))
         if first is not program:
             member.deregister(program.handle)
-        self._forget_programs(len(self._programs) - MAX_PROGRAMS)
+        self._forget_programs(oldest)
         return first
 
     def _device_of(self, task: Task) -> Device:
@@ -176,11 +180,10 @@ class ClusterSession:
             raise
         self._members[task] = member
 
-    def _forget_programs(self, count: int) -> None:
+    def _forget_programs(self, keys: Sequence[tuple[Node, ...]]) -> None:
         with self._caching:
-            count = min(count, len(self._programs))
-            oldest = [self._programs.popitem(last=False)[1] for _ in range(count)]
-        for program in oldest:
+            forgotten = [self._programs.pop(key) for key in keys if key in self._programs]
+        for program in forgotten:
             if (member := self._members.get(program.task)) is not None:
                 member.deregister(program.handle)
 

@@ -24,6 +24,7 @@ class Program:
         self, fetches: Sequence[Node], task: Task, device_of: Callable[[Task], Device]
     ) -> None:
         self.task = task
+        self.tasks = {task}  # With those that it sends to or receives from.
         self.handle = ""  # Once it is registered.
         self.graph_def = GraphDef()
         self.feed_keys: dict[Operation, str] = {}
@@ -65,6 +66,7 @@ class Program:
         return self._address(node, None)
 
     def _address(self, node: NodeDef, peer: Task | None) -> str:
+        self.tasks.add(peer or self.task)
         ends = self._device, self._device if peer is None else self._device_of(peer)
         source, destination = ends if node.op == "_Send" else reversed(ends)
         node.attr["send_device"].s = source.name.encode()

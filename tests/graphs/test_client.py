@@ -117,6 +117,22 @@ def test_mistakes_in_using_the_client_are_named(session, shared_server):
         table.read()
 
 
+def test_dropping_a_task_leaves_the_runs_of_the_others_alone(
+    session, shared_server, servers, sqlite_journal
+):
+    other, graph = servers("worker", sqlite_journal).start(), Graph("ps:0")
+    session.update({"ps": [shared_server.address, other.address]})
+    a, b = graph.placeholder("a"), graph.placeholder("b")
+    first, second, sent = a + 1, a * b, graph.send(1.0, "x", to="ps:1")
+    session.run(sent)
+    with session.partial_run([first, second]) as run:
+        assert run.run(first, {a: 2}) == 3
+        session.update(shared_server.address)
+        assert run.run(second, {b: 4}) == 8
+    with fails(Code.INVALID_ARGUMENT, "has no task ps:1"):
+        session.run(sent)
+
+
 def test_shared_variables_outlive_their_session_and_isolated_ones_do_not(session, shared_server):
     with Session(shared_server.address) as first:
         table = first.variable("t", np.zeros((3, 2), np.float64))
