@@ -113,7 +113,8 @@ class Variable:
         if (array := self._table.array).dtype != self.handle.dtype:
             raise invalid(
                 f"variable {self._quoted} holds {describe(array.dtype, array.shape)}, and the "
-                f"graph takes it for {self.handle.dtype}. Give one of the two another name."
+                f"graph takes it for {self.handle.dtype}. Declare it with the dtype that it "
+                "holds, or use another name."
             )
         return self._table
 

@@ -46,14 +46,14 @@ class Variable:
 
     def gather(self, indices: Any) -> Array:
         """The rows at `indices`, which may have any shape."""
-        return np.asarray(self._op("ResourceGather", as_array(indices, _INDEX)))
+        return np.asarray(self._op("ResourceGather", _as_indices(indices)))
 
     def scatter(self, indices: Any, rows: Any) -> None:
         """Replace the rows at `indices`."""
-        self._op("ResourceScatterUpdate", as_array(indices, _INDEX), as_array(rows, self.dtype))
+        self._op("ResourceScatterUpdate", _as_indices(indices), as_array(rows, self.dtype))
 
     def scatter_add(self, indices: Any, rows: Any) -> None:
-        self._op("ResourceScatterAdd", as_array(indices, _INDEX), as_array(rows, self.dtype))
+        self._op("ResourceScatterAdd", _as_indices(indices), as_array(rows, self.dtype))
 
     def apply_gradient(self, optimizer: Optimizer, gradient: Any, *, indices: Any = None) -> None:
         """One optimizer step, on all of the variable or on the rows at `indices`.
@@ -65,7 +65,7 @@ class Variable:
         fields = {name: as_array(value, self.dtype) for name, value in vars(optimizer).items()}
         tensors = [as_array(gradient, self.dtype)]
         if indices is not None:
-            tensors = self._summed_by_row(tensors[0], as_array(indices, _INDEX))
+            tensors = self._summed_by_row(tensors[0], _as_indices(indices))
 
         def build(graph: Graph, variable: Node, inputs: list[Node]) -> Node:
             slots = [self._slot(graph, *slot) for slot in optimizer._slots().items()]
@@ -115,6 +115,13 @@ class Variable:
         return run_alone(self._session, fetch, dict(zip(inputs, values, strict=True)))
 
 
+def _as_indices(indices: Any) -> Array:
+    array = as_array(indices)
+    if array.dtype == bool:  # It would pass for the rows 0 and 1.
+        raise invalid("indices are row numbers, not a mask. Give np.flatnonzero(mask).")
+    return as_array(array, _INDEX)
+
+
 def open_variable(
     session: ClusterSession,
     graph: Graph,
@@ -132,6 +139,8 @@ def open_variable(
         wanted, shape = initial.dtype, initial.shape
     wanted = np.dtype(np.float32) if wanted is None else wanted
     handle = graph.variable(name, wanted, shape=shape)
+    if shape is not None and any(size is None or size < 0 for size in shape):
+        raise invalid(f"a variable's shape needs every size, and {quoted(shape)} lacks one.")
     look = graph.op("VariableShape", handle, out_type=_INDEX)
     try:
         found = tuple(run_alone(session, look, None).tolist())

@@ -117,6 +117,29 @@ def test_mistakes_in_using_the_client_are_named(session, shared_server):
         table.read()
 
 
+def test_a_mask_is_not_taken_for_the_indices_0_and_1(session):
+    table, mask = session.variable("t", shape=(3,)), np.array([False, False, True])
+    for mistake in (
+        lambda: table.gather(mask),
+        lambda: table.scatter(mask, 1.0),
+        lambda: table.scatter_add(mask, 1.0),
+        lambda: table.apply_gradient(SGD(1), np.ones(3), indices=mask),
+    ):
+        with fails(Code.INVALID_ARGUMENT, "not a mask"):
+            mistake()
+    assert table.read().tolist() == [0, 0, 0]
+
+
+def test_a_variable_that_is_opened_wrongly_is_told_the_fix(session):
+    session.variable("counter", 0)
+    with fails(Code.INVALID_ARGUMENT, "holds int32.*Declare it with the dtype"):
+        session.variable("counter")
+    assert session.variable("counter", dtype=np.int32).read() == 0
+    for shape in ((None, 2), (-1, 2)):
+        with fails(Code.INVALID_ARGUMENT, "needs every size"):
+            session.variable("t", shape=shape)
+
+
 def test_dropping_a_task_leaves_the_runs_of_the_others_alone(
     session, shared_server, servers, sqlite_journal
 ):
