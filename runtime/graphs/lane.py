@@ -74,6 +74,9 @@ class Lane:
     async def execute(self, rule: Decide[GraphState, Q, R], request: Q) -> R:
         return await self.host.execute(within_worker(rule), request)
 
+    async def end_partial_run(self, event: pb.PartialRunEnded) -> None:
+        await self.execute(decide.end_partial_run, event)
+
     async def run(self) -> None:
         """Do any background work, until cancelled."""
 

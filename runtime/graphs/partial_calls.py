@@ -77,7 +77,7 @@ class PartialCalls:
         self._free(step_id, error)
         if calls := self._lane.state.partial_runs.get(step_id):
             ended = pb.PartialRunEnded(step=_last_record(calls[0], 0), failure=error.message)
-            await self._lane.execute(decide.end_partial_run, ended)
+            await self._lane.end_partial_run(ended)
 
     async def _answer_again(
         self, record: pb.StepRecord, request: stock.RunGraphRequest, fetches: list[str]
@@ -170,7 +170,7 @@ class PartialCalls:
             ended.step.sent.extend(record.sent)
         last = {text: execution.fetched[text] for text in fetches}
         await effort.wherever_fits(_encode, last, ended.step, "fetched")
-        await self._lane.execute(decide.end_partial_run, ended)
+        await self._lane.end_partial_run(ended)
         self._open.pop(request.step_id, None)
         graphs.report(run.started.timeline, request, response)
         return response

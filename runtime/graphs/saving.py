@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from eventstore.host import Host
@@ -71,6 +72,14 @@ class SavingLane(Lane):
     async def settled(self) -> None:
         """Values need not be durable here, and so no step waits for a save."""
         self.host.check_serving()
+
+    async def end_partial_run(self, event: pb.PartialRunEnded) -> None:
+        def end(state: GraphState, _: None, now: int) -> Decision[Empty]:
+            # Or the next save would put the record of an earlier call over that of the last.
+            self._records.forget([event.step.step_id])
+            return decide.end_partial_run(state, event, now)
+
+        await self.execute(end, None)
 
     async def run(self) -> None:
         while True:

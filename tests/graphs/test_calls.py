@@ -232,3 +232,21 @@ def test_a_finished_partial_run_answers_only_a_resend_of_its_last_call(caller):
     last.request_id += 1
     with fails(Code.INVALID_ARGUMENT, "has finished"):
         caller.call(methods.RUN_GRAPH, last)
+
+
+def test_a_save_in_fast_mode_keeps_the_answer_to_a_partial_runs_last_call(servers, sqlite_journal):
+    server = servers("worker", sqlite_journal, "--save-variables-every", 1000).start()
+    graph, step = Graph(), {"step_id": 7, "is_partial": True}
+    a, b = graph.placeholder("a"), graph.placeholder("b")
+    added = graph.op("AssignAdd", graph.variable("total"), a)
+    product = added * b
+    with StockCaller(server.address) as caller:
+        caller.run(graph.op("Assign", graph.variable("total"), 1.0))
+        program = caller.register(caller.program(added, product))
+        caller.call(methods.RUN_GRAPH, caller.request(program, {a: 2}, [added], **step))
+        last = caller.request(program, {b: 4}, [product], is_last_partial_run=True, **step)
+        answer = caller.call(methods.RUN_GRAPH, last)
+        assert server.stop() == 0
+        server.start()
+        assert caller.call(methods.RUN_GRAPH, last) == answer
+        assert caller.run(graph.variable("total")) == 3
