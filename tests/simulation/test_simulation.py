@@ -1,0 +1,152 @@
+"""A short round of the simulation, and proof that it repeats itself and that it can fail."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from eventstore import postgres, sqlite
+from eventstore.committer import Committer
+from eventstore.host import Host
+from eventstore.replica import Replica
+from runtime.data.worker import decide
+from runtime.graphs.lane import Lane
+from runtime.graphs.manager import GraphMgr
+from runtime.tools.scratch_postgres import INSTALL_HINT, find_binaries
+from tests.simulation import checker
+from tests.simulation.databases import scratch_database
+from tests.simulation.scheduler import Violation
+from tests.simulation.world import simulate
+
+MOST_SEEDS = 30  # In which a planted bug must show.
+
+
+@pytest.fixture(scope="module")
+def on_sqlite():
+    with scratch_database("sqlite") as database:
+        yield database
+
+
+@pytest.fixture(scope="module")
+def on_postgres():
+    if find_binaries() is None:
+        pytest.skip(INSTALL_HINT)
+    with scratch_database("postgres") as database:
+        yield database
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+def test_the_promises_hold(database):
+    counts = sum((simulate(database, seed).counts for seed in range(6)), Counter())
+    for fault in (
+        *("crashes", "ambiguous commits", "lost messages", "repeats answered"),
+        *("loads from a snapshot", "streams pruned"),
+    ):
+        assert counts[fault], f"the round had no {fault}"
+
+
+def test_a_seed_gives_the_same_trace_again_and_another_seed_does_not(database):
+    first, other, again = (simulate(database, seed).trace.digest() for seed in (2, 5, 2))
+    assert first == again != other
+
+
+def test_a_seed_gives_the_same_trace_in_another_process(on_sqlite):
+    ours = []
+    for seed in range(3):
+        simulate(on_sqlite, seed, echo=ours.append)
+    theirs = subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "--seeds=3", "--trace"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "random"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert theirs.stdout.splitlines()[: len(ours)] == ours
+
+
+def assert_caught(database, promise, workload):
+    """Some seed breaks that promise, and breaks it again in the same way."""
+    for seed in range(MOST_SEEDS):
+        try:
+            simulate(database, seed, workload=workload)
+        except Violation as violation:
+            if violation.promise == promise:
+                with pytest.raises(Violation) as again:
+                    simulate(database, seed, workload=workload)
+                assert (again.value.args, again.value.__notes__) == (
+                    violation.args,
+                    violation.__notes__,
+                )
+                return
+    pytest.fail(f"{MOST_SEEDS} seeds did not notice the bug")
+
+
+@pytest.mark.parametrize("workload", ["training", "data", "coordination"])
+def test_a_reply_before_its_commit_is_caught(on_sqlite, monkeypatch, workload):
+    monkeypatch.setattr(Committer, "hold", lambda self: None)
+    assert_caught(on_sqlite, checker.DURABLE, workload)
+
+
+def test_a_commit_with_no_epoch_check_is_caught(database, monkeypatch):
+    def without(statement, check, harmless):
+        assert check in statement
+        return statement.replace(check, harmless)
+
+    insert, check = sqlite._insert, "(SELECT epoch FROM streams WHERE name = ?1) = ?"
+    monkeypatch.setattr(sqlite, "_insert", lambda rows: without(insert(rows), check, "? > 0"))
+    for name in ("_APPEND_ONE", "_APPEND_MANY"):
+        statement = without(getattr(postgres, name), "epoch = %s", "%s::int8 > 0")
+        monkeypatch.setattr(postgres, name, statement)
+    assert_caught(database, checker.FENCED, "coordination")
+
+
+@pytest.mark.parametrize("workload", ["data", "coordination"])
+def test_ignoring_request_ids_is_caught(on_sqlite, monkeypatch, workload):
+    def every_time(self, request_id, decide, request, reply_type):
+        return self.execute(decide, request)
+
+    monkeypatch.setattr(Host, "execute_once", every_time)
+    assert_caught(on_sqlite, checker.ONCE, workload)
+
+
+def test_a_step_that_runs_again_when_resent_is_caught(on_sqlite, monkeypatch):
+    monkeypatch.setattr(Lane, "record_of", lambda *arguments: None)
+    monkeypatch.setattr(GraphMgr, "_was_applied", lambda *arguments: False)
+    assert_caught(on_sqlite, checker.ONCE, "training")
+
+
+def test_answering_without_a_lease_is_caught(on_sqlite, monkeypatch):
+    monkeypatch.setattr(Host, "_check_lease", lambda self: None)
+    assert_caught(on_sqlite, checker.SILENT, "coordination")
+
+
+def test_a_snapshot_that_forgets_something_is_caught(on_sqlite, monkeypatch):
+    restore = Replica.restore
+
+    def forgetful(machine, head, parts):
+        replica = restore(machine, head, parts)
+        replica.replies.last_client = 0
+        return replica
+
+    monkeypatch.setattr(Replica, "restore", forgetful)
+    assert_caught(on_sqlite, checker.REPLAY, "coordination")
+
+
+def test_a_worker_that_never_reports_is_caught(on_sqlite, monkeypatch):
+    heartbeat = decide.heartbeat
+
+    def tacit(state, worker):
+        request = heartbeat(state, worker)
+        request.ClearField("completed")
+        return request
+
+    monkeypatch.setattr(decide, "heartbeat", tacit)
+    assert_caught(on_sqlite, checker.PROGRESS, "data")
