@@ -82,7 +82,7 @@ def feed_partial_run(state: GraphState, call: pb.PartialRunFed, now: int) -> Dec
     earlier = state.partial_runs.get(call.step_id, [])
     if call.request_id and any(call.request_id == each.request_id for each in earlier):
         return Decision([], Empty())
-    if not earlier and call.step_id in state.steps:
+    if not earlier and (call.step_id in state.steps or call.request_id in state.steps.spent):
         raise finished_partial_run(call.step_id)
     if earlier and earlier[0].graph != call.graph:
         message = f"partial run {call.step_id} is of another graph. Give each run its own step id."
@@ -102,7 +102,8 @@ def feed_partial_run(state: GraphState, call: pb.PartialRunFed, now: int) -> Dec
             f"a worker holds at most {MAX_PARTIAL_RUNS:,} open partial runs, with "
             f"{MAX_FED_BYTES:,} bytes of feeds in all. Finish or close some.",
         )
-    return Decision([call] if call.feeds or not earlier else [], Empty())
+    # Even with no feeds, its id must be kept: a late copy would open the run a second time.
+    return Decision([call] if call.feeds or call.request_id or not earlier else [], Empty())
 
 
 def finished_partial_run(step_id: int) -> StatusError:

@@ -148,7 +148,7 @@ class GraphMgr:
         if record and (request.is_partial or record.request_id == request.request_id != 0):
             await self._lane.settled()
             execution.resume(record)
-        elif not request.is_partial and self._was_applied(request.request_id, once):
+        elif not request.is_partial and self.was_applied(request.request_id, once):
             if request.recv_key:
                 raise StatusError(
                     Code.ABORTED,
@@ -198,7 +198,8 @@ class GraphMgr:
                 step.fail(error)
             raise
 
-    def _was_applied(self, request_id: int, once: RequestId | None) -> bool:
+    def was_applied(self, request_id: int, once: RequestId | None) -> bool:
+        """For a request whose step has no record. Raises if it is too old to tell."""
         return self._lane.is_spent(request_id) or (
             once is not None and self._lane.host.has_answered(once)
         )

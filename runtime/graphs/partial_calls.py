@@ -51,7 +51,7 @@ class PartialCalls:
         record = self._lane.record_of(request.step_id, graph.handle)
         if record is not None and request.step_id not in self._lane.state.partial_runs:
             return await self._answer_again(record, request, fetches)
-        if self._lane.is_spent(request.request_id):
+        if graphs.was_applied(request.request_id, once):
             raise decide.finished_partial_run(request.step_id)
         step = graphs.adopt(request.step_id)
         with step.running():
@@ -76,7 +76,7 @@ class PartialCalls:
         """Give up on a run, if there is one."""
         self._free(step_id, error)
         if calls := self._lane.state.partial_runs.get(step_id):
-            ended = pb.PartialRunEnded(step=_last_record(calls[0], 0), failure=error.message)
+            ended = pb.PartialRunEnded(step=_last_record(calls, 0), failure=error.message)
             await self._lane.end_partial_run(ended)
 
     async def _answer_again(
@@ -165,7 +165,7 @@ class PartialCalls:
             self._ends.partial_run_done(request.step_id, run.ending.set_result)
         if (error := await asyncio.shield(run.ending)) is not None:
             raise error
-        ended = pb.PartialRunEnded(step=_last_record(calls[0], request.request_id))
+        ended = pb.PartialRunEnded(step=_last_record(calls, request.request_id))
         if record := self._lane.record_of(request.step_id, request.graph_handle):
             ended.step.sent.extend(record.sent)
         last = {text: execution.fetched[text] for text in fetches}
@@ -180,12 +180,14 @@ class PartialCalls:
         self._ends.abandon(step_id, error)
 
 
-def _last_record(first: pb.PartialRunFed, request_id: int) -> pb.StepRecord:
+def _last_record(calls: list[pb.PartialRunFed], request_id: int) -> pb.StepRecord:
+    first = calls[0]
     return pb.StepRecord(
         step_id=first.step_id,
         session=first.session,
         graph=first.graph,
         request_id=request_id,
+        earlier_request_ids=[call.request_id for call in calls if call.request_id != request_id],
         complete=True,
     )
 

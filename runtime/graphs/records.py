@@ -53,7 +53,7 @@ class StepRecords:
         for step_id in step_ids:
             for record in self._steps.pop(step_id, {}).values():
                 self._bytes -= record.ByteSize()
-                if record.request_id:
-                    self.spent[record.request_id] = None
-                if len(self.spent) > MAX_SPENT_REQUESTS:
+                for request_id in filter(None, [*record.earlier_request_ids, record.request_id]):
+                    self.spent[request_id] = None
+                while len(self.spent) > MAX_SPENT_REQUESTS:
                     self.spent.popitem(last=False)

@@ -221,6 +221,24 @@ def test_a_resent_step_is_answered_from_the_journal(servers, journal):
         assert caller.run(counter) == 3
 
 
+def test_a_late_copy_of_an_early_call_does_not_run_a_partial_run_again(caller):
+    graph, counter, counted = counting(caller)
+    x = graph.placeholder("x")
+    program = caller.register(caller.program(counted, x))
+    first = caller.request(program, fetches=[], is_partial=True)
+    same_run = {"step_id": first.step_id, "is_partial": True}
+    second = caller.request(program, fetches=[counted], **same_run)
+    last = caller.request(program, {x: 2.0}, [x], is_last_partial_run=True, **same_run)
+    for request in (first, second, last):
+        caller.call(methods.RUN_GRAPH, request)
+    caller.call(methods.CLEANUP_GRAPH, step_id=first.step_id)
+    assert caller.run(counted) == 2  # With this commit, the run's record goes.
+    for request in (first, second, last):
+        with fails(Code.INVALID_ARGUMENT, "has finished"):
+            caller.call(methods.RUN_GRAPH, request)
+    assert caller.run(graph.op("ReadVariableOp", counter)) == 2
+
+
 def test_a_finished_partial_run_answers_only_a_resend_of_its_last_call(caller):
     graph = Graph()
     x = graph.placeholder("x")

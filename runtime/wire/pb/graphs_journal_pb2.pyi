@@ -52,7 +52,7 @@ class Value(_message.Message):
     def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_core_pb2.TensorProto, _Mapping]] = ..., handle: _Optional[_Union[Value.Handle, _Mapping]] = ..., dead: bool = ...) -> None: ...
 
 class StepRecord(_message.Message):
-    __slots__ = ("step_id", "session", "graph", "request_id", "complete", "finished", "fetched", "sent")
+    __slots__ = ("step_id", "session", "graph", "request_id", "complete", "finished", "fetched", "sent", "earlier_request_ids")
     class Node(_message.Message):
         __slots__ = ("index", "dead", "outputs")
         INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +70,7 @@ class StepRecord(_message.Message):
     FINISHED_FIELD_NUMBER: _ClassVar[int]
     FETCHED_FIELD_NUMBER: _ClassVar[int]
     SENT_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_REQUEST_IDS_FIELD_NUMBER: _ClassVar[int]
     step_id: int
     session: str
     graph: str
@@ -78,7 +79,8 @@ class StepRecord(_message.Message):
     finished: _containers.RepeatedCompositeFieldContainer[StepRecord.Node]
     fetched: _containers.RepeatedCompositeFieldContainer[Value]
     sent: _containers.RepeatedCompositeFieldContainer[Value]
-    def __init__(self, step_id: _Optional[int] = ..., session: _Optional[str] = ..., graph: _Optional[str] = ..., request_id: _Optional[int] = ..., complete: bool = ..., finished: _Optional[_Iterable[_Union[StepRecord.Node, _Mapping]]] = ..., fetched: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., sent: _Optional[_Iterable[_Union[Value, _Mapping]]] = ...) -> None: ...
+    earlier_request_ids: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, step_id: _Optional[int] = ..., session: _Optional[str] = ..., graph: _Optional[str] = ..., request_id: _Optional[int] = ..., complete: bool = ..., finished: _Optional[_Iterable[_Union[StepRecord.Node, _Mapping]]] = ..., fetched: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., sent: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., earlier_request_ids: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Phase(_message.Message):
     __slots__ = ("writes",)
