@@ -45,7 +45,7 @@ class Checker:
         self._world, self._scheduler = world, world.scheduler
         self._require = world.scheduler.require
         self._answers = {}
-        self._oldest_open = defaultdict(int)
+        self._received = set()
 
     def state(self, stream):
         """The durable one."""
@@ -110,17 +110,19 @@ class Checker:
             SILENT,
             f"{process.name} answered {request.name} with {code.name}",
         )
-        header = CallHeader.FromString(
-            calls.binary_value(request.metadata, calls.HEADER_KEY) or b""
-        )
-        client = process.stream, header.client
-        self._oldest_open[client] = max(self._oldest_open[client], header.oldest_open)
-        # Once its client has moved on, a copy of a request may be refused as too old.
-        if header.client and header.sequence >= self._oldest_open[client]:
-            answer = code.name, reply.body
-            self._scheduler.counts["repeats answered"] += (client, header.sequence) in self._answers
-            first = self._answers.setdefault((client, header.sequence), answer)
-            self._require(answer == first, ONCE, f"{request.name} gave {first}, then {answer}")
+        if (name := _request_id(request)) is None:
+            return
+        answer = code.name, reply.body
+        self._scheduler.counts["repeats answered"] += name in self._answers
+        first = self._answers.setdefault(name, answer)
+        # Once its client has the answer and has moved on, a stray copy may be refused instead.
+        is_excused = name in self._received and code is not grpc.StatusCode.OK
+        detail = f"{request.name} gave {first}, and then {answer}"
+        self._require(answer == first or is_excused, ONCE, detail)
+
+    def received(self, request, reply):
+        if reply.code is not grpc.StatusCode.UNAVAILABLE:
+            self._received.add(_request_id(request))
 
     def read_back(self):
         """The database has all that was committed, and its snapshots agree with its events."""
@@ -137,6 +139,11 @@ class Checker:
         history = self.histories[stream]
         same = history.holds(head) and history.states[head.position] == parts
         self._require(same, REPLAY, f"{stream} differs at position {head.position}")
+
+
+def _request_id(request):
+    header = CallHeader.FromString(calls.binary_value(request.metadata, calls.HEADER_KEY) or b"")
+    return (header.seen.identity, header.client, header.sequence) if header.client else None
 
 
 class WatchedStore(SqlStore):

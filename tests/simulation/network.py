@@ -25,6 +25,7 @@ _SILENCE = Reply(grpc.StatusCode.DEADLINE_EXCEEDED, "no answer")
 class Network:
     def __init__(self, world):
         self._world, self._scheduler = world, world.scheduler
+        self.checker = world.checker
         self.listeners = defaultdict(list)  # By address.
         self._random = self._scheduler.random("network")
 
@@ -73,9 +74,6 @@ class Network:
             self._random.choice(servers).accept(request, respond)
         else:
             respond(_REFUSED)
-
-    def replying(self, process, request, reply):
-        self._world.checker.replying(process, request, reply)
 
 
 class Request(NamedTuple):
@@ -130,7 +128,7 @@ class _Server:
         finally:
             respond = self._open.pop(context, None)
         if respond is not None:
-            self._network.replying(self._process, request, reply)
+            self._network.checker.replying(self._process, request, reply)
             respond(reply)
 
     def _close(self):
@@ -207,7 +205,9 @@ class _Stub:
             arrived()
 
         def result():
-            reply = replies[0] if replies else _SILENCE
+            if not replies:
+                raise _CallError(_SILENCE)
+            self._channel.network.checker.received(request, reply := replies[0])
             if reply.code is not grpc.StatusCode.OK:
                 raise _CallError(reply)
             return reply

@@ -119,7 +119,7 @@ def test_ignoring_request_ids_is_caught(on_sqlite, monkeypatch, workload):
 
 def test_a_step_that_runs_again_when_resent_is_caught(on_sqlite, monkeypatch):
     monkeypatch.setattr(Lane, "record_of", lambda *arguments: None)
-    monkeypatch.setattr(GraphMgr, "_was_applied", lambda *arguments: False)
+    monkeypatch.setattr(GraphMgr, "was_applied", lambda *arguments: False)
     assert_caught(on_sqlite, checker.ONCE, "training")
 
 
