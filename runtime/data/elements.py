@@ -8,6 +8,7 @@ import ast
 import functools
 import importlib
 import math
+import re
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,6 +41,14 @@ _SCALAR = 11  # As an array, of no dimensions.
 _TENSOR = 12  # As an array, with torch's name for the dtype.
 _OBJECTS = 13  # The shape as a tuple; the items as a list.
 _COMPLEX = 14  # Two floats.
+
+# What `dtype.str` can be. NumPy would take far more, and some of that crashes the process.
+_TYPE_CODE = re.compile(r"[<>|]([biufcSUV][0-9]+|[Mm]8(\[([1-9][0-9]*)?[A-Za-z]+\])?)")
+# What Python, NumPy and torch raise when given nonsense.
+_MALFORMED = (
+    *(ValueError, TypeError, LookupError, OverflowError),
+    *(SyntaxError, RuntimeError, SystemError, struct.error),
+)
 
 
 def encode(value: Any, write: Write, depth: int = 0) -> None:
@@ -140,8 +149,12 @@ def decode_all(data: bytes, count: int, end: int) -> list[Any]:
         for _ in range(count):
             value, at = _decode(data, at, 0)
             values.append(value)
-    except (ValueError, TypeError, OverflowError, SyntaxError, struct.error) as error:
-        raise DataError(f"a data worker sent malformed elements: {error}") from None
+    except _MALFORMED as error:
+        raise DataError(f"a data worker sent malformed elements: {error!s:.300}") from None
+    except ModuleNotFoundError as error:
+        raise DataError(
+            f"an element has a type from {error.name}, which is not installed here. Install it."
+        ) from None
     if at != end:
         raise DataError("a data worker sent malformed elements: their lengths do not add up")
     return values
@@ -161,7 +174,10 @@ def _decode(data: bytes, at: int, depth: int) -> tuple[Any, int]:
         raise ValueError("a length or depth is out of range")
     if tag in (_ARRAY, _SCALAR):
         shape, dtype, size = _array_type(data[at:end])
-        array = np.frombuffer(data, dtype, size, end).reshape(shape).copy()
+        if dtype.kind == "V":  # NumPy would visit each item, and empty ones can be countless.
+            array = np.ndarray(shape, dtype, bytearray(data[end : end + size * dtype.itemsize]))
+        else:
+            array = np.frombuffer(data, dtype, size, end).reshape(shape).copy()
         return array if tag == _ARRAY else array[()], end + array.nbytes
     if tag == _TEXT:
         return data[at:end].decode(errors="surrogatepass"), end
@@ -183,8 +199,8 @@ def _decode_other(tag: int, data: bytes, at: int, end: int, depth: int) -> tuple
         torch = importlib.import_module("torch")
         shape, name = _parse_head(data[at:end])
         dtype = vars(torch).get(name)
-        if not isinstance(dtype, torch.dtype):
-            raise ValueError(f"torch has no dtype {name!r}")
+        if not isinstance(dtype, torch.dtype) or name.startswith(("qint", "quint")):
+            raise ValueError(f"torch has no unquantized dtype {name!r}")
         raw = np.frombuffer(data, np.uint8, math.prod(shape) * dtype.itemsize, end).copy()
         flat = torch.from_numpy(raw).view(dtype) if raw.size else torch.empty(0, dtype=dtype)
         return flat.reshape(shape), end + raw.size
@@ -213,11 +229,33 @@ def _parse_head(head: bytes) -> tuple[tuple[int, ...], str]:
 def _array_type(head: bytes) -> tuple[tuple[int, ...], Any, int]:
     shape, name = _parse_head(head)
     if name.startswith("["):
-        dtype = np.lib.format.descr_to_dtype(ast.literal_eval(name))
-    elif name[:1] in "<>|":
-        dtype = np.dtype(name)
+        try:
+            fields = ast.literal_eval(name)
+        except MemoryError:  # The parser's word for nesting that is too deep.
+            raise ValueError("a dtype is nested too deep") from None
+        _check_codes(fields)
+        dtype = np.lib.format.descr_to_dtype(fields)
+    elif name.isidentifier():
+        kind = vars(importlib.import_module("ml_dtypes")).get(name)
+        if not (isinstance(kind, type) and issubclass(kind, np.generic)):
+            raise ValueError(f"ml_dtypes has no dtype {name!r}")
+        dtype = np.dtype(kind)
     else:
-        dtype = np.dtype(vars(importlib.import_module("ml_dtypes")).get(name, name))
-    if dtype.hasobject:  # Its bytes would be taken for pointers.
-        raise ValueError("an array of objects was sent as raw data")
+        _check_codes(name)
+        dtype = np.dtype(name)
     return shape, dtype, math.prod(shape)
+
+
+def _check_codes(described: Any) -> None:
+    """Above all, refuse objects: their bytes would be taken for pointers."""
+    if isinstance(described, list):
+        for _, inner, *shape in described:
+            if any(type(size) is not int for sizes in shape for size in sizes):
+                raise ValueError("a field has a malformed shape")
+            _check_codes(inner)
+    elif isinstance(described, tuple):  # A code, and its metadata.
+        _check_codes(described[0])
+        if not isinstance(described[1], dict):
+            raise ValueError("a field has malformed metadata")
+    elif not _TYPE_CODE.fullmatch(described):
+        raise ValueError(f"{described!r} is not a dtype of raw data, or is one of objects")

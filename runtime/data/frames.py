@@ -41,7 +41,8 @@ def parse_frame(frame: bytes, task: int) -> tuple[Chunk, list[Piece]]:
     count, flat, sizes = len(chunk.digests), list(chunk.indices), list(chunk.index_counts)
     bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
     origins: Sequence[Origin] = [tuple(flat[low:high]) for low, high in bounds] if sizes else flat
-    if start < 0 or not count == len(origins) == sum(chunk.pieces):
+    has_all_indices = not sizes or sum(sizes) == len(flat)
+    if start < 0 or not has_all_indices or not count == len(origins) == sum(chunk.pieces):
         raise DataError("a data worker sent a malformed frame")
     values = decode_all(frame, count, start)
     whole = Piece(values, origins, list(chunk.digests), chunk.ends_split, task)

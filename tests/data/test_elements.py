@@ -2,6 +2,7 @@ import collections
 import enum
 import io
 import struct
+import sys
 import zlib
 
 import ml_dtypes
@@ -15,7 +16,8 @@ from hypothesis.extra import numpy as arrays
 from runtime.data import DataError
 from runtime.data.collate import collate, to_numpy, to_torch
 from runtime.data.elements import decode_all, encode
-from runtime.data.frames import parse_frame
+from runtime.data.frames import frame_trailer, parse_frame
+from runtime.wire.pb.data_pb2 import Chunk
 
 
 def encoded(value):
@@ -164,6 +166,48 @@ def test_damaged_bytes_give_a_data_error_or_a_value(element, draw):
 def test_a_malformed_frame_is_refused(frame):
     with pytest.raises(DataError, match="malformed"):
         parse_frame(frame, 1)
+
+
+def described(tag, head, data=b""):
+    return struct.pack("<Bq", tag, len(head)) + head.encode() + data
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        described(10, "1;<M8[s/0]", bytes(8)),  # NumPy would divide by zero, in C.
+        described(10, "1;[('a', '<m8[s/0]')]", bytes(8)),
+        described(10, "1;[('a', ())]", bytes(8)),
+        described(10, "1;[('a', '|O')]", bytes(8)),
+        described(10, f"1;[{'-' * 10_000}1]"),
+        described(10, "1;finfo", bytes(8)),
+        described(11, ";<U1", b"\xff" * 4),
+        described(12, f"{2**63 - 1},255,0;uint8"),
+        described(12, "0;qint8"),
+    ],
+    ids=range(9),
+)
+def test_a_nonsensical_array_is_refused(data):
+    with pytest.raises(DataError, match="malformed"):
+        decode_all(data, 1, len(data))
+
+
+def test_countless_empty_records_take_no_time():
+    data = described(10, f"{2**50};[]")
+    assert decode_all(data, 1, len(data))[0].shape == (2**50,)
+
+
+def test_a_type_from_a_missing_package_names_that_package(monkeypatch):
+    data = encoded(torch.ones(1))
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(DataError, match="torch, which is not installed"):
+        decode_all(data, 1, len(data))
+
+
+def test_a_frame_whose_indices_do_not_add_up_is_refused():
+    chunk = Chunk(pieces=[1], digests=[0], indices=[4], index_counts=[2])
+    with pytest.raises(DataError, match="malformed"):
+        parse_frame(encoded(1) + frame_trailer(chunk), 1)
 
 
 def test_collating_stacks_what_it_can():
