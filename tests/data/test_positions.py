@@ -3,12 +3,14 @@
 import copy
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime.data import Dataset, StateError
 from runtime.data.in_process import compute_split
+from runtime.data.loader.checkpointable import Checkpointable
 from runtime.data.loader.passes import Pass
 from runtime.data.loader.position import Rank
 
@@ -138,7 +140,7 @@ def test_the_wrong_states_are_refused_with_the_reason(state, reason):
         Reader(BASE, 0, 2, state)
 
 
-@pytest.mark.parametrize("junk", [None, "x", -2, 2**70, 1.5, [], [[]], {}])
+@pytest.mark.parametrize("junk", [None, "x", -2, 2**70, 1.5, [], [[]], {}, np.ones(2, int)])
 def test_junk_anywhere_in_a_state_is_refused(junk):
     def places(node):
         for key in node if isinstance(node, dict) else range(len(node)):
@@ -151,6 +153,19 @@ def test_junk_anywhere_in_a_state_is_refused(junk):
         state = copy.deepcopy(good)
         node, key = list(places(state))[number]
         node[key] = junk
-        if (key, junk) != ("plan", []):  # That is an epoch's end.
+        if (key, repr(junk)) != ("plan", "[]"):  # That is an epoch's end.
             with pytest.raises(StateError):
                 Reader(BASE, state=state)
+
+
+@pytest.mark.parametrize("saved", [{}, {"ranks": None}, {"ranks": '[{"f'}, {"ranks": "[" * 10**5}])
+def test_a_damaged_torch_checkpoint_is_refused(saved):
+    with pytest.raises(StateError, match="not a loader's checkpoint"):
+        Checkpointable(None, None, strict=True).load_state_dict(saved)
+
+
+def test_many_ranks_that_lag_far_behind_are_refused_before_their_shares_are_worked_out():
+    saved = states(50)
+    saved[0]["datasets"][0]["epoch"] = 90_000
+    with pytest.raises(StateError, match="epochs apart in all"):
+        Reader(BASE, state=saved)

@@ -36,4 +36,11 @@ class Checkpointable:
         return {"ranks": json.dumps(list(by_rank.values()))}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._loader.load_state_dict(json.loads(state_dict["ranks"]), strict=self._strict)
+        try:
+            states = json.loads(state_dict["ranks"])
+        except (LookupError, TypeError, ValueError, RecursionError):
+            raise StateError(
+                "this is not a loader's checkpoint, or it is damaged. "
+                "Pass what `checkpointable().state_dict()` returned."
+            ) from None
+        self._loader.load_state_dict(states, strict=self._strict)

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from runtime.cluster.names import quoted
 from runtime.data.errors import StateError
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Layout, Span
 from runtime.wire.pb.data_pb2 import Commits
 
 FORMAT = 1
-MAX_EPOCHS_APART = 100_000
+MAX_EPOCHS_BEHIND = 1_000_000  # Summed over the ranks. Each costs a span in the new plan.
 _KEYS = {"format", "rank", "world_size", "batches", "datasets"}
 _DATASET_KEYS = {"fingerprint", "epoch", "surplus", "plan"}
 
@@ -93,8 +94,11 @@ class Rank:
         if len(positions) == self.world_size:
             return positions[self.rank]
         epoch = max(position.epoch for position in positions)
-        if epoch - min(position.epoch for position in positions) > MAX_EPOCHS_APART:
-            raise StateError(f"the ranks' states are over {MAX_EPOCHS_APART:,} epochs apart")
+        if sum(epoch - position.epoch for position in positions) > MAX_EPOCHS_BEHIND:
+            raise StateError(
+                f"the ranks' states are over {MAX_EPOCHS_BEHIND:,} epochs apart in all. "
+                "Pass states that were saved by one run, at the same step."
+            )
         left = [span for position in positions for span in position.plan]
         # A rank that is behind still owes its share of the epochs that others have begun.
         for rank, position in enumerate(positions):
@@ -123,7 +127,8 @@ class Rank:
 
     def _parse(self, state: Any) -> tuple["Rank", Position]:
         _require(isinstance(state, Mapping) and "format" in state, "it has no 'format'")
-        if _is_count(state["format"]) and state["format"] > FORMAT:
+        _require(_is_count(state["format"]), "bad 'format'")
+        if state["format"] > FORMAT:
             raise StateError("a newer release of Perdure saved this state. Upgrade to load it.")
         _require(state["format"] == FORMAT and state.keys() == _KEYS, "its keys differ")
         datasets = state["datasets"]
@@ -132,9 +137,11 @@ class Rank:
         _require(isinstance(saved, Mapping) and saved.keys() == _DATASET_KEYS, "bad 'datasets'")
         _require(isinstance(saved["fingerprint"], Mapping), "bad 'fingerprint'")
         for part, ours in self.fingerprint.items():
-            if (theirs := saved["fingerprint"].get(part)) != ours:
+            theirs = saved["fingerprint"].get(part)
+            if not isinstance(theirs, str) or theirs != ours:
+                shown = repr(theirs) if isinstance(theirs, str) else quoted(theirs)
                 raise StateError(
-                    f"the state is of another dataset: its {part} was {theirs!r}, and this "
+                    f"the state is of another dataset: its {part} was {shown}, and this "
                     f"loader's is {ours!r}. Use the same dataset, or start without this state."
                 )
         numbers = state["rank"], state["world_size"], state["batches"], saved["epoch"]
@@ -148,6 +155,7 @@ class Rank:
 
     def _parse_span(self, row: Any, epoch: int) -> Span:
         _require(isinstance(row, list | tuple) and len(row) == len(Span._fields), "bad 'plan'")
+        _require(all(type(number) is int for number in row), "bad 'plan'")
         span, layout = Span(*row), self.layout
         numbers = span.at(span.offset, 0) if span.digest == UNKNOWN_DIGEST else span
         _require(all(map(_is_count, numbers)) and span.epoch <= epoch, "bad 'plan'")
