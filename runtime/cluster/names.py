@@ -23,7 +23,10 @@ _quoting.maxstring = _quoting.maxother = 200
 
 def quoted(value: object) -> str:
     """A user's value for a message: escaped, and short even if the value is not."""
-    return _quoting.repr(value)
+    try:
+        return _quoting.repr(value)
+    except ValueError:  # Python will not print a number with thousands of digits.
+        return "a huge number"
 
 
 def check_job(job: object) -> None:
@@ -43,7 +46,7 @@ class Task:
         check_job(self.job)
         if not 0 <= self.index <= MAX_TASK_INDEX:
             raise ConfigError(
-                f"job {self.job!r} cannot have a task {self.index}. "
+                f"job {self.job!r} cannot have a task {quoted(self.index)}. "
                 f"Number tasks from 0 to {MAX_TASK_INDEX:,}."
             )
 

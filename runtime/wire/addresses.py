@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from runtime.errors import ConfigError
 
-_ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]|([\w.-]+)):([0-9]{1,5})", re.ASCII)
+_ADDRESS = re.compile(
+    r"(?:\[([0-9A-Za-z.]*:[0-9A-Za-z:.%]*|[0-9A-Za-z.]+)\]|([\w.-]+)):([0-9]{1,5})", re.ASCII
+)
 
 
 class Address(NamedTuple):

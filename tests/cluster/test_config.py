@@ -69,6 +69,7 @@ def test_a_spec_survives_the_wire():
         (b'{"worker": "a:1"}', "Give a list of addresses"),
         (b'{"worker": ["a"]}', "task:0 has 'a' for its address"),
         (b'{"worker": ["a:70000"]}', "HOST:PORT"),
+        (b'{"worker": ["[a%b]:1"]}', "HOST:PORT"),
         (b'{"worker": [2222]}', "has 2222 for its address"),
         (b'{"worker": {"first": "a:1"}}', "'first' is not a task index"),
         (b'{"worker": {"9999999999": "a:1"}}', "cannot have a task 9999999999"),
@@ -95,3 +96,9 @@ def test_a_task_that_the_cluster_lacks_is_told_the_choices():
         place(TF_CONFIG, job="chief")
     with pytest.raises(ConfigError, match=r"'worker' has the tasks \[0, 7\]"):
         place(TF_CONFIG, job="worker")
+
+
+def test_a_number_too_long_to_print_is_refused_like_any_other():
+    for jobs in ({"ps": [10**5000]}, {"ps": {10**5000: "a:1"}}):
+        with pytest.raises(ConfigError, match="a huge number"):
+            ClusterSpec.from_jobs(jobs)
