@@ -1,0 +1,1 @@
+"""Seeded fuzzers for the decoders that we wrote. docs/testing.md describes them."""
