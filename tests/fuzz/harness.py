@@ -33,7 +33,7 @@ class Case:
             yield mutant
 
     def decode(self, decoder, given, error, *, size, allowance=0):
-        """Returns `REFUSED` if it raises `error`. `allowance` is memory that it may need besides."""
+        """Returns `REFUSED` if it raises `error`. `allowance` is further memory that it may use."""
         self.last_input = given
         limit = BASE_BYTES + BYTES_PER_INPUT_BYTE * size + allowance
         # A first try may pay for an import or a collection, and then the second does not.

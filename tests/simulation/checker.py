@@ -142,7 +142,7 @@ class Checker:
 
 
 def _request_id(request):
-    header = CallHeader.FromString(calls.binary_value(request.metadata, calls.HEADER_KEY) or b"")
+    header = CallHeader.FromString(calls.metadata_value(request.metadata, calls.HEADER_KEY) or b"")
     return (header.seen.identity, header.client, header.sequence) if header.client else None
 
 

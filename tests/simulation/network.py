@@ -95,9 +95,9 @@ class _Server:
         self._open = {}  # How to respond, for each call in progress.
         process.on_death.append(self._close)
 
-    def add_insecure_port(self, address):
-        self._address = address
-        return int(address.rpartition(":")[2])
+    def bind(self, address):
+        self._address = str(address)
+        return address.port
 
     async def start(self):
         self._network.listeners[self._address].append(self)

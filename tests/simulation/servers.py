@@ -4,8 +4,9 @@ import itertools
 
 from eventstore.errors import DeposedError, OutageError
 from eventstore.ownership import IfOwned
+from runtime.wire.access import Port
 from runtime.wire.addresses import Address
-from runtime.wire.service import serve
+from runtime.wire.service import Ports, serve
 from tests.simulation.checker import NO_BUGS, WatchedHost, WatchedStore
 from tests.simulation.processes import FiberLane, Process
 from tests.simulation.scheduler import Violation
@@ -75,7 +76,9 @@ class Server:
                     self._scheduler.after(0, lambda process=process: _heal(process))
 
     def suffer(self):
-        if not self.processes:
+        # Mostly those that serve, or under heavy faults none would get as far as that.
+        victims = [p for p in self.processes if p.is_serving or self._random.random() < 0.25]
+        if not victims:
             return
         mishaps = {
             "crashes": Process.kill,
@@ -86,7 +89,7 @@ class Server:
         }
         if self._world.is_remote:
             mishaps["lost connections"] = self._disconnect
-        name, process = self._random.choice(list(mishaps)), self._random.choice(self.processes)
+        name, process = self._random.choice(list(mishaps)), self._random.choice(victims)
         self._scheduler.note(f"{process.name} is hit by one of the {name}")
         self._scheduler.counts[name] += 1
         mishaps[name](process)
@@ -119,7 +122,7 @@ class Server:
             self._cut_off(process)
 
     def _stand_by(self, process):
-        self._scheduler.after(self._random.uniform(0, 2.5 * LEASE_SECONDS), lambda: _heal(process))
+        self._scheduler.after(self._random.uniform(0, 3 * LEASE_SECONDS), lambda: _heal(process))
         if self._random.random() < 0.7:
             self.start()
 
@@ -138,6 +141,7 @@ class Server:
                 if_owned=IfOwned.STAND_BY,
                 lease_seconds=LEASE_SECONDS,
                 retain_bytes=self._retain,
+                following=self.machine if process.random.random() < 0.7 else None,
             )
             store.claim.owner = process.name  # In place of a process id, which differs each run.
             return store
@@ -156,7 +160,7 @@ class Server:
                 make_lane=lambda name: FiberLane(self._scheduler),
                 snapshot_floor_bytes=self._snapshot_floor,
             )
-            await serve(host, self._make_service, process.address, None, ready)
+            await serve(host, self._make_service, Ports(Port(process.address)), ready)
         except (DeposedError, OutageError) as error:
             self._scheduler.note(f"{process.name} exits: {type(error).__name__}")
         except Exception as error:

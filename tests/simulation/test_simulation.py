@@ -1,5 +1,6 @@
 """A short round of the simulation, and proof that it repeats itself and that it can fail."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from tests.simulation.databases import scratch_database
 from tests.simulation.scheduler import Violation
 from tests.simulation.world import simulate
 
+SEEDS = 9
 MOST_SEEDS = 30  # In which a planted bug must show.
 
 
@@ -43,18 +45,23 @@ def database(request):
     return request.getfixturevalue(f"on_{request.param}")
 
 
+@functools.cache
+def round_of(database):
+    return [simulate(database, seed) for seed in range(SEEDS)]
+
+
 def test_the_promises_hold(database):
-    counts = sum((simulate(database, seed).counts for seed in range(6)), Counter())
+    counts = sum((run.counts for run in round_of(database)), Counter())
     for fault in (
         *("crashes", "ambiguous commits", "lost messages", "repeats answered"),
-        *("loads from a snapshot", "streams pruned"),
+        *("takeovers from a live owner", "loads from a snapshot", "streams pruned"),
     ):
         assert counts[fault], f"the round had no {fault}"
 
 
 def test_a_seed_gives_the_same_trace_again_and_another_seed_does_not(database):
-    first, other, again = (simulate(database, seed).trace.digest() for seed in (2, 5, 2))
-    assert first == again != other
+    assert simulate(database, 2).trace.digest() == round_of(database)[2].trace.digest()
+    assert len({run.trace.digest() for run in round_of(database)}) == SEEDS
 
 
 def test_a_seed_gives_the_same_trace_in_another_process(on_sqlite):
@@ -72,20 +79,21 @@ def test_a_seed_gives_the_same_trace_in_another_process(on_sqlite):
     assert theirs.stdout.splitlines()[: len(ours)] == ours
 
 
+def broken(database, seed, workload):
+    """The promise that a run breaks, if any, with how and when."""
+    try:
+        simulate(database, seed, workload=workload)
+    except Violation as violation:
+        return violation.promise, str(violation), violation.__notes__
+    return None
+
+
 def assert_caught(database, promise, workload):
     """Some seed breaks that promise, and breaks it again in the same way."""
     for seed in range(MOST_SEEDS):
-        try:
-            simulate(database, seed, workload=workload)
-        except Violation as violation:
-            if violation.promise == promise:
-                with pytest.raises(Violation) as again:
-                    simulate(database, seed, workload=workload)
-                assert (again.value.args, again.value.__notes__) == (
-                    violation.args,
-                    violation.__notes__,
-                )
-                return
+        if (failure := broken(database, seed, workload)) and failure[0] == promise:
+            assert broken(database, seed, workload) == failure
+            return
     pytest.fail(f"{MOST_SEEDS} seeds did not notice the bug")
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import threading
 import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -15,6 +14,7 @@ from eventstore.sqlite import SqliteDatabase
 from runtime.replay.audit import Audit
 from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES
+from runtime.wire.dialing import PLAINTEXT
 from tests.simulation.checker import PROGRESS, Checker
 from tests.simulation.network import Network
 from tests.simulation.processes import FiberLane, Signal
@@ -66,7 +66,7 @@ class World:
         scheduler = self.scheduler
         self.weather.draw(self._random)
         workload = make_workload(self)
-        self._plan_mishap(mean_pause=self._random.choice([1, 2, 5]))
+        self._plan_mishap(mean_pause=self._random.choice([0.5, 1.5, 4]))
         scheduler.run(STORM_SECONDS)
 
         scheduler.note("faults stop")
@@ -118,7 +118,8 @@ def _stand_ins(world):
         patch.object(grpc, "insecure_channel", network.channel),
         patch.object(grpc.aio, "insecure_channel", network.async_channel),
         patch.object(grpc.aio, "server", network.server),
-        patch("runtime.wire.server._check_bindable", lambda address: None),
+        patch("runtime.wire.ports._bind", lambda server, port: server.bind(port.address)),
+        patch("runtime.wire.dialing._chosen", PLAINTEXT),
         patch.object(time, "monotonic", lambda: scheduler.now),
         patch.object(time, "sleep", lambda seconds: scheduler.fiber.wait(seconds)),
         patch.object(secrets, "randbits", lambda bits: random().getrandbits(bits)),
@@ -127,7 +128,7 @@ def _stand_ins(world):
         patch("runtime.data.worker.reporter.ThreadLane", lambda name: FiberLane(scheduler)),
         patch(
             "runtime.wire.peer.threading",
-            SimpleNamespace(Lock=threading.Lock, Event=lambda: Signal(scheduler)),
+            SimpleNamespace(Event=lambda: Signal(scheduler)),
         ),
         # In proportion to the short lease, so that each limit is reached within a run.
         patch("runtime.wire.peer.ATTEMPT_SECONDS", 1.0),
