@@ -169,3 +169,11 @@ def test_many_ranks_that_lag_far_behind_are_refused_before_their_shares_are_work
     saved[0]["datasets"][0]["epoch"] = 90_000
     with pytest.raises(StateError, match="epochs apart in all"):
         Reader(BASE, state=saved)
+
+
+def test_a_plan_that_overlaps_what_a_lagging_rank_still_owes_is_refused():
+    saved = states(2)
+    ahead = saved[0]["datasets"][0]
+    ahead["epoch"], ahead["plan"] = 1, [list(BASE._pipeline.layout.whole(1))]
+    with pytest.raises(StateError, match="overlap"):
+        Reader(BASE, state=saved)

@@ -104,6 +104,7 @@ class Rank:
         for rank, position in enumerate(positions):
             for later in range(position.epoch + 1, epoch + 1):
                 left += self.layout.share(later, rank, len(positions))[0]
+        _check_disjoint(left)
         plan, surplus = self.layout.divide(sorted(left), self.rank, self.world_size)
         return Position(epoch, plan, surplus, max(position.batches for position in positions))
 
