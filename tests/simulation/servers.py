@@ -72,7 +72,7 @@ class Server:
                 if process.was_disconnected:
                     process.may_answer_until = self._scheduler.now + LEASE_SECONDS
                 # The worst moment to come back: the successor has not written anything yet.
-                if self._random.random() < 0.5:
+                if self._random.random() < 0.7:
                     self._scheduler.after(0, lambda process=process: _heal(process))
 
     def suffer(self):
@@ -84,7 +84,7 @@ class Server:
             "crashes": Process.kill,
             "crashes that free no lock": self._lose_power,
             "clean stops": self._stop,
-            "freezes": self._freeze,
+            "freezes": self.freeze,
             "database outages": self._cut_off,
         }
         if self._world.is_remote:
@@ -106,7 +106,7 @@ class Server:
         if process.is_serving and not process.main.cancelling():
             process.main.cancel()
 
-    def _freeze(self, process):
+    def freeze(self, process):
         process.is_frozen = True
         self._stand_by(process)
 
@@ -122,8 +122,10 @@ class Server:
             self._cut_off(process)
 
     def _stand_by(self, process):
-        self._scheduler.after(self._random.uniform(0, 3 * LEASE_SECONDS), lambda: _heal(process))
-        if self._random.random() < 0.7:
+        # It ends before the lease does, at about the same time, or well after.
+        leases = self._random.choice([0.3, 1.1, 2, 2]) * self._random.uniform(0.8, 1.2)
+        self._scheduler.after(leases * LEASE_SECONDS, lambda: _heal(process))
+        if self._random.random() < 0.9:
             self.start()
 
     def _died(self, process):

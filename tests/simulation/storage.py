@@ -94,6 +94,8 @@ class _FaultyOwner:
             except OutageError:
                 world.scheduler.note(f"a late commit of {self._process.name} is a duplicate")
 
+        if self._database.strikes("freezes_before_commits"):
+            world.servers[stream].freeze(self._process)
         with self._database.committing():
             if world.is_remote and self._database.strikes("late_commits"):
                 delay = self._process.random.choice([0.02, 0.2, 4]) * self._process.random.random()

@@ -22,8 +22,8 @@ from tests.simulation.databases import scratch_database
 from tests.simulation.scheduler import Violation
 from tests.simulation.world import simulate
 
-SEEDS = 9
-MOST_SEEDS = 30  # In which a planted bug must show.
+SEEDS = 6
+MOST_SEEDS = 60  # In which a planted bug must show.
 
 
 @pytest.fixture(scope="module")

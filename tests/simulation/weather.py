@@ -1,4 +1,4 @@
-"""How often each thing goes wrong. Every seed has its own mix, in which some faults are absent."""
+"""How often each thing goes wrong. The mix changes, and at any time some faults are absent."""
 
 from dataclasses import dataclass, fields
 
@@ -17,10 +17,11 @@ class Weather:
     late_commits: float = 0.05  # It reports failure, and lands afterwards.
     full_disks: float = 0.02
     crashes_at_commits: float = 0.02
+    freezes_before_commits: float = 0.02
 
     def draw(self, random):
         for field in fields(self):
-            setattr(self, field.name, field.default * random.choice([0, 0.2, 0.5, 1]))
+            setattr(self, field.name, field.default * random.choice([0, 0, 0.3, 1]))
 
     def clear(self):
         for field in fields(self):

@@ -22,7 +22,7 @@ from tests.simulation.scheduler import Scheduler
 from tests.simulation.weather import Weather
 from tests.simulation.workloads import WORKLOADS
 
-STORM_SECONDS = 20.0
+SPELLS, SPELL_SECONDS = 5, 4.0  # Of faults, each with its own mix.
 CALM_SECONDS = 30.0
 _COURIER_KEY = 1
 
@@ -64,10 +64,11 @@ class World:
 
     def run(self, make_workload):
         scheduler = self.scheduler
-        self.weather.draw(self._random)
         workload = make_workload(self)
-        self._plan_mishap(mean_pause=self._random.choice([0.5, 1.5, 4]))
-        scheduler.run(STORM_SECONDS)
+        self._plan_mishap(mean_pause=self._random.choice([1, 2, 5]))
+        for _ in range(SPELLS):
+            self.weather.draw(self._random)
+            scheduler.run(SPELL_SECONDS)
 
         scheduler.note("faults stop")
         self.is_calm = True
