@@ -48,9 +48,8 @@ class PartialCalls:
         """A call that is refused leaves the run open. An error of the execution ends it."""
         graph = await graphs.graph(request.graph_handle)
         fetches = requests.fetches_of(graph.plan, request)
-        record = self._lane.record_of(request.step_id, graph.handle)
-        if record is not None and request.step_id not in self._lane.state.partial_runs:
-            return await self._answer_again(record, request, fetches)
+        if self._has_ended(request):
+            return await self._answer_again(request, fetches)
         if graphs.was_applied(request.request_id, once):
             raise decide.finished_partial_run(request.step_id)
         step = graphs.adopt(request.step_id)
@@ -58,8 +57,8 @@ class PartialCalls:
             if step.cancellation.error is None:
                 await self._journal_feeds(graph, request, fetches)
             try:
-                run = await self._find_or_start(graphs, graph, step, request, once)
-                return await self._continue(graphs, run, request, fetches)
+                if run := await self._find_or_start(graphs, graph, step, request, once):
+                    return await self._continue(graphs, run, request, fetches)
             except StatusError as error:
                 if error.code is Code.UNAVAILABLE and once is not None:
                     self._free(step.id, error)  # The resend starts again from the journal.
@@ -71,6 +70,8 @@ class PartialCalls:
                 if once is None:
                     step.fail(StatusError(Code.CANCELLED, "the step's caller cancelled it."))
                 raise
+        # Another copy of the call ended the run while this one waited.
+        return await self._answer_again(request, fetches)
 
     async def end(self, step_id: int, error: StatusError) -> None:
         """Give up on a run, if there is one."""
@@ -79,10 +80,15 @@ class PartialCalls:
             ended = pb.PartialRunEnded(step=_last_record(calls, 0), failure=error.message)
             await self._lane.end_partial_run(ended)
 
+    def _has_ended(self, request: stock.RunGraphRequest) -> bool:
+        record = self._lane.record_of(request.step_id, request.graph_handle)
+        return record is not None and request.step_id not in self._lane.state.partial_runs
+
     async def _answer_again(
-        self, record: pb.StepRecord, request: stock.RunGraphRequest, fetches: list[str]
+        self, request: stock.RunGraphRequest, fetches: list[str]
     ) -> stock.RunGraphResponse:
-        if not record.request_id or record.request_id != request.request_id:
+        record = self._lane.record_of(request.step_id, request.graph_handle)
+        if record is None or not record.request_id or record.request_id != request.request_id:
             raise decide.finished_partial_run(request.step_id)
         fetched = {value.name: decode_sent(value) for value in record.fetched}
         return await effort.wherever_fits(requests.answer, request, fetches, fetched)
@@ -92,6 +98,8 @@ class PartialCalls:
     ) -> None:
         plan = graph.plan
         feeds = await effort.wherever_fits(requests.feeds_of, plan, request)
+        if self._has_ended(request):
+            return
         if any(not (end := plan.sends[text].sends) or not end.is_callers for text in fetches):
             raise invalid("a partial run can fetch only sends that are client_terminated.")
         earlier = self._lane.state.partial_runs.get(request.step_id, ())
@@ -104,7 +112,8 @@ class PartialCalls:
             request_id=request.request_id,
         )
         await effort.wherever_fits(_encode, feeds, call, "feeds")
-        await self._lane.execute(decide.feed_partial_run, call)
+        if not self._has_ended(request):
+            await self._lane.execute(decide.feed_partial_run, call)
 
     async def _find_or_start(
         self,
@@ -113,11 +122,12 @@ class PartialCalls:
         step: Step,
         request: stock.RunGraphRequest,
         once: RequestId | None,
-    ) -> _Open:
+    ) -> _Open | None:
+        """None if the run has ended."""
         async with self._opening:
             step.cancellation.check()
             if step.id not in self._lane.state.partial_runs:
-                raise decide.finished_partial_run(step.id)
+                return None
             if step.id not in self._open:
                 cancellation, _ = self._ends.find_or_create(step.id)
                 step.cancellation.on_cancel(lambda error: self._free(step.id, error))
