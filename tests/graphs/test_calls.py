@@ -239,16 +239,6 @@ def test_a_late_copy_of_an_early_call_does_not_run_a_partial_run_again(caller):
     assert caller.run(graph.op("ReadVariableOp", counter)) == 2
 
 
-def test_copies_of_a_last_call_that_overlap_all_get_its_answer(caller):
-    graph = Graph()
-    x = graph.placeholder("x")
-    program = caller.register(caller.program(-x))
-    for _ in range(50):
-        last = caller.request(program, {x: 2.0}, is_partial=True, is_last_partial_run=True)
-        answers = caller.pool.map(caller.call, [methods.RUN_GRAPH] * 6, [last] * 6)
-        assert [tensors.decode(answer.recv[0].tensor) for answer in answers] == [-2] * 6
-
-
 def test_a_finished_partial_run_answers_only_a_resend_of_its_last_call(caller):
     graph = Graph()
     x = graph.placeholder("x")

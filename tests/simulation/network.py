@@ -10,6 +10,8 @@ import grpc
 from tests.simulation.processes import Signal
 from tests.simulation.weather import strikes
 
+COPY_DELAYS = [0.005, 0.1, 5]  # A copy comes within one of these many seconds.
+
 
 class Reply(NamedTuple):
     code: grpc.StatusCode
@@ -66,7 +68,7 @@ class Network:
         else:
             self._scheduler.after(there, lambda: self._deliver(address, request, respond))
         while strikes(world, random, "repeated_messages"):
-            later = random.choice([0.005, 0.1, 5]) * random.random()
+            later = random.choice(COPY_DELAYS) * random.random()
             self._scheduler.after(later, lambda: self._deliver(address, request, lambda _: None))
 
     def _deliver(self, address, request, respond):

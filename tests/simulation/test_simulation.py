@@ -20,6 +20,8 @@ from runtime.tools.scratch_postgres import INSTALL_HINT, find_binaries
 from tests.simulation import checker
 from tests.simulation.databases import scratch_database
 from tests.simulation.scheduler import Violation
+from tests.simulation.servers import Server
+from tests.simulation.weather import Weather
 from tests.simulation.world import simulate
 
 SEEDS = 6
@@ -77,6 +79,15 @@ def test_a_seed_gives_the_same_trace_in_another_process(on_sqlite):
         check=True,
     )
     assert theirs.stdout.splitlines()[: len(ours)] == ours
+
+
+def test_copies_that_overlap_their_original_get_its_answer(on_sqlite, monkeypatch):
+    copies_only = dict.fromkeys(vars(Weather()), 0) | {"repeated_messages": 0.8}
+    monkeypatch.setattr(Weather, "draw", lambda self, random: vars(self).update(copies_only))
+    monkeypatch.setattr(Server, "suffer", lambda self: None)
+    monkeypatch.setattr("tests.simulation.world.SPELLS", 1)
+    monkeypatch.setattr("tests.simulation.network.COPY_DELAYS", [0.02])
+    assert simulate(on_sqlite, 0, workload="training").counts["repeats answered"] > 100
 
 
 def broken(database, seed, workload):
