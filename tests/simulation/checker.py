@@ -72,6 +72,11 @@ class Checker:
             FENCED,
             f"{process.name} committed in epoch {first.epoch}, and it is now {history.epoch}",
         )
+        if last.position < len(history.heads):
+            # A late copy finds its rows free once they are pruned. The next pruning removes it.
+            is_copy = history.heads[last.position].checksum == last.checksum
+            self._require(is_copy, REPLAY, f"{stream} has two events at {last.position}")
+            return
         self._require(
             first.position == len(history.heads), REPLAY, f"{stream} has a gap at {first.position}"
         )
