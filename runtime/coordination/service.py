@@ -239,6 +239,7 @@ class Coordinator(Service[State]):
                         if (found := given(await waiter.next_event())) is None:
                             found = await self._host.read(look)
                     return found
+        self._host.check_serving()  # A successor may have what this call waits for.
         raise StatusError(Code.DEADLINE_EXCEEDED, "still waiting", {STILL_WAITING: b""})
 
     def _greeting(self, service_incarnation: int) -> wire.IncarnationResponse:
