@@ -59,6 +59,7 @@ class GraphMgr:
         self._home, self._lane, self._rendezvous = home, lane, rendezvous
         self._graphs: dict[str, Graph] = {}
         self._steps: dict[int, dict[str, _Try]] = {}  # The adopted ones, and their runs by graph.
+        self._closed: StatusError | None = None
 
     async def plan(self, graph_def: bytes) -> tuple[Plan, pb.GraphRegistered]:
         """Check a graph, and describe it for the journal."""
@@ -88,6 +89,8 @@ class GraphMgr:
 
     def adopt(self, step_id: int) -> Step:
         """The step, which from now on ends with this session."""
+        if self._closed is not None:  # A call that was under way must not go on from stale state.
+            raise StatusError(self._closed.code, self._closed.message)
         step = self._rendezvous.step(step_id)
         if step_id not in self._steps:
             self._steps[step_id] = {}
@@ -101,6 +104,7 @@ class GraphMgr:
             step.send(value.name, decode_sent(value))
 
     def close(self, error: StatusError) -> None:
+        self._closed = error
         for step_id in list(self._steps):
             self._rendezvous.drop(step_id, error)
         self._graphs.clear()

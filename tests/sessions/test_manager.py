@@ -99,6 +99,7 @@ def test_ending_a_session_frees_what_it_held(running, ending):
         client.set_logging(True)
         client.create_session("s", master_task="m", master_incarnation=1)
         log, session = live("s").log, weakref.ref(live("s"))
+        graphs = live("s").graphs
         log.record(1, stats("node"))
         if ending == "deleted":
             client.delete_session("s")
@@ -106,6 +107,9 @@ def test_ending_a_session_frees_what_it_held(running, ending):
             client.create_session("t", master_task="m", master_incarnation=2)
         with fails(Code.ABORTED, f"was {ending}"):
             live("s")
+        with fails(Code.ABORTED, f"was {ending}"):
+            graphs.adopt(1)
+        del graphs
         log.record(1, stats("from a step that is still running"))
         gc.collect()
         assert (session(), log.retrieve({1})) == (None, {})

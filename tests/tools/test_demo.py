@@ -29,7 +29,9 @@ def files(tmp_path):
 
 
 def assert_passed(result, lines="2,004"):
-    assert (result.returncode, result.stderr) == (0, "")
+    # On a slow machine a restart takes long enough for the loader to say what it waits for.
+    said = [line for line in result.stderr.splitlines() if not line.startswith("waiting for")]
+    assert (result.returncode, said) == (0, [])
     assert f"all {lines} lines arrived once" in result.stdout
     assert result.stdout.count("SIGKILL") == 5
     assert result.stdout.count("\nok ") == 4
