@@ -12,6 +12,7 @@ import socket
 import sys
 import time
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
@@ -158,7 +159,11 @@ def main() -> None:
     socket_descriptor, shared_descriptor, lifeline = map(int, sys.argv[1:])
     _die_with_worker(lifeline)
     runner = _Runner(mmap.mmap(shared_descriptor, SHARED_BYTES), os.environ.pop(TOKEN_VARIABLE))
-    with socket.socket(fileno=socket_descriptor) as server, server.makefile("rb") as commands:
+    with (
+        suppress(ConnectionError),  # The worker died mid-command, and its log needs no traceback.
+        socket.socket(fileno=socket_descriptor) as server,
+        server.makefile("rb") as commands,
+    ):
         server.set_inheritable(False)
         while head := commands.read(COMMAND_HEAD.size):
             command = RunnerCommand.FromString(commands.read(*COMMAND_HEAD.unpack(head)))
