@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -18,6 +19,14 @@ from runtime.errors import ConfigError
 
 INSTALL_HINT = "Postgres's server programs were not found. On Debian: apt-get install postgresql"
 _SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"]
+# Given `user=`, `subprocess` forks, and gRPC's threads now and then crash a forked child.
+_BECOME_USER = """
+import os, shutil, sys
+user, group, *command = sys.argv[1:]
+program = shutil.which(command[0])
+os.setgroups([]); os.setgid(int(group)); os.setuid(int(user))
+os.execv(program, command)
+"""
 
 
 def find_binaries() -> Path | None:
@@ -43,12 +52,12 @@ class ScratchPostgres:
             self.port: int = probe.getsockname()[1]
         self._process: subprocess.Popen[Any] | None = None
         self._databases = itertools.count(1)
-        # For `subprocess`: runs a command as the user that the server runs as.
-        self.as_user: dict[str, Any] = {"cwd": self.folder}
+        self.as_user: list[str] = []  # Before a command, runs it as the server's user.
         if os.geteuid() == 0:  # Postgres refuses to run as root.
             user = pwd.getpwnam("nobody")
             os.chown(self.folder, user.pw_uid, user.pw_gid)
-            self.as_user |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            ids = str(user.pw_uid), str(user.pw_gid)
+            self.as_user = [sys.executable, "-I", "-S", "-c", _BECOME_USER, *ids]
 
     def __enter__(self) -> Self:
         try:
@@ -79,10 +88,10 @@ class ScratchPostgres:
         command = [f"{self._binaries}/postgres", "-D", "data", "-p", str(self.port)]
         with (self.folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*command, *(f"--{setting}" for setting in self._settings)],
+                [*self.as_user, *command, *(f"--{setting}" for setting in self._settings)],
                 stdout=log,
                 stderr=log,
-                **self.as_user,
+                cwd=self.folder,
             )
         probe = [f"{self._binaries}/pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
         deadline = time.monotonic() + 120
@@ -103,7 +112,7 @@ class ScratchPostgres:
         (self.folder / "password").write_text(self.password)
         (self.folder / "password").chmod(0o644)  # The folder itself is private.
         options = "-D data -U perdure --pwfile=password -A scram-sha-256 -E UTF8 --no-locale -N"
-        command = [f"{self._binaries}/initdb", *options.split()]
-        done = subprocess.run(command, capture_output=True, text=True, check=False, **self.as_user)
+        command = [*self.as_user, f"{self._binaries}/initdb", *options.split()]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=self.folder)
         if done.returncode != 0:
             raise ConfigError(f"initdb failed: {done.stderr.strip()}")

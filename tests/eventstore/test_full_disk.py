@@ -95,7 +95,7 @@ def test_postgres(postgres, postgres_journal):
     holder = on_a_small_disk(mount, "sh", "-c", f"touch {mount}/ballast; echo mounted; read line")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
-        subprocess.Popen(holder, **pipes, **postgres.as_user) as process,
+        subprocess.Popen([*postgres.as_user, *holder], cwd=postgres.folder, **pipes) as process,
         psycopg.connect(postgres_journal, autocommit=True) as connection,
     ):
         assert process.stdout.readline() == b"mounted\n"
