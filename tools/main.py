@@ -29,6 +29,7 @@ _COMMANDS = {
     "journal": ".journal",
     "demo": ".demo",
     "bench": ".bench",
+    "crashtest": ".crashtest",
 }
 # These call only servers of their own, in plaintext on loopback, whatever the cluster uses.
 _SELF_CONTAINED = ("demo", "bench", "crashtest")

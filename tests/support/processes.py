@@ -14,6 +14,10 @@ def is_alive(pid):
     return (fields := _stat(pid)) is not None and fields[0] != "Z"
 
 
+def is_frozen(pid):
+    return (fields := _stat(pid)) is not None and fields[0] == "T"
+
+
 def children(pid):
     pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
     return [p for p in pids if (fields := _stat(p)) and int(fields[1]) == pid and fields[0] != "Z"]

@@ -1,0 +1,41 @@
+"""Plants the bug that `PLANTED_BUG` names, in each Python that has this folder on its path."""
+
+import os
+import sys
+
+
+def reply_before_commit():
+    from eventstore.committer import Committer
+
+    Committer.hold = lambda self: None
+
+
+def no_epoch_check():
+    from eventstore import postgres
+
+    for name in ("_APPEND_ONE", "_APPEND_MANY"):
+        checked = getattr(postgres, name)
+        setattr(postgres, name, checked.replace("epoch = %s", "%s::int8 > 0"))
+
+
+def no_request_ids():
+    from runtime.wire.peer import Peer
+
+    Peer.call_once = Peer.call
+
+
+def stall_after_restart():
+    from eventstore.host import Host
+    from eventstore.status import Code, StatusError
+    from runtime.tools.crashtest import referee
+
+    async def refuse_after_restart(self, seen):
+        if self._store.claim.epoch > 1:
+            raise StatusError(Code.UNAVAILABLE, "never again")
+
+    Host.check_history = refuse_after_restart
+    referee.PATIENCE_SECONDS = 10
+
+
+if "runtime.tools" in sys.orig_argv:  # Not the processes that run pipelines, which need none.
+    globals()[os.environ["PLANTED_BUG"]]()

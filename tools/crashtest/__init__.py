@@ -1,0 +1,115 @@
+"""`perdure crashtest`: real workloads under real faults, with every answer checked."""
+
+import logging
+import os
+import secrets
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from eventstore.location import Location
+from runtime.wire.token import TOKEN_VARIABLE, new_token
+
+from ..demo.checks import Check
+from ..options import JOURNAL
+from .evidence import examine
+from .plan import draw
+from .report import Report
+from .round import Round
+from .storage import Storage, own_databases, storage_for
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@click.command("crashtest")
+@click.option(
+    "--journal",
+    type=JOURNAL,
+    help="Test this storage alone. It gains five streams under crashtest/, and no other stream "
+    "is touched. A Postgres server that is named here is never restarted.",
+)
+@click.option(
+    "--only",
+    type=click.Choice(["sqlite", "postgres"]),
+    help="Without --journal, test just one of the two.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), help="Draws the faults. Else a random one."
+)
+@click.option(
+    "--faults",
+    "count",
+    type=click.IntRange(1, 100_000),
+    default=100,
+    show_default=True,
+    help="How many, on each database.",
+)
+def command(journal: Location | None, only: str | None, seed: int | None, count: int) -> None:
+    """Kill, freeze and cut off a working cluster, and check that nothing is lost or doubled.
+
+    Without --journal it tests a new SQLite file, and then a Postgres that it starts and restarts.
+    """
+    if journal is not None and only is not None:
+        raise click.UsageError("--only is for a run without --journal. Give one of the two.")
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    _prepare_process()
+    for place in own_databases(only) if journal is None else [journal]:
+        with storage_for(place) as storage:
+            passed = _test(storage, seed, count)
+        if not passed:
+            raise click.ClickException(f"a check failed, with seed {seed}.")
+
+
+def _test(storage: Storage, seed: int, count: int) -> bool:
+    report = Report(storage, seed, count)
+    this = Round(storage, seed, draw(seed, count, storage))
+    started = time.monotonic()
+    with _logging_to(storage.folder / "crashtest.log"):
+        this.run(report.progress)
+    report.faults(this.struck, time.monotonic() - started)
+    checks = [Check(True, text) for text in this.passed]
+    if this.referee.finding is not None:
+        checks.append(Check(False, this.referee.finding))
+    report.checks(checks)  # At once, in case the journal can no longer be read.
+    streams = list(this.streams.values())
+    evidence = list(examine(storage.location, streams, storage.folder))
+    report.checks(evidence)
+    passed = all(check.passed for check in checks + evidence)
+    report.ending(storage.keep(), streams, passed=passed)
+    return passed
+
+
+def _prepare_process() -> None:
+    # The user's settings are for a real cluster, which this one must have nothing to do with.
+    for name in [name for name in os.environ if name.startswith("PERDURE_")]:
+        del os.environ[name]
+    os.environ[TOKEN_VARIABLE] = new_token()
+    logging.getLogger().addHandler(logging.NullHandler())  # Clients rightly complain of faults.
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _unwind)
+
+
+def _unwind(number: int, frame: FrameType | None) -> NoReturn:
+    for each in _STOP_SIGNALS:  # A second signal must not cut the clean-up short.
+        signal.signal(each, lambda *_: None)
+    raise SystemExit(128 + number)
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    handler = logging.FileHandler(path)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger(__name__).setLevel(logging.INFO)
+    logging.getLogger().addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(handler)
+        handler.close()

@@ -1,0 +1,35 @@
+"""What the journal and the servers' logs say, once the servers have stopped."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from eventstore.journal import list_streams, open_journal
+from eventstore.location import Location
+from runtime.replay.audit import Audit
+from runtime.replay.reading import Reading
+from runtime.replay.roles import ROLES
+
+from ..demo.checks import Check, journal_verifies
+
+
+def examine(journal: Location, streams: Collection[str], logs: Path) -> Iterator[Check]:
+    with open_journal(journal, read_only=True) as database:
+        # A server that never started has no stream.
+        made = [info.name for info in list_streams(database) if info.name in streams]
+        if not made:
+            return
+        reading = Reading(database, ROLES, made, notice=lambda _: None)
+        faults = [finding for finding in Audit(reading).run() if finding.level == "fault"]
+    for fault in faults:
+        yield Check(
+            False, f"audit: {fault.rule} at {fault.stream}@{fault.position}: {fault.message}"
+        )
+    for problem in reading.problems:
+        yield Check(False, f"audit: {problem}")
+    if not (faults or reading.problems):
+        yield Check(True, "audit: no faults")
+    verified = journal_verifies(journal, made)
+    yield Check(verified.passed, f"verify: {verified.text}")
+    for log in sorted(logs.glob("*.[ab].log")):
+        if "Traceback (most recent call last)" in log.read_text(errors="replace"):
+            yield Check(False, f"a server logged a traceback in {log}")
