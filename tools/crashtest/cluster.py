@@ -125,7 +125,8 @@ def make_servers(
             stack.callback(process.kill)
             return Instance(process, link)
 
-        fronts = {name: stack.enter_context(Proxy()) for name in ROLES}
+        # Never closed: a client that a finding left retrying must not reach a port's next user.
+        fronts = {name: Proxy() for name in ROLES}
         own_options = {
             "worker": [],
             # Short enough that some faults get a data worker given up for lost.
@@ -146,4 +147,8 @@ def make_servers(
             owner, spare = (instance(arguments, f"{name}.{each}.log") for each in "ab")
             stream = StreamReader(database, streams[name])
             servers[name] = Server(name, stream, fronts[name], owner, spare, storage, referee)
-        yield servers
+        try:
+            yield servers
+        finally:
+            for front in fronts.values():
+                front.target = None
