@@ -11,14 +11,14 @@ from ..referee import BrokenPromiseError, expect
 from .base import CALL_SECONDS, Workload
 
 _KEPT_EVERY = 10  # The keys of other rounds are deleted.
-_VALUE_BYTES = 1024
+_VALUE_BYTES = 8 << 10  # So that the coordinator often takes a snapshot.
 
 
 class Coordination(Workload):
     name = "coordination"
     roles = ("coordinator",)
     clients = TASKS
-    pause_seconds = 0.08
+    pause_seconds = 0.03
 
     def open(self) -> None:
         self._agents = [Agent() for _ in range(TASKS)]

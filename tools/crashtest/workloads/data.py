@@ -18,7 +18,7 @@ _PREFETCH_BYTES = 64 << 10  # Less than an epoch, so that faults find reads half
 class Data(Workload):
     name = "data"
     roles = ("dispatcher", "data-worker")
-    pause_seconds = 0.02
+    pause_seconds = 0.01
 
     def open(self) -> None:
         # Lambdas travel whole, so that data workers need not import this package.

@@ -15,7 +15,7 @@ _MASTERS = ("chief", "evaluator")
 class Sessions(Workload):
     name = "sessions"
     roles = ("worker",)
-    pause_seconds = 0.08
+    pause_seconds = 0.04
 
     def open(self) -> None:
         self._worker = self.resources.enter_context(

@@ -11,14 +11,14 @@ from ..referee import BrokenPromiseError, expect
 from .base import CALL_SECONDS, Workload
 
 _TABLE = (256, 64)
-_ROWS_PER_STEP = 8  # 4 KB, so that the worker often takes a snapshot.
+_ROWS_PER_STEP = 32  # 16 KB, so that the worker often takes a snapshot.
 
 
 class Variables(Workload):
     name = "variables"
     roles = ("worker",)
     clients = 2
-    pause_seconds = 0.04
+    pause_seconds = 0.02
 
     def open(self) -> None:
         self._sessions = [
