@@ -99,8 +99,7 @@ class PostgresDatabase(Database):
 
     def read_events(self, stream: str, after: int, through: int, max_bytes: int) -> list[Any]:
         wanted = "FROM events WHERE stream = %s AND position > %s AND position <= %s"
-        with self.reading() as connection:
-            driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+        with self._reading_directly() as driver:
             # A result arrives whole, so ask for its size first. That reads no large value.
             while through > after + 1:
                 query = f"SELECT coalesce(sum(length(payload)), 0) {wanted}"
@@ -111,6 +110,16 @@ class PostgresDatabase(Database):
                 through = after + max(1, min(rows // 2, rows * max_bytes // size))
             query = f"SELECT {EVENT_COLUMNS} {wanted} ORDER BY position"
             return driver.execute(query, (stream, after, through), binary=True).fetchall()
+
+    @contextmanager
+    def _reading_directly(self) -> Iterator[psycopg.Connection[Any]]:
+        with self.reading() as connection:
+            driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+            try:
+                yield driver
+            finally:
+                if driver.closed:  # The pool has not seen that, and would log a failed rollback.
+                    connection.invalidate()
 
     def connect_owner(self, key: int) -> OwnerConnection:
         return _Owner(self, key)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from eventstore.errors import JournalError, OwnedError
+from eventstore.errors import JournalError, OutageError, OwnedError
 from eventstore.journal import open_journal
 from eventstore.location import parse_location
 from eventstore.ownership import IfOwned
@@ -65,6 +65,19 @@ async def test_an_ambiguous_commit_happens_once(server, journal, reader, fault, 
     expected = ["struck"] * events + ["after"]
     assert reader.load(NOTEBOOK).state == {"p": expected}
     assert diary.entries == [("recovered", {}), *expected, "dropped"]
+
+
+async def test_a_read_that_is_cut_off_is_an_outage_and_logs_no_traceback(server, journal, caplog):
+    with closing(Proxy(server.port)) as proxy:
+        url = parse_location(journal.replace(f":{server.port}/", f":{proxy.port}/"))
+        with open_journal(url) as database:
+            async with hosting(database) as host:
+                await note(host, "kept")
+            proxy.strike(b"ORDER BY position", Fault.LOSE_REQUEST)
+            with pytest.raises(OutageError):
+                database.read_events(host.stream, 0, 2, 1 << 20)
+            assert len(database.read_events(host.stream, 0, 2, 1 << 20)) == 2
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 async def test_restarts_under_load_neither_lose_nor_double(server, database, caplog):
