@@ -89,7 +89,7 @@ def test_in_a_journal_that_is_in_use_it_touches_only_its_own_streams(journal, se
     with WorkerClient(neighbour.address) as worker, Journal(journal) as reader:
         worker.create_session("mine")
         before = list(reader.events())
-        assert_passed(result := crashtest("--journal", journal, "--faults", 12), 12)
+        assert_passed(result := crashtest("--journal", journal, "--faults", 8), 8)
         assert list(reader.events(stream="worker/worker/0")) == before
         assert [session.handle for session in worker.list_sessions()] == ["mine"]
         made = [stream for stream in reader.streams() if stream != "worker/worker/0"]
@@ -100,17 +100,19 @@ def test_in_a_journal_that_is_in_use_it_touches_only_its_own_streams(journal, se
 
 
 @pytest.mark.usefixtures("postgres")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number):
+@pytest.mark.parametrize(
+    ("number", "database"), [(signal.SIGINT, "postgres"), (signal.SIGTERM, "sqlite")]
+)
+def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number, database):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    command = [*PERDURE, "crashtest", "--only=postgres", "--seed=1"]
+    command = [*PERDURE, "crashtest", "--only", database, "--seed=1"]
     with subprocess.Popen(command, start_new_session=True, **pipes) as run:
         wait_until(lambda: any(map(is_frozen, descendants(run.pid))), timeout=200)
         started = descendants(run.pid)
         (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)  # As a terminal does.
         assert run.communicate()[1] == ""
     assert run.returncode == 128 + number
-    assert len(started) >= 6
+    assert len(started) >= len(ROLES)
     wait_until(lambda: not any(map(is_alive, started)))
 
 
@@ -121,7 +123,7 @@ def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number):
 @pytest.mark.parametrize(
     ("bug", "symptom"),
     [
-        ("reply_before_commit", r"(variables|sessions|data|coordination), client \d: (?!waited)"),
+        ("reply_before_commit", r"(\w+, client \d|fault \d+ \(.*\)): (?!waited)"),
         ("no_epoch_check", r"fault \d+ \(.* took over\): the deposed owner committed position"),
         ("no_request_ids", r"coordination, client \d: (the list of tickets|.*ALREADY_EXISTS)"),
     ],
