@@ -114,10 +114,9 @@ class Membership:
             self._refuse_if_closed()
             left = max(deadline - time.monotonic(), 0.001)
             hold = min(left, HOLD_SECONDS, self._max_outage)
-            request.caller.hold_ms = math.ceil(1000 * hold)
             patience = min(left, self._max_outage + hold) + _TRAVEL_SECONDS
             try:
-                return self._peer.call(method, request, timeout=patience)
+                return self._held_call(method, request, hold, patience)
             except StatusError as error:
                 expired = time.monotonic() >= deadline
                 unanswered = error.code is Code.UNAVAILABLE and not error.payloads
@@ -128,6 +127,23 @@ class Membership:
                 raise StatusError(Code.DEADLINE_EXCEEDED, message)
             if (failure := self.error) is not None:
                 raise StatusError(failure.code, failure.message, failure.payloads)
+
+    def _held_call(
+        self, method: Method[Any, Resp], request: Any, hold: float, patience: float
+    ) -> Resp:
+        """Ask to be held and, if that brings no answer, for an answer at once.
+
+        Connections that never last as long as the hold would otherwise look like one long outage.
+        """
+        deadline = time.monotonic() + patience
+        request.caller.hold_ms = math.ceil(1000 * hold)
+        try:
+            return self._peer.call(method, request, timeout=min(patience, hold + _TRAVEL_SECONDS))
+        except StatusError as error:
+            if error.code is not Code.UNAVAILABLE or error.payloads or time.monotonic() >= deadline:
+                raise
+        request.caller.hold_ms = 1
+        return self._peer.call(method, request, timeout=deadline - time.monotonic())
 
     def _sign(self, request: Any) -> None:
         caller = request.caller
@@ -156,9 +172,8 @@ class Membership:
         due = 0.0
         while not left.wait(due - time.monotonic()):
             sent, patience = time.monotonic(), self._max_outage + interval
-            request.caller.hold_ms = math.ceil(1000 * interval)
             try:
-                reply = self._peer.call(methods.HEARTBEAT, request, timeout=patience)
+                reply = self._held_call(methods.HEARTBEAT, request, interval, patience)
             except StatusError as error:
                 # The answer to our own shutdown or reset may still be on its way.
                 if not (left.is_set() or DISCONNECTED in error.payloads):

@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -10,6 +11,8 @@ import pytest
 from runtime.coordination import Agent, Client, ClientCache, Code, Config, StatusError, Task
 from runtime.coordination.decide.checks import MAX_VALUE_BYTES
 from runtime.errors import ConfigError
+from runtime.tools.crashtest.proxy import Proxy
+from runtime.wire.addresses import parse_address
 from runtime.wire.pb import coordination_events_pb2 as pb
 from tests.sessions.support import fails
 from tests.support.commands import perdure
@@ -209,6 +212,24 @@ def test_an_outage_past_the_bound_is_an_error(coordinator):
         with fails(Code.UNAVAILABLE, "no answer from the coordinator"):
             agent.get("k")
         assert wait_until(lambda: heard)[0].code is Code.UNAVAILABLE
+
+
+def test_connections_that_keep_breaking_are_not_one_long_outage(coordinator):
+    server = coordinator("--tasks", 1, "--heartbeat-timeout", 24).start()
+    with (
+        ThreadPoolExecutor() as pool,
+        Proxy(parse_address(server.address)) as proxy,
+        Client(f"127.0.0.1:{proxy.port}", max_outage=8) as client,
+        Agent() as agent,
+    ):
+        agent.initialize("worker", 0, Config(), client)
+        agent.connect()
+        waiting = pool.submit(agent.get, "late")
+        for _ in range(20):  # Past the bound and a hold, for the beats and for the waiting call.
+            time.sleep(1)
+            proxy.cut()
+        agent.insert("late", "here")
+        assert (waiting.result(), agent.error) == (b"here", None)
 
 
 def test_agents_follow_a_restart_with_a_shorter_heartbeat_timeout(coordinator, agents):
