@@ -35,7 +35,10 @@ _FAILED_CONNECTIONS = [
     ("CERTIFICATE_VERIFY_FAILED", "its certificate is not one that PERDURE_TLS_CA vouches for"),
     ("WRONG_VERSION_NUMBER", "it does not speak TLS, and this process is set to"),
     *(
-        (sign, "it hangs up, as it would on a caller without TLS or a client certificate")
+        (
+            sign,
+            "it hangs up, as when it is stopping, or refuses callers without TLS or a certificate",
+        )
         for sign in ("Socket closed", "reset by peer", "Broken pipe")
     ),
 ]
