@@ -69,7 +69,8 @@ def test_postgres_fails_over_to_a_synchronous_replica(pair, postgres):
         replica.stop()
         shutil.rmtree(replica.folder / "data")
         backup = f"{find_binaries()}/pg_basebackup", "-D", "data", "-R", "-N", "-c", "fast"
-        subprocess.run([*backup, "-d", primary.url()], check=True, **replica.as_user)
+        command = [*replica.as_user, *backup, "-d", primary.url()]
+        subprocess.run(command, check=True, cwd=replica.folder)
         replica.start()
         with psycopg.connect(primary.url(), autocommit=True) as connection:
             connection.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
@@ -109,7 +110,8 @@ def pgbouncer(postgres, journal):
         with suppress(OSError), socket.create_connection((host, port)):
             return True
 
-    with subprocess.Popen([program, "-q", "pooler.ini"], **postgres.as_user) as process:
+    command = [*postgres.as_user, program, "-q", "pooler.ini"]
+    with subprocess.Popen(command, cwd=postgres.folder) as process:
         try:
             wait_until(is_listening)
             yield journal.replace(f":{postgres.port}/", f":{port}/")

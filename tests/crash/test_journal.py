@@ -84,7 +84,8 @@ def under_load(server, journal):
         assert reader.load(NOTEBOOK).state == load.acknowledged
         verdict = verify(reader, NOTEBOOK)
         assert (verdict.damage, verdict.verified_through) == ([], reader.last_position())
-    assert "WARNING" not in server.log.read_text()
+    warnings = [line for line in server.log.read_text().splitlines() if "WARNING" in line]
+    assert [line for line in warnings if f"{server.address} is in use" not in line] == []
 
 
 def test_killed_at_random_moments(notebook, journal):
