@@ -197,7 +197,8 @@ class Fetcher:
         with self._changed:
             for transfer in received:
                 self._unreported.remove(transfer)
-                self._pacing.measure(transfer.span.splits, transfer.bytes, transfer.seconds)
+                splits, elements = transfer.span.splits, transfer.receipt.outputs
+                self._pacing.measure(splits, elements, transfer.bytes, transfer.seconds)
             self._pacing.parallelism = reply.parallelism
             self._shared.quota_bytes = self._pacing.quota_bytes
             for placement in reply.placements:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 # A run should dwarf the cost of placing it, yet leave little to wait for at an epoch's end.
 RUN_SECONDS = 0.25
+# Tiny elements come so fast that a run of that length would hold tens of megabytes of objects.
+RUN_ELEMENTS = 16_384
 MAX_RUNS_AHEAD = 64
 _GROWTH = 4
 
@@ -15,12 +17,14 @@ class Pacing:
     parallelism: int = 2  # What the dispatcher says would keep our share of the workers busy.
     split_bytes: float = 0.0
     split_seconds: float = 0.0
+    split_elements: float = 0.0
     longest_run: int = 0
 
-    def measure(self, splits: int, size: int, seconds: float) -> None:
+    def measure(self, splits: int, elements: int, size: int, seconds: float) -> None:
         weight = 0.5 if self.longest_run else 1.0
         self.split_bytes += weight * (size / splits - self.split_bytes)
         self.split_seconds += weight * (seconds / splits - self.split_seconds)
+        self.split_elements += weight * (elements / splits - self.split_elements)
         self.longest_run = max(self.longest_run, splits)
 
     @property
@@ -39,6 +43,7 @@ class Pacing:
         limits = (
             _GROWTH * self.longest_run,
             RUN_SECONDS / max(self.split_seconds, 1e-6),
+            RUN_ELEMENTS / max(self.split_elements, 1),
             self.quota_bytes / max(self.split_bytes, 1),
             max(-(-splits_left // self.parallelism), self.longest_run // _GROWTH),
         )
