@@ -18,6 +18,7 @@ from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.pb.call_pb2 import CallHeader
 from runtime.wire.pb.dispatcher_events_pb2 import WorkerLost
 
+from ..processor import used_ticks
 from ..results import Result, progress
 
 FEW, MANY = 100, 1000
@@ -59,9 +60,9 @@ async def _hold(server: ServerProcess, workers: int, seconds: float) -> float:
             for n in range(workers)
         ]
         await registered.wait()
-        before = _cpu_seconds(server.pid)
+        before = used_ticks(server.pid)
         await asyncio.sleep(seconds)
-        used = _cpu_seconds(server.pid) - before
+        used = (used_ticks(server.pid) - before) / os.sysconf("SC_CLK_TCK")
         for task in beating:
             task.cancel()
     return 100 * used / seconds
@@ -87,8 +88,3 @@ async def _beat(address: str, number: int, phase: float, registered: asyncio.Bar
         while True:
             interval = await beat()
             await asyncio.sleep(interval)
-
-
-def _cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

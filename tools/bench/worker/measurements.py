@@ -13,6 +13,7 @@ from eventstore.reader import StreamReader
 from runtime.sessions import SGD, Session
 
 from ..memory import resident_megabytes
+from ..processor import used_ticks
 from ..results import Result, interleaved_medians, progress
 from . import clusters, models
 
@@ -164,8 +165,7 @@ def _wait_until_idle(pid: int) -> None:
     """Filling a table calls for a snapshot of it, which is no part of a step's cost."""
     deadline, ticks = time.monotonic() + SNAPSHOT_WAIT_SECONDS, -IDLE_TICKS
     while sys.platform == "linux" and time.monotonic() < deadline:
-        user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        before, ticks = ticks, int(user) + int(system)
+        before, ticks = ticks, used_ticks(pid)
         if ticks - before < IDLE_TICKS:
             return
         time.sleep(IDLE_SECONDS)
