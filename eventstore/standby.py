@@ -37,10 +37,11 @@ class Follower(Generic[S]):
             # The database may have failed over to a copy that never had what we last read.
             if position and self._reader.checksum_at(position) != checksum:
                 self._replica = None
-        followed, start = self._replica, self._replica and self._replica.head.position
+        followed = self._replica
+        start = 0 if followed is None else followed.head.position
         replica, self._replica = self._catch_up(), None
         if replica is followed:
-            log.info("replayed the last %d events", replica.head.position - (start or 0))
+            log.info("replayed the last %d events", replica.head.position - start)
         return replica
 
     def _catch_up(self) -> Replica[S]:
