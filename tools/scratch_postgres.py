@@ -6,7 +6,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from runtime.errors import ConfigError
+
+from .free_ports import free_addresses
 
 INSTALL_HINT = "Postgres's server programs were not found. On Debian: apt-get install postgresql"
 _SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=300"]
@@ -48,8 +49,7 @@ class ScratchPostgres:
         self._settings = [*_SETTINGS, *settings]
         self.folder = Path(tempfile.mkdtemp(prefix="perdure-postgres-", dir=parent))
         self.password = secrets.token_hex(12)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port: int = probe.getsockname()[1]
+        self.port = free_addresses(1)[0].port
         self._process: subprocess.Popen[Any] | None = None
         self._databases = itertools.count(1)
         self.as_user: list[str] = []  # Before a command, runs it as the server's user.

@@ -3,7 +3,6 @@ import importlib.util
 import multiprocessing
 import os
 import signal
-import socket
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
@@ -50,13 +49,3 @@ def stock(request):
             yield call
     else:
         yield request.getfixturevalue("shared_stock")
-
-
-@pytest.fixture
-def free_address():
-    def find():
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            return f"127.0.0.1:{probe.getsockname()[1]}"
-
-    return find

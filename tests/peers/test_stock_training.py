@@ -13,13 +13,14 @@ from tests.sessions.support import cpu
 from tests.support.certificates import issue
 from tests.support.commands import perdure
 from tests.support.journals import events_of, state_of
+from tests.support.servers import free_address
 from tests.support.waiting import wait_until
 
 STREAM = "worker/ps/0"
 
 
 @pytest.fixture
-def cluster(stock, servers, sqlite_journal, free_address):
+def cluster(stock, servers, sqlite_journal):
     """Starts a static cluster, with a parameter server of each kind given: ours or stock."""
 
     def start(*kinds, journal=sqlite_journal):
@@ -156,7 +157,7 @@ def test_savers_resets_and_a_second_initialisation(stock, cluster, sqlite_journa
 
 
 def test_beside_tls_a_stock_cluster_uses_the_stock_ports(
-    stock, cluster, servers, sqlite_journal, free_address, tmp_path
+    stock, cluster, servers, sqlite_journal, tmp_path
 ):
     chief, addresses, env = free_address(), [free_address(), free_address()], issue(tmp_path).env
     spec = json.dumps({"chief": [chief], "ps": addresses})

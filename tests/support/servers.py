@@ -1,12 +1,11 @@
-import socket
 from contextlib import contextmanager
 
 from runtime.processes import ServerProcess
+from runtime.tools.free_ports import free_addresses
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return str(free_addresses(1)[0])
 
 
 @contextmanager

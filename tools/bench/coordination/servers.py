@@ -1,6 +1,5 @@
 """The services that are measured, each in a process of its own."""
 
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -8,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from runtime.processes import ServerProcess, StartError, journal_setting
+
+from ...free_ports import free_addresses
 
 _STOCK_SERVICE = """
 import sys
@@ -32,8 +33,7 @@ def relay(upstream: ServerProcess) -> ServerProcess:
 @contextmanager
 def stock_service() -> Iterator[str]:
     """It ends when its input does, so it cannot outlive us."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = str(free_addresses(1)[0])
     command = [sys.executable, "-P", "-c", _STOCK_SERVICE, address]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         if process.stdout is None or not process.stdout.readline():

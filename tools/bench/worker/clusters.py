@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import tensorflow as tf
 
 from runtime.processes import PARENT_VARIABLE, ServerProcess, StartError
 
+from ...free_ports import free_addresses
 from . import __name__ as package
 
 _chiefs: list[Any] = []  # A stock server cannot be stopped.
@@ -32,11 +32,8 @@ class Cluster:
 
 
 def _free_jobs() -> dict[str, list[str]]:
-    with socket.socket() as chief, socket.socket() as ps:
-        chief.bind(("127.0.0.1", 0))
-        ps.bind(("127.0.0.1", 0))
-        ports = {"chief": chief.getsockname()[1], "ps": ps.getsockname()[1]}
-    return {job: [f"127.0.0.1:{port}"] for job, port in ports.items()}
+    chief, ps = free_addresses(2)
+    return {"chief": [str(chief)], "ps": [str(ps)]}
 
 
 @contextmanager
