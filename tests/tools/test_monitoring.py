@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 import threading
 import urllib.request
 from contextlib import ExitStack, suppress
@@ -177,6 +178,19 @@ def test_a_mistaken_setting_is_told_in_json_too(sqlite_journal, mistake, words):
     last = json.loads(result.stderr)
     assert (last["role"], last["level"]) == ("dispatcher", "critical")
     assert words in last["message"]
+
+
+@pytest.mark.parametrize("bug", ["1 / 0", "threading.Thread(target=lambda: 1 / 0).start()"])
+def test_a_bug_is_told_in_json_too(bug):
+    program = f"""
+import threading
+from runtime.tools.servers.logs import start_logging
+start_logging("worker", "info", "json")
+{bug}
+"""
+    entry = json.loads(subprocess.run([sys.executable, "-c", program], capture_output=True).stderr)
+    assert entry["level"] == "critical"
+    assert entry["exception"].endswith("ZeroDivisionError: division by zero")
 
 
 def test_scrapes_do_not_disturb_a_shutdown(servers, sqlite_journal):

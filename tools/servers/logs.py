@@ -2,6 +2,8 @@
 
 import json
 import logging
+import sys
+import threading
 from datetime import UTC, datetime
 
 import click
@@ -55,8 +57,15 @@ def start_logging(role: str, level: str, form: str) -> None:
     handler.setFormatter(_JsonFormatter(role) if form == "json" else text)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
+    if form == "json":
+        sys.excepthook = lambda kind, error, trace: _log_uncaught(error)
+        threading.excepthook = lambda failure: _log_uncaught(failure.exc_value)
     for package in ("eventstore", "runtime"):
         logging.getLogger(package).setLevel(level.upper())
+
+
+def _log_uncaught(error: BaseException | None) -> None:
+    logging.getLogger("runtime").critical("the server hit a bug: %r", error, exc_info=error)
 
 
 def say_last(message: str) -> None:
