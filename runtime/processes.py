@@ -1,5 +1,6 @@
 """Perdure's servers as child processes that never outlive their parent."""
 
+import ctypes
 import os
 import re
 import resource
@@ -22,6 +23,7 @@ PERDURE = (sys.executable, "-P", "-m", "runtime.tools")
 PARENT_VARIABLE = "PERDURE_PARENT_PID"
 START_SECONDS = 120.0
 STOP_SECONDS = 15.0
+_PR_SET_PDEATHSIG = 1
 # Set for a cluster's own servers, these would mislead a child that was given no such option.
 _ONE_SERVER_VARIABLES = {"TF_CONFIG", *tls.VARIABLES} | {
     f"PERDURE_{name}"
@@ -172,4 +174,6 @@ def follow_parent(when_gone: Callable[[], object]) -> None:
         when_gone()
 
     if parent is not None:
+        if sys.platform == "linux":  # Or one that is frozen at that moment would never notice.
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGCONT))
         threading.Thread(target=watch, name="follow-parent", daemon=True).start()

@@ -9,12 +9,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from runtime.errors import ConfigError
+from runtime.processes import PARENT_VARIABLE, follow_parent
 
 from .free_ports import free_addresses
 
@@ -60,6 +63,11 @@ class ScratchPostgres:
             self.as_user = [sys.executable, "-I", "-S", "-c", _BECOME_USER, *ids]
 
     def __enter__(self) -> Self:
+        self._sweeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, self.folder],
+            env={**os.environ, PARENT_VARIABLE: str(os.getpid())},
+            start_new_session=True,  # Out of reach of whatever kills our process group.
+        )
         try:
             self._initialise()
             self.start()
@@ -71,6 +79,8 @@ class ScratchPostgres:
     def __exit__(self, *exception: object) -> None:
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
+        self._sweeper.kill()
+        self._sweeper.wait()
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://perdure:{self.password}@127.0.0.1:{self.port}/{database}"
@@ -116,3 +126,20 @@ class ScratchPostgres:
         done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=self.folder)
         if done.returncode != 0:
             raise ConfigError(f"initdb failed: {done.stderr.strip()}")
+
+
+def _sweep_after_parent(folder: Path) -> None:
+    """Postgres would outlive an owner that is killed outright, so a process stays to end it."""
+    orphaned = threading.Event()
+    follow_parent(orphaned.set)
+    orphaned.wait()
+    with suppress(OSError, ValueError):  # It was not running.
+        server = int((folder / "data/postmaster.pid").read_text().partition("\n")[0])
+        # The number may be another process's by now. In initdb's use of the file it is negative.
+        if server > 0 and Path(f"/proc/{server}/cwd").samefile(folder / "data"):
+            os.kill(server, signal.SIGQUIT)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _sweep_after_parent(Path(sys.argv[1]))

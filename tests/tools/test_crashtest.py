@@ -101,9 +101,14 @@ def test_in_a_journal_that_is_in_use_it_touches_only_its_own_streams(journal, se
 
 @pytest.mark.usefixtures("postgres")
 @pytest.mark.parametrize(
-    ("number", "database"), [(signal.SIGINT, "postgres"), (signal.SIGTERM, "sqlite")]
+    ("number", "database", "status"),
+    [
+        (signal.SIGINT, "postgres", 130),
+        (signal.SIGTERM, "sqlite", 143),
+        (signal.SIGKILL, "postgres", -9),
+    ],
 )
-def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number, database):
+def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number, database, status):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [*PERDURE, "crashtest", "--only", database, "--seed=1"]
     with subprocess.Popen(command, start_new_session=True, **pipes) as run:
@@ -111,7 +116,7 @@ def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number, da
         started = descendants(run.pid)
         (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)  # As a terminal does.
         assert run.communicate()[1] == ""
-    assert run.returncode == 128 + number
+    assert run.returncode == status
     assert len(started) >= len(ROLES)
     wait_until(lambda: not any(map(is_alive, started)))
 
