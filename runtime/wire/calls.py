@@ -21,6 +21,8 @@ _PAYLOADS_KEY = "grpc-status-details-bin"
 MAX_MESSAGE_BYTES = 1 << 30
 # Escaping can triple a message, and gRPC drops metadata over 8 KiB.
 _MAX_ERROR_BYTES = 2048
+# gRPC's own words for a call cut off, as by a proxy. It gives them the code of a server's bug.
+_BROKEN_STREAM = ("Stream removed", "Received RST_STREAM")
 
 SIZE_LIMITS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -64,4 +66,7 @@ def from_grpc(error: Any) -> StatusError:
         payloads = dict(pb.ErrorPayloads.FromString(details).payloads)
     except DecodeError:
         payloads = {}
-    return StatusError(Code[error.code().name], error.details() or "", payloads)
+    code, message = Code[error.code().name], error.details() or ""
+    if code in (Code.UNKNOWN, Code.INTERNAL) and message.startswith(_BROKEN_STREAM):
+        code = Code.UNAVAILABLE
+    return StatusError(code, message, payloads)

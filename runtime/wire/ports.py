@@ -41,6 +41,7 @@ async def listening(
     port: Port, route: Route, *, watch_callers: bool = True
 ) -> AsyncIterator[Address]:
     """Serve for the length of the block, which is given the address that was bound."""
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_news)
     options = [*_OPTIONS, *(_WATCHING_CALLERS if watch_callers else ())]
     server = grpc.aio.server(handlers=[_Door(route, port.guard)], options=options)
     try:
@@ -68,6 +69,11 @@ def check_for_later(port: Port) -> None:
         raise cannot_listen(port.address, port.flag, error)
     # It may be the owner's, on this same host.
     log.warning("%s %s is in use. A takeover fails unless it is free.", port.flag, port.address)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback when a caller leaves just as its answer is sent. Callers may."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
 
 
 def _try_binding(address: Address) -> OSError | None:

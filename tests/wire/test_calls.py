@@ -1,5 +1,7 @@
 """What every role's server and client share, tried on a dispatcher."""
 
+import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -11,11 +13,15 @@ from runtime.data import methods
 from runtime.errors import ConfigError
 from runtime.wire.addresses import Address, parse_address
 from runtime.wire.calls import REGISTER_CLIENT
+from runtime.wire.dialing import PLAINTEXT
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.pb.call_pb2 import RegisterClientRequest
 from runtime.wire.peer import Peer
+from runtime.wire.status import GET_STATUS
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until
+
+HTTP2_RST_STREAM, HTTP2_SETTINGS = 3, 4
 
 
 @pytest.fixture
@@ -79,3 +85,41 @@ def test_a_client_gives_up_at_its_time_out_or_when_closed():
             waiting = pool.submit(peer.call, REGISTER_CLIENT, request)
             wait_until(lambda: peer.trouble)
         assert waiting.exception(30).code is Code.CANCELLED
+
+
+@pytest.mark.parametrize("options", [(), ("--allow-from", "127.0.0.1")])
+def test_a_caller_that_hangs_up_on_its_answer_is_no_error(servers, sqlite_journal, options):
+    server = servers("dispatcher", sqlite_journal, *options).start()
+
+    def hang_up(turn):
+        with PLAINTEXT.channel(server.address) as channel:
+            ask = channel.unary_unary(GET_STATUS.path if turn % 2 else "/no.Such/Call")
+            ask.future(b"").exception()  # Connects.
+            # Deadlines that fall around the moment of the answer.
+            calls = [ask.future(b"", timeout=wait / 1000) for wait in range(1, 9)]
+            calls[turn % 8].exception()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(hang_up, range(500)))
+    assert server.stop() == 0
+    assert "ERROR" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("reason", [0, 2], ids=["no error", "internal error"])
+def test_a_stream_that_a_proxy_resets_is_tried_again(dispatcher, reason):
+    def frame(kind, stream, body=b""):
+        return struct.pack(">I", len(body))[1:] + struct.pack(">BBI", kind, 0, stream) + body
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as proxy,
+        peer_of(f"127.0.0.1:{proxy.getsockname()[1]}", dispatcher.address) as peer,
+        ThreadPoolExecutor() as pool,
+    ):
+        reply = pool.submit(peer.call, REGISTER_CLIENT, RegisterClientRequest())
+        with proxy.accept()[0] as caller:
+            caller.sendall(frame(HTTP2_SETTINGS, 0))
+            heard = b""
+            while b"application/grpc" not in heard:
+                heard += caller.recv(4096)
+            caller.sendall(frame(HTTP2_RST_STREAM, 1, struct.pack(">I", reason)))
+            assert reply.result().client == 1
