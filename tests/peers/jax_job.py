@@ -67,6 +67,19 @@ def tour(client, me):
     say(**saw, deleted=client.key_value_dir_get("d"))
 
 
+def recovery(client, me):
+    life = client.key_value_increment(f"lives/{me}", 1)
+    if life == 1:
+        for _ in range(3):
+            client.wait_at_barrier("step", MINUTE_MS)
+        if me == 1:
+            idle(client, me)
+        say(live=sorted(client.get_live_nodes([0, 1])))
+    for _ in range(2):
+        client.wait_at_barrier("step", MINUTE_MS)
+    say(life=life, live=sorted(client.get_live_nodes([0, 1])))
+
+
 def idle(client, me):
     say(step=0)
     sys.stdin.read()

@@ -9,7 +9,7 @@ import pytest
 
 from eventstore.journal_pb2 import ServerStarted
 from runtime.wire.pb import coordination_events_pb2 as pb
-from tests.support.coordination import attempt_in, events, jax_pair
+from tests.support.coordination import PEERS, Program, attempt_in, events, jax_pair
 
 pytestmark = pytest.mark.skipif(
     importlib.util.find_spec("jax") is None, reason="install the `peers` extra"
@@ -19,8 +19,9 @@ ROUNDS = 250
 HEARTBEAT_TIMEOUT = 6  # As in the program.
 
 
-def coordinator_for(servers, journal):
-    return servers("coordinator", journal, "--tasks", 2, "--heartbeat-timeout", HEARTBEAT_TIMEOUT)
+def coordinator_for(servers, journal, *options):
+    options = "--tasks", 2, "--heartbeat-timeout", HEARTBEAT_TIMEOUT, *options
+    return servers("coordinator", journal, *options)
 
 
 def assert_trained(pair):
@@ -97,3 +98,20 @@ def test_a_dead_process_ends_its_peer_and_a_killed_job_can_run_again_at_once(
             for process in pair:
                 process.until("step")
     assert len(events(sqlite_journal, pb.AttemptOpened)) == 3
+
+
+def test_a_recoverable_process_is_replaced_and_joins_the_round_that_is_due(servers, sqlite_journal):
+    coordinator = coordinator_for(servers, sqlite_journal, "--recoverable").start()
+    address, env = coordinator.address, {"JAX_ENABLE_RECOVERABILITY": "true"}
+    with jax_pair(address, "recovery", env=env) as (survivor, victim):
+        victim.until("step")
+        victim.kill_all()
+        assert survivor.until("live") == {"live": [0]}
+        coordinator.start()
+        with Program(address, PEERS / "jax_job.py", "recovery", 1, env=env) as replacement:
+            assert survivor.until("life") == {"life": 1, "live": [0, 1]}
+            assert replacement.until("life") == {"life": 2, "live": [0, 1]}
+            assert (survivor.wait(), replacement.wait()) == (0, 0)
+    passed = events(sqlite_journal, pb.BarrierPassed)
+    assert [end.counter for end in passed if end.barrier == "step"] == [0, 1, 2, 3, 4]
+    assert len(events(sqlite_journal, pb.AttemptOpened)) == 1
