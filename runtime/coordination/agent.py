@@ -16,7 +16,7 @@ from runtime.cluster.names import Task, quoted
 from runtime.coordination import methods
 from runtime.coordination.attempt_ids import attempt_id
 from runtime.coordination.client import Client, ClientCache
-from runtime.coordination.config import Config, milliseconds, read_server_def
+from runtime.coordination.config import Config, config_proto, milliseconds, read_server_def
 from runtime.coordination.decide.barriers import LOST_COUNT
 from runtime.coordination.errors import BARRIER_ERROR
 from runtime.coordination.membership import ErrorCallback, Membership
@@ -78,7 +78,7 @@ class Agent:
             self._refuse_second_initialization()
             own, settings, name = (
                 Task(job, task),
-                config.to_proto(),
+                config_proto(config),
                 attempt_id(attempt, os.environ),
             )
             if not isinstance(channel, Client):

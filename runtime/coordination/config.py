@@ -40,21 +40,6 @@ class Config:
     recoverable_jobs: Collection[str] = ()
     readmit_expired: bool = False
 
-    def to_proto(self) -> pb.Config:
-        config = pb.Config(
-            service_type="standalone",
-            leader=str(self.leader or ""),
-            jobs=[pb.Job(name=name, tasks=size) for name, size in self.jobs.items()],
-            heartbeat_timeout_ms=milliseconds(self.heartbeat_timeout),
-            register_together=self.register_together,
-            register_timeout_ms=milliseconds(self.register_timeout),
-            shutdown_timeout_ms=milliseconds(self.shutdown_timeout or 0),
-            recoverable_jobs=self.recoverable_jobs,
-            readmit_expired=self.readmit_expired,
-        )
-        _check_jobs(config)
-        return config
-
     def server_def(self, cluster: Jobs, task: Task) -> bytes:
         """A serialized `tf.train.ServerDef` that has these settings, for `task` of `cluster`."""
         server = pb.ServerDef(
@@ -62,8 +47,24 @@ class Config:
             job_name=task.job,
             task_index=task.index,
         )
-        server.session_config.experimental.coordination.CopyFrom(self.to_proto())
+        server.session_config.experimental.coordination.CopyFrom(config_proto(self))
         return server.SerializeToString()
+
+
+def config_proto(settings: Config) -> pb.Config:
+    config = pb.Config(
+        service_type="standalone",
+        leader=str(settings.leader or ""),
+        jobs=[pb.Job(name=name, tasks=size) for name, size in settings.jobs.items()],
+        heartbeat_timeout_ms=milliseconds(settings.heartbeat_timeout),
+        register_together=settings.register_together,
+        register_timeout_ms=milliseconds(settings.register_timeout),
+        shutdown_timeout_ms=milliseconds(settings.shutdown_timeout or 0),
+        recoverable_jobs=settings.recoverable_jobs,
+        readmit_expired=settings.readmit_expired,
+    )
+    _check_jobs(config)
+    return config
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def read_server_def(server_def: Message | bytes) -> Setup | None:
             sparse = indices != list(range(len(indices)))
             config.jobs.add(name=job.name, tasks=len(indices), indices=indices if sparse else ())
     _check_jobs(config)
-    defaults = Config().to_proto()
+    defaults = config_proto(Config())
     for name in ("heartbeat_timeout_ms", "register_timeout_ms", "shutdown_timeout_ms"):
         if not 0 <= getattr(config, name) <= MAX_TIMEOUT_MS:
             raise ConfigError(f"the coordination config's {name} is out of range.")
@@ -128,7 +129,7 @@ def parse_jobs(text: str) -> dict[str, int]:
                 f"{quoted(text)} is not a number of tasks. Write it like 8, or chief=1,worker=7."
             )
         jobs[name] = int(size)
-    Config(jobs=jobs).to_proto()
+    config_proto(Config(jobs=jobs))
     return jobs
 
 

@@ -6,6 +6,7 @@ import grpc
 
 from eventstore.status import StatusError
 from runtime.coordination import Config, methods
+from runtime.coordination.config import config_proto
 from runtime.coordination.decide import attempts, barriers, tasks
 from runtime.coordination.decide.attempts import Registration
 from runtime.coordination.decide.barriers import Arrival
@@ -25,7 +26,7 @@ def name(index):
 class Job(PureHost):
     def __init__(self, size, **settings):
         super().__init__(MACHINE)
-        self.config = Config(jobs={"worker": size}, **settings).to_proto()
+        self.config = config_proto(Config(jobs={"worker": size}, **settings))
         self.now = 0
         self._services = itertools.count(1000)
 

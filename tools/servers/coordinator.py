@@ -10,6 +10,7 @@ from runtime.coordination.config import (
     HEARTBEAT_TIMEOUT_SECONDS,
     REGISTER_TIMEOUT_SECONDS,
     Config,
+    config_proto,
     parse_jobs,
 )
 from runtime.coordination.dialects import serve_coordination
@@ -62,13 +63,14 @@ def command(
     cluster: str | None,
 ) -> None:
     """Coordinate the processes of a JAX or TensorFlow job, and outlive crashes."""
-    config = Config(
+    settings = Config(
         jobs=jobs,
         heartbeat_timeout=heartbeat_timeout,
         register_timeout=register_timeout,
         shutdown_timeout=shutdown_timeout,
         recoverable_jobs=list(jobs) if recoverable else (),
-    ).to_proto()
+    )
+    config = config_proto(settings)
     spec = ClusterSpec() if cluster is None else read_placement(cluster).cluster
     # Each waiting call holds dozens of objects, which would set off collection after collection.
     gc.freeze()

@@ -6,6 +6,7 @@ import time
 from eventstore.status import Code, StatusError
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination import Config, methods
+from runtime.coordination.config import config_proto
 from runtime.coordination.dialects import serve_coordination
 from runtime.coordination.errors import STILL_WAITING
 from runtime.coordination.state import MACHINE
@@ -27,7 +28,7 @@ class Coordination(Workload):
 
     def __init__(self, world):
         super().__init__(world)
-        config = Config(jobs={"worker": TASKS}, register_together=True).to_proto()
+        config = config_proto(Config(jobs={"worker": TASKS}, register_together=True))
         self._server = Server(
             world, STREAM, MACHINE, lambda server: serve_coordination(server, config, ClusterSpec())
         )
