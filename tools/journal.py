@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from eventstore.location import Location
 from eventstore.retention import stored_bytes
 from eventstore.schema import REVISION
 from runtime.replay import upkeep
+from runtime.replay.remains import Remains
 from runtime.replay.streams import STOPPED, Stream
 from runtime.replay.times import local, to_datetime
 from runtime.replay.words import escaped
 
 from .options import JOURNAL, SIZE
 from .replay.output import json_line, progress, show, tell
-from .replay.reading import journal_argument, open_reading, reading_options
+from .replay.reading import journal_argument, open_database, open_reading, reading_options
 from .replay.tables import Prose, size, table
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="One object per line.")
@@ -80,8 +82,10 @@ def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int)
 
     Pruned events are gone for good. A stream whose server is running is left to that server.
     """
-    with open_reading(journal, names) as reading, open_journal(journal) as database:
-        rows = []
+    with open_reading(journal, names) as reading, ExitStack() as stack:
+        if isinstance(reading.database, Remains):
+            return  # The file must not be written to, and the reading ends by saying why.
+        database, rows = stack.enter_context(open_journal(journal)), []
         for stream in reading.streams:
             progress(stream.name, 0, stream.end)
             with reading.deferring():
@@ -108,7 +112,9 @@ def copy(source: Location, target: Location, salvage: bool, as_json: bool) -> No
 
     Each is a SQLite path or a Postgres URL. The source is only read.
     """
-    with open_journal(source, read_only=True) as old:
+    with open_database(source) as old:
+        if isinstance(old, Remains) and not salvage:
+            raise old.loss
         _require_empty(target)
         with open_journal(target) as new:
             try:
@@ -125,6 +131,8 @@ def copy(source: Location, target: Location, salvage: bool, as_json: bool) -> No
         for c in copied
     ]
     show(map(json_line, copied) if as_json else table(rows))
+    if isinstance(old, Remains):
+        tell(f"{old.cut}.")
     for each in copied:
         for loss in each.left_out:
             tell(f"the copy of stream {each.stream!r} leaves out {loss}.")

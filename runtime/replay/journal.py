@@ -8,12 +8,12 @@ from datetime import datetime
 from typing import Any, Self
 
 from eventstore.errors import DamageError, JournalError
-from eventstore.journal import open_journal
 from eventstore.location import parse_location
 from runtime.replay import states
 from runtime.replay.audit import GRACE_SECONDS, Audit
 from runtime.replay.batches import batches
 from runtime.replay.log import Filter, Log
+from runtime.replay.opening import open_to_read
 from runtime.replay.reading import Reading
 from runtime.replay.results import Batch, Change, Event, Finding, Story
 from runtime.replay.roles import ROLES
@@ -39,7 +39,7 @@ class Journal:
     """
 
     def __init__(self, location: str | os.PathLike[str], *, partial: bool = False) -> None:
-        self._database = open_journal(parse_location(os.fspath(location)), read_only=True)
+        self._database = open_to_read(parse_location(os.fspath(location)), log.warning)
         self._partial = partial
 
     def __enter__(self) -> Self:

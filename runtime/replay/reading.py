@@ -12,6 +12,7 @@ from eventstore.errors import CorruptDatabaseError, JournalError, NewerFormatErr
 from eventstore.journal import StreamInfo, list_streams
 from eventstore.reader import PAGE_ROWS
 from eventstore.schema import events, streams
+from runtime.replay.remains import Remains
 from runtime.replay.role import Role
 from runtime.replay.search import Search
 from runtime.replay.streams import Entry, Stream
@@ -39,7 +40,7 @@ class Reading:
         self.roles = roles
         self.notice = notice
         self.progress = progress
-        self.problems: list[JournalError] = []
+        self.problems: list[JournalError] = [database.loss] if isinstance(database, Remains) else []
         self.names_by_identity: dict[str, str] = {}
         self._names = names
         self.look_again()

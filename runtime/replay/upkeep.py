@@ -144,7 +144,7 @@ class _Copier:
         except DamageError as damage:
             result.left_out.append(
                 f"events {damage.position} to {result.last}, "
-                f"since at the first of them {damage.problem}"
+                f"since at position {damage.position} {damage.problem}"
             )
             result.last, result.new_identity = damage.position - 1, True
             self._snapshots = [s for s in self._snapshots if s.head.position <= result.last]

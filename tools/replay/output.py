@@ -27,11 +27,11 @@ class _ProgressLine:
         self.is_drawn = False
         self._due: float | None = None
 
-    def __call__(self, stream: str, done: int, total: int) -> None:
+    def __call__(self, stream: str, done: int, total: int, unit: str = "events") -> None:
         now = time.monotonic()
         self._due = self._due or now + _QUIET_SECONDS
         if now >= self._due and total and sys.stderr.isatty():
-            line = f"{100 * done // total:3}% of {total:,} events in {escaped(stream)}"
+            line = f"{100 * done // total:3}% of {total:,} {unit} in {escaped(stream)}"
             sys.stderr.write(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
             sys.stderr.flush()
             self.is_drawn, self._due = True, now + _REDRAW_SECONDS

@@ -1,13 +1,15 @@
 """What the replay commands share: their arguments, and one look at a journal."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
 
-from eventstore.journal import open_journal
+from eventstore.database import Database
 from eventstore.location import Location
 from runtime.replay.audit import GRACE_SECONDS
+from runtime.replay.opening import open_to_read
 from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES
 from runtime.replay.times import parse_time
@@ -39,6 +41,13 @@ def reading_options(json_help: str) -> Callable[[F], F]:
     return lambda function: journal_argument(streams_option(as_json(function)))
 
 
+def open_database(journal: Location) -> Database:
+    try:
+        return open_to_read(journal, tell, functools.partial(progress, str(journal), unit="pages"))
+    finally:
+        progress.clear()
+
+
 @contextmanager
 def open_reading(journal: Location, names: Sequence[str]) -> Iterator[Reading]:
     """Problems that were put aside are told last, and make the exit status 1."""
@@ -49,7 +58,7 @@ def open_reading(journal: Location, names: Sequence[str]) -> Iterator[Reading]:
             told.add(message)
             tell(message)
 
-    with open_journal(journal, read_only=True) as database:
+    with open_database(journal) as database:
         reading = Reading(database, ROLES, names, notice=notice, progress=progress)
         try:
             yield reading
