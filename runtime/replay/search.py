@@ -2,12 +2,12 @@
 
 Each event found is checked against the stored checksum of the one before it, and each stretch of
 positions is checked for gaps. Where anything is amiss, the stretch is read in full instead, which
-names the damage. A change to an event that a search passes over is left for `verify` to find.
+names the damage. It takes a `Checker` to notice a change to an event that is passed over.
 """
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +27,7 @@ _FIRST_STRETCH = 512
 LONGEST_STRETCH = 1 << 15
 _ROWS_PER_FETCH = 900  # Old builds of SQLite allow 999 variables.
 _MOST_PATTERNS = 16
+_TESTED_TOGETHER = 256
 _MOST_TESTED_BYTES = 1024  # A stretch's payloads are in memory together, so larger ones wait.
 
 # An event's position and size, and how many routine ones were passed over just before it.
@@ -65,6 +66,8 @@ class Search:
     # By kind, tests for events of no interest in themselves. Of a run of those, all but the first
     # and the last may be passed over, and only counted.
     routine: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    # A short cut: tests of many payloads together, which pass only if each is routine.
+    all_routine: Mapping[str, Callable[[list[bytes]], bool]] = field(default_factory=dict)
 
     def condition(self) -> sa.ColumnElement[bool]:
         """Lets through all that `fits` does, and perhaps more."""
@@ -146,23 +149,34 @@ class Searcher:
             if connection.scalar(sa.select(sa.func.count()).where(here)) != through - after:
                 raise _AmissError
         run, last = 0, (0, 0)  # Of routine events.
-        for position, size, kind, payload in rows:
-            is_routine = False
-            if payload is not None:
-                parse, test, is_sift = self._tests[kind]
-                passes = test(parse(payload))
-                if is_sift and not passes:
-                    continue
-                is_routine = bool(passes) and not is_sift
-            if is_routine and run:
-                run, last = run + 1, (position, size)
+        for start in range(0, len(rows), _TESTED_TOGETHER):
+            group = rows[start : start + _TESTED_TOGETHER]
+            if run and self._are_routine(group):
+                run, last = run + len(group), (group[-1][0], group[-1][1])
                 continue
-            if run > 1:
-                yield *last, run - 2
-            run = int(is_routine)
-            yield position, size, 0
+            for position, size, kind, payload in group:
+                is_routine = False
+                if payload is not None:
+                    parse, test, is_sift = self._tests[kind]
+                    passes = test(parse(payload))
+                    if is_sift and not passes:
+                        continue
+                    is_routine = bool(passes) and not is_sift
+                if is_routine and run:
+                    run, last = run + 1, (position, size)
+                    continue
+                if run > 1:
+                    yield *last, run - 2
+                run = int(is_routine)
+                yield position, size, 0
         if run > 1:
             yield *last, run - 2
+
+    def _are_routine(self, rows: Sequence[Any]) -> bool:
+        if (test := self._search.all_routine.get(rows[0][2])) is None:
+            return False
+        _, _, kinds, payloads = zip(*rows, strict=True)
+        return len(set(kinds)) == 1 and None not in payloads and test(list(payloads))
 
     def _fetch(self, positions: list[int]) -> Iterator[Record]:
         with self._reader.database.reading() as connection:

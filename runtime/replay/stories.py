@@ -86,6 +86,10 @@ class Telling:
             moments.append(Moment(event=entry.event(), because=why, skipped=number - last - 1))
             last = number
         summary = list(self._summary) or [f"It is named in {counted(self._count, 'event')}."]
+        if self.reading.problems:
+            summary.insert(
+                0, "Some of the journal cannot be read, so this may not be how it ended."
+            )
         return Story(subject=subject, summary=summary, ranks=self.ranks, moments=moments)
 
     def _tell_restarts(self) -> None:

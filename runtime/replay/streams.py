@@ -1,6 +1,7 @@
 """One stream as it stood when reading began, and one event of it."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -8,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf.message import Message
 
 from eventstore import journal_pb2 as pb
-from eventstore.errors import CorruptDatabaseError, DamageError, JournalError
+from eventstore.errors import CorruptDatabaseError, DamageError, JournalError, PrunedError
 from eventstore.journal import StreamInfo
 from eventstore.reader import StreamReader
 from eventstore.records import Record
 from eventstore.replica import Replica, decode
 from eventstore.status import Code
+from runtime.replay.checking import Checker
 from runtime.replay.plain import plain
 from runtime.replay.results import Event
 from runtime.replay.role import Role
@@ -52,6 +54,7 @@ class Stream(StreamReader):
         self.machine = role.machine
         self.first = self.start().position  # The last position that is not kept, or 0.
         self.end = known_end(StreamReader(reading.database, info.name))
+        self._checker = Checker(self, self.first)
 
     def last_position(self) -> int:
         try:
@@ -75,26 +78,43 @@ class Stream(StreamReader):
     def find(
         self, search: Search, after: int | None = None, through: int | None = None
     ) -> Iterator["Entry"]:
+        """The events that fit, as far as any damage, even to an event that does not fit."""
+        searcher = Searcher(self, self.machine, search)
         with self.reading.deferring():
-            yield from self._search(search, *self._bounds(after, through))
+            for low, high in stretches(*self._bounds(after, through)):
+                damage = self._checker.first_damage(high)
+                sound = high if damage is None else damage.position - 1
+                if low < sound:
+                    yield from self._search(searcher, low, sound)
+                if damage is not None:
+                    raise damage
+
+    def check(self) -> None:
+        """Look for damage to any event."""
+        with self.reading.deferring():
+            if damage := self._checker.first_damage(self.end):
+                raise damage
 
     def entry_at(self, position: int) -> "Entry | None":
         """None if the event is pruned, damaged or yet to come."""
         if not self.first < position <= self.end:
             return None
-        try:
-            return Entry(self, next(self.records(self.head_at(position - 1), position)))
-        except JournalError:
-            return None
+        with self.reading.deferring(), suppress(PrunedError):
+            return Entry(self, self._record_at(position))
+        return None
 
     def position_at(self, time: int) -> int:
         """How far the stream had come. A clock that was set back later does not bring it back."""
+        searcher = Searcher(self, self.machine, Search(later_than=time))
+        parts = (self._search(searcher, *bounds) for bounds in stretches(self.first, self.end))
         try:
-            later = next(self._search(Search(later_than=time), self.first, self.end), None)
+            later = next(itertools.chain.from_iterable(parts), None)
+            position = self.end if later is None else later.position - 1
+            # With sound events on both sides of the time, no other can change the answer.
+            return self._record_at(position).position if position > self.first else position
         except DamageError as damage:
             self.reading.put_aside(damage)
             return max(self.first, damage.position - 1)
-        return self.end if later is None else later.position - 1
 
     def check_position(self, position: int) -> None:
         if not self.first <= position <= self.end:
@@ -116,12 +136,13 @@ class Stream(StreamReader):
             self.reading.put_aside(damage)
             return replica
 
-    def _search(self, search: Search, after: int, through: int) -> Iterator["Entry"]:
-        searcher = Searcher(self, self.machine, search)
-        for low, high in stretches(after, through):
-            self.reading.progress(self.name, low, self.end)
-            for record, passed_over in searcher.find(low, high):
-                yield Entry(self, record, passed_over)
+    def _record_at(self, position: int) -> Record:
+        return next(self.records(self.head_at(position - 1), position))
+
+    def _search(self, searcher: Searcher, after: int, through: int) -> Iterator["Entry"]:
+        self.reading.progress(self.name, after, self.end)
+        for record, passed_over in searcher.find(after, through):
+            yield Entry(self, record, passed_over)
 
     def _bounds(self, after: int | None, through: int | None) -> tuple[int, int]:
         return max(after or 0, self.first), self.end if through is None else min(through, self.end)

@@ -35,12 +35,15 @@ def complete(reading: Reading, given: str) -> str:
 
 
 def unknown(reading: Reading, subject: str) -> JournalError:
+    for stream in reading.streams:
+        stream.check()  # Damage may be what hides it.
     kind, _, name = subject.partition(":")
     known = _known(reading, encode_subjects([f"{kind}:"])[1:-2]) if name else set()
     known = {each for each in known if each.startswith(f"{kind}:")} or _known(reading, ":")
-    pruned = " in the history that it keeps" if any(s.first for s in reading.streams) else ""
+    extent = " in the history that it keeps" if any(s.first for s in reading.streams) else ""
+    extent = " in the part that can be read" if reading.problems else extent
     return JournalError(
-        f"the journal has nothing about {brief(subject)}{pruned}.{suggestion(subject, known)}"
+        f"the journal has nothing about {brief(subject)}{extent}.{suggestion(subject, known)}"
     )
 
 

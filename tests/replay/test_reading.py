@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from eventstore.schema import events
 from runtime.graphs.state import staged_pieces
@@ -62,6 +63,65 @@ def test_damage_raises_unless_a_partial_answer_was_asked_for(journal, harm):
     with Journal(journal, partial=True) as reader:
         assert positions(reader.story("s")) == [1]
         assert len(reader.state("w")["sessions"]) == len([*reader.events()]) == 2
+
+
+HIDING = [{"subjects": "[]"}, {"kind": "LoggingSwitched"}, {"payload": b""}, {"time": 0}]
+
+
+@pytest.mark.parametrize("change", HIDING, ids=lambda change: next(iter(change)))
+@pytest.mark.parametrize("filler", [1, 9000])
+def test_damage_cannot_hide_an_event_from_a_story(journal, change, filler):
+    with writing(journal) as writer:
+        writer.create("s")
+        writer.add(*[pb.LoggingSwitched(enabled=True)] * filler, cause="é")
+        writer.add(pb.SessionDeleted(handle="s"), pb.LoggingSwitched(), time=1)
+    damage(journal, "w", filler + 2, events.update().values(**change))
+    with Journal(journal) as reader, pytest.raises(JournalError, match=f"position {filler + 2}:"):
+        reader.story("session:s")
+    with Journal(journal, partial=True) as reader:
+        assert positions(reader.story("session:s")) == [1]
+
+
+@pytest.mark.parametrize("column", ["kind", "subjects"])
+def test_nor_can_text_that_has_become_a_blob(sqlite_journal, column):
+    with writing(sqlite_journal) as writer:
+        writer.create("s")
+        writer.add(pb.SessionDeleted(handle="s"), pb.LoggingSwitched())
+    as_blob = sa.cast(events.c[column], sa.LargeBinary)
+    damage(sqlite_journal, "w", 2, events.update().values({column: as_blob}))
+    with Journal(sqlite_journal) as reader, pytest.raises(JournalError, match="position 2:"):
+        reader.story("session:s")
+
+
+def test_damage_is_named_where_it_hides_a_whole_subject(journal):
+    with writing(journal) as writer:
+        writer.create("a", "lost", "b")
+    damage(journal, "w", 2, events.update().values(subjects="[]"))
+    with Journal(journal) as reader, pytest.raises(JournalError, match="damaged at position 2"):
+        reader.story("lost")
+
+
+def test_sound_events_are_checked_without_being_read_one_by_one(journal, monkeypatch):
+    with writing(journal) as writer:
+        writer.create("\0é")
+        writer.add(*[pb.LoggingSwitched()] * 9000, cause="é%")
+        writer.create("s")
+    monkeypatch.delattr("eventstore.reader.StreamReader._page")
+    with Journal(journal) as reader:
+        assert positions(reader.story("session:s")) == [9002]
+
+
+def test_a_damaged_time_cannot_move_a_point(journal):
+    with writing(journal) as writer:
+        writer.create("a", time=10 * SECOND)
+        writer.create("b", time=20 * SECOND)
+        writer.snapshot()
+        writer.create("c", time=30 * SECOND)
+    damage(journal, "w", 2, events.update().values(time=0))
+    with Journal(journal) as reader:
+        for ask in (lambda: reader.state("w", at=at(15)), lambda: [*reader.events(since=at(15))]):
+            with pytest.raises(JournalError, match="damaged at position 2"):
+                ask()
 
 
 def test_a_point_is_a_position_a_time_or_another_streams_event(journal):
@@ -122,6 +182,29 @@ def test_a_brief_spell_of_nan_is_found_among_many_updates(journal, is_sparse):
     assert {1, 2, 700, 701, healed, 3000} <= set(positions(story))
     assert len(story.moments) <= 9
     assert sum(1 + moment.skipped for moment in story.moments) == 3000
+
+
+@pytest.mark.parametrize(
+    ("odd", "told"),
+    [
+        ({"value": tensors.encode(np.float32([1, np.inf]))}, "this write is where it turned inf"),
+        ({"value": tensors.encode(np.float64([np.nan]))}, "this write is where it turned NaN"),
+        ({"updates": 0}, "its initialiser ran"),
+    ],
+)
+def test_one_odd_write_is_found_among_steps_that_write_other_variables(sqlite_journal, odd, told):
+    def step(number):
+        ours = {"variable": {"name": "w"}, "value": tensors.encode(np.float32([1, 2]))}
+        ours |= {"updates": number} | (odd if number == 2000 else {})
+        count = {"variable": {"name": "n"}, "value": tensors.encode(np.int64([number, -1]))}
+        return graphs.StepCommitted(writes=[count | {"updates": number}, ours])
+
+    with writing(sqlite_journal) as writer:
+        writer.add(*map(step, range(1, 4001)))
+    with Journal(sqlite_journal) as reader:
+        story = reader.story("variable:w")
+    assert {m.event.position: m.because for m in story.moments}[2000].startswith(told)
+    assert sum(1 + moment.skipped for moment in story.moments) == 4000
 
 
 def test_a_lost_last_page_of_the_index_hides_no_event_before_it(sqlite_journal):

@@ -113,8 +113,6 @@ def test_all_that_precedes_damage_is_shown_before_the_failure(two_streams, harm,
     more = {"story": ["session:b5"], "diff": ["start"], "report": ["-o", tmp_path / "page.html"]}
     for command in ("log", "state", "verify", "audit", *more):
         result = perdure("replay", command, two_streams, *more.get(command, []), "--json")
-        if command == "story" and result.returncode == 0:
-            continue  # It reads only the rows that it tells of, but it does notice gaps.
         (message,) = result.stderr.splitlines()
         assert message.startswith("perdure: stream 'a' is damaged at position 2")
         shown[command] = objects(result, status=1)
@@ -124,7 +122,7 @@ def test_all_that_precedes_damage_is_shown_before_the_failure(two_streams, harm,
     assert places(shown["audit"])[0] == ("a", 2)
     assert [c["path"] for c in shown["diff"] if c["stream"] == "a"] == ["sessions[a10]"]
     assert shown["report"][0]["events"] == 4
-    assert ("story" in shown) == harm.is_delete
+    assert "cannot be read, so this may not be how it ended" in shown["story"][0]["summary"][0]
 
 
 def test_pruned_history_is_said_to_be_pruned(sqlite_journal):

@@ -61,7 +61,7 @@ def diff(
     with open_reading(journal, names) as reading:
         changes = list(states.diff(reading, before, after))
         show(map(json_line, changes) if as_json else _differences(changes))
-        if not changes:
+        if not (changes or reading.problems):
             tell("the state is the same at both points.")
 
 

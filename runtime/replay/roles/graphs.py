@@ -15,6 +15,7 @@ from runtime.graphs.tables import Name
 from runtime.replay.audit import Rules
 from runtime.replay.plain import Tensor, summary_of
 from runtime.replay.reading import Reading
+from runtime.replay.roles.write_columns import are_finite_updates, is_plainly_finite
 from runtime.replay.search import Search
 from runtime.replay.states import Point, joined, positions
 from runtime.replay.stories import Telling
@@ -23,14 +24,11 @@ from runtime.replay.times import clock
 from runtime.replay.words import brief, counted, gist, listed, named, quoted, suggestion
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
-from runtime.wire.pb.core_pb2 import TensorProto
 from runtime.wire.tensors import Array
 
 STEP_KINDS = frozenset(["StepCommitted", "PartialRunFed"])
 _WORKER = "worker"
 _SHOWN_WRITES = 3
-_FLOAT_WIDTHS = {tensors.number_of(np.dtype(f"<f{width}")): width for width in (4, 8)}
-_INTEGERS = {tensors.number_of(np.dtype(f"<i{width}")) for width in (4, 8)}
 _SESSION_ENDINGS = ("SessionDeleted", "SessionsCollected")
 
 
@@ -193,6 +191,7 @@ class _VariableStory:
             subjects=[f"variable:{self._name}"],
             kinds=["ValueStaged", "VariablesWentBack"],
             routine=dict.fromkeys(["StepCommitted", "VariablesSaved"], self._is_routine),
+            all_routine={"StepCommitted": self._are_routine},
         )
         workers = self._telling.reading.of_role(_WORKER)
         for entry in self._telling.gather(search, workers):
@@ -216,15 +215,17 @@ class _VariableStory:
         is_routine = False
         for write in event.writes:
             if (variable := write.variable).name == self._name:
-                if not _is_plainly_finite(write.value):
-                    self._has_doubted = True
+                is_routine = is_plainly_finite(write.value.dtype, write.value.tensor_content)
+                self._has_doubted |= not is_routine
                 is_shared = not (variable.session or variable.container)
                 # Once rows may be spoiled, any write of some rows may be the one that heals them.
                 may_heal = self._has_doubted and write.HasField("rows")
                 if not (write.updates and is_shared) or may_heal:
                     return False
-                is_routine = not self._has_doubted or _is_plainly_finite(write.value)
         return is_routine
+
+    def _are_routine(self, steps: list[bytes]) -> bool:
+        return are_finite_updates(steps, self._name, allow_rows=not self._has_doubted)
 
     def _see(self, entry: Entry) -> None:
         event, telling = entry.message, self._telling
@@ -269,14 +270,6 @@ class _VariableStory:
         if staged is None:
             staged = entry.stream.replica_at(entry.position - 1).state.graphs.staged[write.staged]
         return staged.buffer.view(dtype).reshape(shape)
-
-
-def _is_plainly_finite(value: TensorProto) -> bool:
-    """Without NumPy, which costs more than the rest: NaN and infinity fill a float's top byte."""
-    if (width := _FLOAT_WIDTHS.get(value.dtype)) is None:
-        return value.dtype in _INTEGERS
-    tops = value.tensor_content[width - 1 :: width]
-    return bool(tops) and 0x7F not in tops and 0xFF not in tops
 
 
 def variable_story(telling: Telling, name: str) -> None:
