@@ -130,7 +130,7 @@ class Searcher:
     def find(self, after: int, through: int) -> Iterator[tuple[Record, int]]:
         """The events of one stretch that fit, each with the number passed over just before it."""
         with suppress(_AmissError, CorruptDatabaseError, DecodeError, TypeError):
-            for page in _pages(self._wanted(after, through)):
+            for page in _pages(self._wanted(self._candidates_in(after, through))):
                 for record in self._fetch(list(page)):
                     if self._search.fits(record, self._machine):
                         yield record, page[record.position]
@@ -140,15 +140,21 @@ class Searcher:
             if self._search.fits(record, self._machine):
                 yield record, 0
 
-    def _wanted(self, after: int, through: int) -> Iterator[_Wanted]:
+    def _candidates_in(self, after: int, through: int) -> Sequence[Any]:
         here = within(self._reader.name, after, through)
         with self._reader.database.reading() as connection:
             query = self._candidates.where(here).order_by(events.c.position)
-            rows = connection.execute(query).all()
+            with connection.execute(query) as result:
+                rows = result.cursor.fetchall()  # Wrapping each row would cost a tenth more.
             # Counted second, so that pruning cannot slip in between the two unseen.
             if connection.scalar(sa.select(sa.func.count()).where(here)) != through - after:
                 raise _AmissError
+        return rows
+
+    def _wanted(self, rows: Sequence[Any]) -> Iterator[_Wanted | None]:
+        """At a None, the events so far must be handed on: a test may depend on what they hold."""
         run, last = 0, (0, 0)  # Of routine events.
+        has_untested = False
         for start in range(0, len(rows), _TESTED_TOGETHER):
             group = rows[start : start + _TESTED_TOGETHER]
             if run and self._are_routine(group):
@@ -156,7 +162,12 @@ class Searcher:
                 continue
             for position, size, kind, payload in group:
                 is_routine = False
-                if payload is not None:
+                if payload is None:
+                    has_untested |= kind in self._search.routine
+                else:
+                    if has_untested:
+                        has_untested = False
+                        yield None
                     parse, test, is_sift = self._tests[kind]
                     passes = test(parse(payload))
                     if is_sift and not passes:
@@ -193,12 +204,14 @@ class Searcher:
             yield record
 
 
-def _pages(wanted: Iterator[_Wanted]) -> Iterator[dict[int, int]]:
+def _pages(wanted: Iterator[_Wanted | None]) -> Iterator[dict[int, int]]:
     page, page_bytes = {}, 0
-    for position, size, passed_over in wanted:
-        page[position] = passed_over
-        page_bytes += size
-        if len(page) == _ROWS_PER_FETCH or page_bytes > PAGE_BYTES:
+    for each in wanted:
+        if each is not None:
+            position, size, passed_over = each
+            page[position] = passed_over
+            page_bytes += size
+        if page and (each is None or len(page) == _ROWS_PER_FETCH or page_bytes > PAGE_BYTES):
             yield page
             page, page_bytes = {}, 0
     if page:

@@ -207,6 +207,42 @@ def test_one_odd_write_is_found_among_steps_that_write_other_variables(sqlite_jo
     assert sum(1 + moment.skipped for moment in story.moments) == 4000
 
 
+def row_update(number):
+    write = graphs.Write(variable={"name": "w"}, updates=number)
+    tensors.encode(np.ones((1, 2), np.float32), write.value)
+    tensors.encode(np.array([number]), write.rows)
+    return graphs.StepCommitted(writes=[write])
+
+
+def table_with_nan(row):
+    value = np.zeros((5000, 2), np.float32)
+    value[row] = np.nan
+    return graphs.StepCommitted(
+        writes=[{"variable": {"name": "w"}, "value": tensors.encode(value)}]
+    )
+
+
+def test_a_small_write_is_seen_to_heal_what_a_large_one_spoiled(journal):
+    with writing(journal) as writer:
+        writer.add(table_with_nan(row=300), *map(row_update, range(1, 1000)))
+    with Journal(journal) as reader:
+        turned, healed, last = reader.story("variable:w").summary
+    assert "turned NaN (row 300) at w@1 " in turned
+    assert "became finite again at w@301 " in healed
+    assert last.endswith("Its value is finite.")
+
+
+def test_nan_from_pruned_history_is_not_taken_for_health(sqlite_journal):
+    with writing(sqlite_journal, retain_bytes=1) as writer:
+        for event in (table_with_nan(row=300), row_update(1), row_update(2)):
+            writer.add(event)
+            writer.snapshot()
+    with Journal(sqlite_journal) as reader:
+        earlier, last = reader.story("variable:w").summary
+    assert earlier == "It had already turned NaN (row 300) by w@2, in history that was pruned."
+    assert last.endswith("Its value is NaN.")
+
+
 def test_a_lost_last_page_of_the_index_hides_no_event_before_it(sqlite_journal):
     with writing(sqlite_journal) as writer:
         writer.add(*[pb.LoggingSwitched()] * 3000)

@@ -194,10 +194,14 @@ class _VariableStory:
             all_routine={"StepCommitted": self._are_routine},
         )
         workers = self._telling.reading.of_role(_WORKER)
+        for stream in (stream for stream in workers if stream.first):
+            with self._telling.reading.deferring():
+                self._inherit(stream)
         for entry in self._telling.gather(search, workers):
             self._see(entry)
         for (stream, name), life in self._lives.items():
-            assert life.last is not None
+            if life.last is None:
+                continue
             if name.session and not life.ending:
                 ends = Search(subjects=[f"session:{name.session}"], among=_SESSION_ENDINGS)
                 if end := next(stream.find(ends, after=life.last.position), None):
@@ -209,6 +213,18 @@ class _VariableStory:
                 f"after {counted(life.updates, 'update')}. "
                 + (life.ending or f"Its value is {life.health}")
             )
+
+    def _inherit(self, stream: Stream) -> None:
+        """What went wrong in pruned history still shows in the value."""
+        for name, table in stream.earliest_state.graphs.variables.items():
+            if name.name == self._name and (
+                change := self._lives[stream, name].write(None, table.array)
+            ):
+                self._has_doubted = True
+                self._telling.conclude(
+                    f"It had already {change} by {stream.name}@{stream.first}, in history that "
+                    "was pruned"
+                )
 
     def _is_routine(self, event: pb.StepCommitted | pb.VariablesSaved) -> bool:
         """Whether it is an update that surely wrote only finite numbers. It errs towards no."""
@@ -260,6 +276,7 @@ class _VariableStory:
             elif not write.updates:
                 notes.append("its initialiser ran")
             life.last, life.updates, life.ending = entry, write.updates, ""
+            self._has_doubted |= bool(life.bad_rows)  # A large write is not tested beforehand.
         self._telling.add(entry, listed(notes) if notes else "", routine=not notes)
 
     def _value(self, entry: Entry, write: pb.Write) -> Array:
