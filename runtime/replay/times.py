@@ -1,10 +1,9 @@
 """Times as people type and read them. Inside, a time is microseconds since 1970."""
 
 import functools
-import itertools
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from runtime.errors import ConfigError
 
@@ -15,11 +14,25 @@ _AMOUNT = (
     r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) ?"
 )
 _CLOCK = re.compile(
-    r"(?:^|[ t])(?P<hour>\d\d?)(?=:| ?[ap]m)"
+    r"(?:^|[ t_])(?P<hour>\d\d?)(?=:| ?[ap]m)"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.(?P<fraction>\d+))?)?)?"
-    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+    r" ?(?P<half>[ap]m)?"
+    r"(?: ?(?:utc|gmt)?(?P<offset>[+-]\d\d?)(?::?(?P<minutes>[0-5]\d))?)?(?= |z|utc|gmt|$)"
 )
-_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%b %d %Y", "%d %b %Y", "%B %d %Y", "%d %B %Y"]
+_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%d-%b-%Y"]
+_DAYS += ["%b %d %Y", "%d %b %Y", "%B %d %Y", "%d %B %Y"]
+_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+# Other ways to write the same thing, and what says nothing.
+_SPELLINGS = {
+    r"(?<=:\d\d:\d\d),(?=\d)": ".",  # As Python's logging writes it, and so our servers.
+    r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"(?<![a-z])([ap])\.m\.?": r"\1m",
+    r"\bnoon\b": "12pm",
+    r"\bmidnight\b": "12am",
+    r"\bsept\b": "sep",
+    r"^an? ": "1 ",
+    r",|\bat\b|(?<=\d)(st|nd|rd|th)\b|(?<=[a-z])\.": " ",
+}
 
 
 def to_datetime(micros: int) -> datetime:
@@ -53,45 +66,81 @@ def parse_time(given: str | datetime) -> int:
     """A time with no zone is in this machine's."""
     if isinstance(given, datetime):
         return to_micros(given)
-    text = " ".join(re.sub(r",|\bat\b|(?<=\d)(st|nd|rd|th)\b", " ", given.lower()).split())
-    now = datetime.now()
+    text, now = given.lower().strip(), datetime.now()
+    for spelling, usual in _SPELLINGS.items():
+        text = re.sub(spelling, usual, text)
+    text = " ".join(text.split())
     with suppress(ValueError, OverflowError):
         if text == "now":
             return to_micros(now)
+        if re.fullmatch(r"@\d{1,11}(\.\d+)?", text):
+            return round(float(text[1:]) * 10**6)
         if re.fullmatch(f"-?(?:{_AMOUNT})+(?:ago)?", text):
             ago = sum(float(n) * _UNITS[unit[0]] for n, unit in re.findall(_AMOUNT, text))
             return to_micros(now.astimezone(UTC) - timedelta(seconds=ago))
         if found := _CLOCK.search(text):
-            day = _parse_day(text[: found.start()] or "today", now.date())
-            return to_micros(datetime.combine(day, _parse_clock(found)))
+            zones, words = _named_zones(), f"{text[: found.start()]} {text[found.end() :]}".split()
+            zone = next((zones[word] for word in words if word in zones), None)
+            day = " ".join(word for word in words if word not in zones) or "today"
+            today = now.astimezone(_offset(found) or zone).date()
+            return to_micros(datetime.combine(_parse_day(day, today), _parse_clock(found, zone)))
         return to_micros(datetime.combine(_parse_day(text, now.date()), time()))
     raise ConfigError(
-        f"{given!r} is not a time. Write it like 10m, '2 hours ago', 14:05, 'yesterday 9pm', "
-        "'Dec 24 14:05' or 2026-12-24T14:05:00Z."
+        f"{given!r} is not a time, or could be two. Write it like 10m, '2 hours ago', 14:05, "
+        "'yesterday 9pm', 'Dec 24 14:05', '2026-12-24 14:05 -08:00' or 2026-12-24T14:05:00Z."
     )
+
+
+def _named_zones() -> dict[str, tzinfo]:
+    """Only UTC and this machine's own, since a name such as CST means several."""
+    seasons = (datetime(date.today().year, month, 1).astimezone() for month in (1, 7))
+    own = {str(moment.tzname()).lower(): moment.tzinfo or UTC for moment in seasons}
+    return own | dict.fromkeys(["z", "utc", "gmt"], UTC)
 
 
 def _parse_day(text: str, today: date) -> date:
     if text in ("today", "yesterday"):
         return today - timedelta(days=text == "yesterday")
+    is_last = text.startswith("last ")
+    word, _, rest = text.removeprefix("last ").partition(" ")
+    for number, name in enumerate(_WEEKDAYS):
+        if len(word) >= 3 and name.startswith(word):
+            if not rest:
+                return today - timedelta(days=(today.weekday() - number) % 7 or 7 * is_last)
+            if (day := _parse_date(rest, today)).weekday() == number:
+                return day
+    return _parse_date(text, today)
+
+
+def _parse_date(text: str, today: date) -> date:
+    days = _readings(text)
+    # With no year, it is the last such day: a journal holds only the past.
+    for year in (today.year, today.year - 1):
+        days = days or {day for day in _readings(f"{text} {year}") if day <= today}
+    (day,) = days  # 01/02/2026 has two.
+    return day
+
+
+def _readings(text: str) -> set[date]:
+    days = set()
     for form in _DAYS:
         with suppress(ValueError):
-            return datetime.strptime(text, form).date()
-    # With no year, it is the last such day: a journal holds only the past.
-    for year, form in itertools.product((today.year, today.year - 1), _DAYS):
-        with suppress(ValueError):
-            if (day := datetime.strptime(f"{text} {year}", form).date()) <= today:
-                return day
-    raise ValueError(text)
+            days.add(datetime.strptime(text, form).date())
+    return days
 
 
-def _parse_clock(found: re.Match[str]) -> time:
+def _offset(found: re.Match[str]) -> tzinfo | None:
+    if not (hours := found["offset"]):
+        return None
+    size = timedelta(hours=abs(int(hours)), minutes=int(found["minutes"] or 0))
+    return timezone(-size if hours.startswith("-") else size)
+
+
+def _parse_clock(found: re.Match[str], zone: tzinfo | None) -> time:
     hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
     if found["half"]:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + 12 * (found["half"] == "pm")
-    zone: tzinfo | None = None
-    if name := found["zone"]:
-        zone = UTC if name.isalpha() else time.fromisoformat(f"00:00{name}").tzinfo
-    return time(hour, minute, second, int(f"{found['fraction'] or ''}000000"[:6]), zone)
+    micros = int(f"{found['fraction'] or ''}000000"[:6])
+    return time(hour, minute, second, micros, _offset(found) or zone)

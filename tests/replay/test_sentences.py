@@ -14,7 +14,8 @@ from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES
 from runtime.replay.streams import Entry
 from runtime.replay.times import local, parse_time, to_datetime
-from tests.replay.support import SECOND, writing
+from tests.replay.support import SECOND, objects, writing
+from tests.support.commands import perdure
 
 
 def with_text(message, text, depth=3):
@@ -76,6 +77,17 @@ def test_a_restart_says_whether_the_stop_before_was_clean(sqlite_journal):
         ("2024/12/24", datetime(2024, 12, 24)),
         ("December 24th, 2024 at 12am", datetime(2024, 12, 24)),
         ("24 dec 2024 9:30 PM UTC", datetime(2024, 12, 24, 21, 30, tzinfo=UTC)),
+        ("2024-12-24 14:05:06,490", datetime(2024, 12, 24, 14, 5, 6, 490_000)),
+        ("Tue Dec 24 14:05:06 UTC 2024", datetime(2024, 12, 24, 14, 5, 6, tzinfo=UTC)),
+        ("Tue, 24 Dec 2024 14:05:06 -0330", datetime(2024, 12, 24, 17, 35, 6, tzinfo=UTC)),
+        ("2024-12-24 14:05:06 +0000 UTC", datetime(2024, 12, 24, 14, 5, 6, tzinfo=UTC)),
+        ("2024-12-24 14:05 UTC+2", datetime(2024, 12, 24, 12, 5, tzinfo=UTC)),
+        ("20241224T140506Z", datetime(2024, 12, 24, 14, 5, 6, tzinfo=UTC)),
+        ("@1735049106.5", datetime(2024, 12, 24, 14, 5, 6, 500_000, tzinfo=UTC)),
+        ("12/24/2024 2:05 p.m.", datetime(2024, 12, 24, 14, 5)),
+        ("24/12/2024 noon", datetime(2024, 12, 24, 12)),
+        ("01.02.2024", datetime(2024, 2, 1)),
+        ("9pm Sept. 3, 2024", datetime(2024, 9, 3, 21)),
     ],
 )
 def test_dates_are_read_as_people_type_them(text, expected):
@@ -84,11 +96,30 @@ def test_dates_are_read_as_people_type_them(text, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("10m", 600), ("1h30m", 5400), ("2 days ago", 172_800)]
+    ("text", "seconds"),
+    [("10m", 600), ("1h30m", 5400), ("2 days ago", 172_800), ("an hour ago", 3600)],
 )
 def test_a_length_of_time_counts_back_from_now(text, seconds):
     before, moment, after = datetime.now(UTC), to_datetime(parse_time(text)), datetime.now(UTC)
     assert before <= moment + timedelta(seconds=seconds) <= after
+
+
+@pytest.mark.parametrize(("text", "earliest"), [("friday 9pm", 6), ("last Fri 21:00", 7)])
+def test_a_weekday_is_the_last_such_day(text, earliest):
+    moment = to_datetime(parse_time(text)).astimezone()
+    assert (moment.weekday(), moment.hour) == (4, 21)
+    assert earliest - 6 <= (datetime.now().date() - moment.date()).days <= earliest
+
+
+def test_this_machines_zone_is_known_by_its_names(sqlite_journal):
+    with writing(sqlite_journal) as writer:
+        for hour in (18, 19, 20):
+            writer.create(str(hour), time=hour * 3600 * SECOND)
+    between = "--since", "Thu Jan  1 14:00:00 EST 1970", "--until", "1970-01-01 15:00 EDT"
+    result = perdure(
+        "replay", "log", sqlite_journal, *between, "--json", env={"TZ": "EST5EDT,M3.2.0,M11.1.0"}
+    )
+    assert [event["position"] for event in objects(result)] == [2]
 
 
 @pytest.mark.parametrize("text", ["yesterday 9pm", "Dec 31", "1 March 14:05"])
@@ -96,7 +127,22 @@ def test_a_day_with_no_year_is_in_the_last_year(text):
     assert timedelta(-1) < datetime.now(UTC) - to_datetime(parse_time(text)) < timedelta(367)
 
 
-@pytest.mark.parametrize("text", ["", "25:00", "13pm", "01/02/2024", "2024-02-30", "999999999w"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "25:00",
+        "13pm",
+        "01/02/2024",
+        "2024-02-30",
+        "999999999w",
+        "Mon Dec 24 2024",
+        "14:05 XYZ",
+        "14:05+25",
+        "14:05 15:06",
+        "1430",
+    ],
+)
 def test_what_is_no_time_or_could_be_two_is_refused(text):
     with pytest.raises(ConfigError, match="is not a time"):
         parse_time(text)
