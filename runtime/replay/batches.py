@@ -71,7 +71,7 @@ def _only_job(reading: Reading, dispatchers: list[Stream]) -> str:
         entry.message.job for entry in reading.find(Search(kinds=["JobOpened"]), dispatchers)
     )
     if len(jobs) != 1:
-        choose = ". Choose one" if jobs else ", so it has no batches"
+        choose = ". Name one as the job" if jobs else ", so it has no batches"
         raise JournalError(f"the journal has {named('job', [*map(brief, sorted(jobs))])}{choose}.")
     return jobs.pop()
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from eventstore.errors import JournalError, OutageError
 from eventstore.replica import unknown_kind
 from eventstore.replies import BOOKKEEPING
+from runtime.errors import ConfigError
 from runtime.replay import subjects
 from runtime.replay.reading import Reading, merged
 from runtime.replay.streams import Entry, Stream
+from runtime.replay.times import clock
 from runtime.replay.words import brief, suggestion
 
 POLL_SECONDS = 0.2
@@ -26,6 +28,17 @@ class Filter:
     since: int | None = None
     until: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.first is not None and self.last is not None and self.first > self.last:
+            raise ConfigError(
+                f"positions from {self.first} to {self.last} run backwards. Swap them."
+            )
+        if self.since is not None and self.until is not None and self.since > self.until:
+            raise ConfigError(
+                f"times from {clock(self.since)} to {clock(self.until)} run backwards. Swap them, "
+                "or name their days."
+            )
+
 
 class Log:
     """Each pass over it goes on from where the last one ended."""
@@ -36,6 +49,12 @@ class Log:
         self._follow = follow
         self._kinds = {_kind_named(reading, name) for name in wanted.kinds}
         self._subjects = {subjects.complete(reading, name) for name in wanted.subjects}
+        for split in (each for each in self._subjects if each.startswith("split:")):
+            raise JournalError(
+                f"events name runs of splits, not each one. Ask for the story of {brief(split)}."
+            )
+        self.count = 0  # Of the events given so far.
+        self._unmet = self._subjects - {f"worker:{s.name}" for s in reading.streams}
         # A data worker is known to people by its stream's name, and to events by its identity.
         names = reading.names_by_identity.items()
         self._aliases = {f"worker:{i}" for i, name in names if f"worker:{name}" in self._subjects}
@@ -47,15 +66,13 @@ class Log:
 
     def __iter__(self) -> Iterator[Entry]:
         streams = [s for s in self._reading.streams if s.name not in self._broken]
-        entry = None
         for entry in merged(map(self._entries, streams)):
+            self.count += 1
+            if self._unmet:
+                self._unmet -= set(entry.record.subject_list())
             yield entry
-        if (
-            entry is None
-            and not self._follow
-            and self._wanted == Filter(subjects=self._wanted.subjects)
-        ):
-            for subject in sorted(self._subjects):
+        for subject in [] if self._follow else sorted(self._unmet):
+            if not subjects.is_known(self._reading, subject):
                 raise subjects.unknown(self._reading, subject)
 
     def wait(self) -> None:
@@ -73,6 +90,8 @@ class Log:
 
     def _entries(self, stream: Stream) -> Iterator[Entry]:
         wanted, kinds, about = self._wanted, self._kinds, self._subjects | self._aliases
+        if f"worker:{stream.name}" in about:
+            about = set()  # All that a worker journals is about it.
         known = {*BOOKKEEPING.kinds, *stream.machine.kinds}
         through = stream.end if wanted.last is None else min(wanted.last, stream.end)
         done = self._done.get(stream.name)

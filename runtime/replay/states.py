@@ -14,11 +14,13 @@ from runtime.replay.plain import Blob, Tensor, plain
 from runtime.replay.reading import Reading
 from runtime.replay.results import Change
 from runtime.replay.streams import Stream
-from runtime.replay.times import parse_time
+from runtime.replay.times import clock, parse_time
 from runtime.replay.words import brief, listed
 
 # A position, `STREAM@POSITION`, a time, "start", or "end". None is the end too.
 Point = int | str | datetime | None
+
+_PLACE = re.compile(r"(?:(.+)@)?(-?[0-9]{1,30})")
 
 
 class State(NamedTuple):
@@ -28,15 +30,26 @@ class State(NamedTuple):
     state: dict[str, Any]
 
 
+def checked_point(text: str) -> str:
+    """Raises `ConfigError` for what could be a point in no journal."""
+    if text not in ("start", "end") and not _PLACE.fullmatch(text):
+        parse_time(text)
+    return text
+
+
 def positions(reading: Reading, point: Point) -> dict[Stream, int]:
     """Where each stream stood. At one stream's event, the others are taken at that time."""
     streams = reading.streams
     if point is None or point in ("start", "end"):
         return {stream: stream.first if point == "start" else stream.end for stream in streams}
-    place = re.fullmatch(r"(?:(.+)@)?(-?[0-9]{1,30})", str(point))
-    if place is None:
+    if (place := _PLACE.fullmatch(str(point))) is None:
         assert not isinstance(point, int)
-        return _positions_at(reading, streams, parse_time(point))
+        found = _positions_at(reading, streams, time := parse_time(point))
+        if time > parse_time("now"):
+            reading.notice(f"{clock(time)} is yet to come. For an earlier day, name the day too.")
+        elif not any(found.values()):
+            reading.notice(f"{clock(time)} is before the first event, so the state is empty.")
+        return found
     named = [stream for stream in streams if place[1] in (None, stream.name)]
     choices = listed((repr(stream.name) for stream in streams), most=20)
     if not named:

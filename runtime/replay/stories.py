@@ -11,6 +11,7 @@ from runtime.replay.reading import Reading
 from runtime.replay.results import Moment, Story
 from runtime.replay.search import Search
 from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
+from runtime.replay.times import clock
 from runtime.replay.words import counted, escaped
 
 # A longer story keeps this many moments from each end, and as many lines of summary.
@@ -71,6 +72,18 @@ class Telling:
 
     def conclude(self, sentence: str) -> None:
         self._summary.append(f"{escaped(sentence)}.")
+
+    def conclude_ending(self, stream: Stream) -> None:
+        """A crash that no restart followed shows only as a stop that is missing."""
+        if (last := stream.entry_at(stream.end)) is None:
+            return
+        if last.kind == STOPPED:
+            self.conclude(f"It stopped cleanly at {clock(last.time)}")
+        else:
+            self.conclude(
+                f"Its stream ends at {clock(last.time)} with no clean stop, so it has died since "
+                "or is still running"
+            )
 
     @property
     def is_empty(self) -> bool:

@@ -34,17 +34,23 @@ def complete(reading: Reading, given: str) -> str:
     return found[0]
 
 
+def is_known(reading: Reading, subject: str) -> bool:
+    return subject in _known(reading, encode_subjects([subject])[1:-1])
+
+
 def unknown(reading: Reading, subject: str) -> JournalError:
     for stream in reading.streams:
         stream.check()  # Damage may be what hides it.
     kind, _, name = subject.partition(":")
-    known = _known(reading, encode_subjects([f"{kind}:"])[1:-2]) if name else set()
-    known = {each for each in known if each.startswith(f"{kind}:")} or _known(reading, ":")
+    if kind == "split":
+        hint = " Splits are numbered from 0 in each epoch, and only those asked for are recorded."
+    else:
+        known = _known(reading, encode_subjects([f"{kind}:"])[1:-2]) if name else set()
+        known = {each for each in known if each.startswith(f"{kind}:")} or _known(reading, ":")
+        hint = suggestion(subject, known)
     extent = " in the history that it keeps" if any(s.first for s in reading.streams) else ""
     extent = " in the part that can be read" if reading.problems else extent
-    return JournalError(
-        f"the journal has nothing about {brief(subject)}{extent}.{suggestion(subject, known)}"
-    )
+    return JournalError(f"the journal has nothing about {brief(subject)}{extent}.{hint}")
 
 
 def _known(reading: Reading, containing: str) -> set[str]:

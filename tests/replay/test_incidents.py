@@ -44,7 +44,9 @@ def test_a_split_was_moved_off_a_dead_worker(incidents):
     cause = "because the loader could not reach data-worker/0: its stream ends at"
     told = answer("story", incidents.journal, "split:0")
     assert f"moved from data-worker/0 to data-worker/1, {cause}" in told
-    assert "arrived from data-worker/1" in told
+    assert 'of job "images" (iteration 4) it arrived from data-worker/1' in told
+    assert summary(incidents, "data-worker/0").endswith("has died since or is still running.")
+    assert "It stopped cleanly at" in summary(incidents, "worker/ps/0")
     assert cause in summary(incidents, f"task:{incidents.dead_task}")
 
 
@@ -124,6 +126,7 @@ def test_an_unknown_subject_suggests_near_ones(incidents):
             ("embed", "Did you mean variable:embeddings"),
             ("worker:data-worker/7", "Did you mean worker:data-worker/"),
             ("train", "can mean job:train and session:train"),
+            ("split:99", "Splits are numbered from 0"),
             ("split:x", "Write split:NUMBER"),
         ]:
             with pytest.raises(JournalError, match=right):

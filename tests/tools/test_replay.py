@@ -86,11 +86,14 @@ def test_the_tables_read_well(two_streams):
         (["log", "--stream", "c"], "no stream named 'c'. Its streams are 'a', 'b'."),
         (["state", "--at", "1"], "write STREAM@1, or choose one stream of 'a' and 'b'."),
         (["state", "--at", "c@1"], "names none of the streams being read"),
-        (["state", "--at", "teatime"], "'teatime' is not a time. Write it like 10m"),
+        (["state", "--at", "teatime"], "'teatime' is not a time, or could be two. Write it like"),
         (["state", "--save", "w.npy"], "it needs --variable"),
         (["log", "--from", "4"], "no position 4. Choose one from 0 to 3."),
         (["log", "--kind", "SessionsCreated"], "Did you mean SessionCreated"),
         (["log", "--subject", "session:a41"], "Did you mean session:a40"),
+        (["log", "--subject", "session:a41", "--to", "2"], "Did you mean session:a40"),
+        (["log", "--subject", "session:a41", "--subject", "b5"], "Did you mean session:a40"),
+        (["log", "--subject", "split:0/1"], "Ask for the story of split:0/1"),
         (["batch"], "give either a batch's number or --step"),
         (["state", "--stream", "a", "--at", "4"], "no position 4. Choose one from 0 to 3."),
         (["state", "--stream", "a", "--at", "-1"], "no position -1. Choose one from 0 to 3."),
@@ -98,6 +101,48 @@ def test_the_tables_read_well(two_streams):
 )
 def test_a_wrong_choice_is_answered_with_the_right_ones(two_streams, arguments, cause):
     assert cause in refusal("replay", *arguments, two_streams)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["log", "--from", "3", "--to", "2"],
+        ["log", "--since", "1m", "--until", "1h"],
+        ["state", "--at", "teatime"],
+        ["diff", "start", "teatime"],
+        ["report", "-o", os.devnull, "--at", "teatime"],
+    ],
+)
+def test_a_malformed_range_or_point_is_a_usage_error(two_streams, arguments):
+    result = perdure("replay", arguments[0], two_streams, *arguments[1:])
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "run backwards" in result.stderr or "is not a time" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "notice"),
+    [
+        (["log", "--since", "1h"], "events run from 1970-01-01 00:00:00 to 1970-01-01 00:00:01"),
+        (["state", "--at", "2999-01-01"], "2999-01-01 00:00:00 is yet to come"),
+        (["state", "--at", "1969-01-01"], "1969-01-01 00:00:00 is before the first event"),
+    ],
+)
+def test_a_time_outside_the_journal_is_pointed_out(two_streams, arguments, notice):
+    result = perdure("replay", *arguments, two_streams, env={"TZ": "UTC"})
+    assert result.returncode == 0
+    assert notice in result.stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's /dev/full")
+def test_output_to_a_full_disk_fails_in_one_line(two_streams):
+    with open("/dev/full", "w") as full:
+        command = [*PERDURE, "replay", "log", two_streams]
+        result = subprocess.run(
+            command, stdout=full, stderr=subprocess.PIPE, text=True, check=False
+        )
+    (message,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "cannot write the output: No space left on device" in message
 
 
 @pytest.mark.parametrize("command", ["log", "state", "verify"])
@@ -226,6 +271,8 @@ def test_long_work_shows_progress_on_a_terminal_and_clears_it(sqlite_journal):
         (["--from", 2, "--to", 2], [("b", 2), ("a", 2)]),
         (["--subject", "a40", "--subject", "session:b5"], [("b", 1), ("a", 2)]),
         (["--kind", "sessiondeleted"], []),
+        (["--subject", "worker:a", "--to", 2], [("a", 1), ("a", 2)]),
+        (["--subject", "session:a40", "--to", 1], []),
         (
             ["--since", "1970-01-01T00:00:00.00003Z", "--until", "1 Jan 1970 0:00:01 UTC"],
             [("b", 2), ("a", 2)],

@@ -27,7 +27,8 @@ def replacing(path: Path, reading: Reading) -> Iterator[BinaryIO]:
         if not is_special:
             draft.replace(target)
     except OSError as error:
-        raise ConfigError(f"cannot write {path}: {error.strerror}. Name another file.") from None
+        reason = error.strerror or error
+        raise ConfigError(f"cannot write {path}: {reason}. Name another file.") from None
     finally:
         if not is_special and draft.exists():
             draft.unlink()

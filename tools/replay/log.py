@@ -8,9 +8,11 @@ import click
 from rich.cells import cell_len
 
 from eventstore.location import Location
+from runtime.errors import ConfigError
 from runtime.replay.log import Filter, Log
+from runtime.replay.reading import Reading
 from runtime.replay.streams import Entry, Stream
-from runtime.replay.times import local
+from runtime.replay.times import clock, local
 from runtime.replay.words import brief
 
 from .output import json_line, show
@@ -37,19 +39,35 @@ def log(
     journal: Location, names: Sequence[str], as_json: bool, follow: bool, **wanted: Any
 ) -> None:
     """Show the events of all streams, merged by time."""
+    try:
+        chosen = Filter(**wanted)
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
     with open_reading(journal, names) as reading:
-        entries = Log(reading, Filter(**wanted), follow=follow)
+        entries = Log(reading, chosen, follow=follow)
         is_first = True
         while True:
             if as_json:
                 lines: Iterable[str] = (json_line(entry.event()) for entry in entries)
             else:
                 lines = _table(entries, reading.streams, with_heading=is_first)
-            if not (show(lines) and follow):
+            if not show(lines):
                 return
+            if not follow:
+                break
             tell_problems(reading)
             entries.wait()
             is_first = False
+        if not entries.count:
+            _explain_silence(reading)
+
+
+def _explain_silence(reading: Reading) -> None:
+    """The usual cause is a time on the wrong day, or in the wrong zone."""
+    ends = (s.entry_at(position) for s in reading.streams for position in (s.first + 1, s.end))
+    if times := [entry.time for entry in ends if entry]:
+        span = f"{clock(min(times))} to {clock(max(times))} {time.strftime('%Z')}"
+        reading.notice(f"no event fits. The journal's events run from {span}.")
 
 
 def time_heading() -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from runtime.errors import ConfigError
 from runtime.replay.results import Event
 from runtime.replay.times import in_utc
 from runtime.replay.words import escaped
@@ -48,6 +49,8 @@ progress = _ProgressLine()
 
 def show(lines: Iterable[str]) -> bool:
     """Write lines as they come. False if the reader has seen enough, as `head` does."""
+    if sys.stdout is None:  # It was closed before we started.
+        return False
     encoding, output, is_terminal = sys.stdout.encoding, sys.stdout.buffer, sys.stdout.isatty()
     try:
         for line in lines:
@@ -58,10 +61,15 @@ def show(lines: Iterable[str]) -> bool:
                 output.flush()
         progress.clear()
         output.flush()
-    except BrokenPipeError:
+    except OSError as error:
         # Or the interpreter would fail again at exit, flushing what is left.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return False
+        if isinstance(error, BrokenPipeError):
+            return False
+        progress.clear()
+        raise ConfigError(
+            f"cannot write the output: {error.strerror}. Send it elsewhere."
+        ) from None
     return True
 
 

@@ -12,12 +12,14 @@ from runtime.replay.audit import GRACE_SECONDS
 from runtime.replay.opening import open_to_read
 from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES
+from runtime.replay.states import checked_point
 from runtime.replay.times import parse_time
 
 from ..options import JOURNAL, SECONDS, F, Parsed
 from .output import progress, tell
 
 TIME = Parsed("TIME", parse_time)
+POINT = Parsed("POINT", checked_point)
 POINT_HELP = "a position, STREAM@POSITION, or a time such as 10m or 14:05"
 
 journal_argument = click.argument(

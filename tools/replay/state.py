@@ -20,12 +20,12 @@ from runtime.replay.words import brief, escaped
 from . import tables
 from .files import OUTPUT, replacing
 from .output import json_line, show, tell
-from .reading import POINT_HELP, open_reading, reading_options
+from .reading import POINT, POINT_HELP, open_reading, reading_options
 
 
 @click.command()
 @reading_options(json_help="One object per line, for each stream.")
-@click.option("--at", metavar="POINT", help=f"Not at the end, but at {POINT_HELP}.")
+@click.option("--at", type=POINT, help=f"Not at the end, but at {POINT_HELP}.")
 @click.option("--variable", metavar="NAME", help="Only this variable's value.")
 @click.option("--save", "-o", type=OUTPUT, metavar="FILE.npy", help="Write that value to a file.")
 def state(
@@ -49,8 +49,8 @@ def state(
 
 @click.command()
 @reading_options(json_help="One object per line, for each difference.")
-@click.argument("before", metavar="POINT")
-@click.argument("after", metavar="[POINT]", required=False)
+@click.argument("before", type=POINT, metavar="POINT")
+@click.argument("after", type=POINT, metavar="[POINT]", required=False)
 def diff(
     journal: Location, names: Sequence[str], as_json: bool, before: str, after: str | None
 ) -> None:

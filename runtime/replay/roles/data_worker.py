@@ -139,6 +139,8 @@ def _worker_story(telling: Telling, name: str) -> None:
         f"It was given {counted(counts['TaskCreated'], 'task')}: {counts['TaskCompleted']:,} "
         f"completed and {counts['TaskRetired']:,} retired"
     )
+    for stream in own:
+        telling.conclude_ending(stream)
 
 
 # The audit

@@ -1,6 +1,7 @@
 """Reading the dispatcher's stream: jobs, their readers, and the splits that they ask for."""
 
 import dataclasses
+import itertools
 import re
 from collections import deque
 
@@ -230,17 +231,29 @@ def _split_story(telling: Telling, name: str) -> None:
             getattr(e.message, name, 0) for e in entries for name in ("task", "moved_from_task")
         }
         facts = task_facts(stream, tasks - {0})
+        jobs = _jobs(stream, {e.message.iteration for e in entries if e.kind == "SplitsAssigned"})
         for entry in entries:
             if entry.kind == "SplitsAssigned":
-                _tell_assignment(telling, entry, facts)
+                _tell_assignment(telling, entry, facts, jobs.get(entry.message.iteration, ""))
             else:
                 stock_data.tell_split(telling, entry, facts)
 
 
-def _tell_assignment(telling: Telling, entry: Entry, facts: dict[int, TaskFacts]) -> None:
+def _jobs(stream: Stream, iterations: set[int]) -> dict[int, str]:
+    """Every job has a split of the same number, so each must be told apart."""
+    before = earliest(stream)
+    readers = {n: before.iterations[n].reader for n in iterations & before.iterations.keys()}
+    jobs = {n: before.readers[r].info.job for n, r in readers.items() if r in before.readers}
+    search = Search(subjects=[f"iteration:{n}" for n in iterations], among=["IterationOpened"])
+    for entry in itertools.islice(stream.find(search), len(iterations) - len(jobs)):
+        jobs[entry.message.iteration] = entry.message.job
+    return jobs
+
+
+def _tell_assignment(telling: Telling, entry: Entry, facts: dict[int, TaskFacts], job: str) -> None:
     event, stream = entry.message, entry.stream
     worker = worker_name(stream, facts[event.task].worker)
-    where = f"In epoch {event.span.epoch} (iteration {event.iteration}) it"
+    where = f"In epoch {event.span.epoch} of job {quoted(job)} (iteration {event.iteration}) it"
     if event.moved_from_task:
         old = facts[event.moved_from_task]
         because = why_moved(entry, old)

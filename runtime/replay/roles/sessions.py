@@ -135,6 +135,7 @@ def _worker_story(telling: Telling, name: str) -> None:
             f"It ends with {counted(len(state.sessions), 'session')} and "
             f"{counted(len(state.graphs.variables), 'variable')}"
         )
+        telling.conclude_ending(stream)
 
 
 # The audit

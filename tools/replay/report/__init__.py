@@ -18,7 +18,7 @@ from runtime.replay.words import brief, escaped, is_blank
 from ..audit import verdict
 from ..files import OUTPUT, replacing
 from ..output import json_line, show
-from ..reading import POINT_HELP, grace_option, open_reading, reading_options
+from ..reading import POINT, POINT_HELP, grace_option, open_reading, reading_options
 
 MOST_ROWS = 100  # Of each table in a state.
 
@@ -31,7 +31,7 @@ MOST_ROWS = 100  # Of each table in a state.
 @click.option(
     "--at",
     "points",
-    metavar="POINT",
+    type=POINT,
     multiple=True,
     help=f"Include the state at {POINT_HELP}. May repeat.",
 )
