@@ -94,6 +94,11 @@ def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int)
                 pruned = stream.start().position - stream.first
                 sizes = {"bytes_before": before, "bytes_after": stored_bytes(stream)}
                 rows.append({"stream": stream.name, "events_pruned": pruned, **sizes})
+                if sizes["bytes_after"] > retain:
+                    reading.notice(
+                        f"stream {stream.name!r} is still larger than --retain. It keeps two "
+                        "snapshots and all events after the older, so that either can be lost."
+                    )
         database.reclaim_space()
         show(map(json_line, rows) if as_json else table(rows))
 

@@ -47,9 +47,15 @@ def batches(
     """Every time that a rank yielded batch `number`, or the batches of `step`."""
     dispatchers = reading.of_role(DISPATCHER)
     reading.mention_pruning(dispatchers)
-    job = _only_job(reading, dispatchers) if job is None else job
+    jobs = _jobs_meant(reading, dispatchers, step) if job is None else [job]
+    return [batch for each in jobs for batch in _of_job(reading, each, number, step, rank)]
+
+
+def _of_job(
+    reading: Reading, job: str, number: int | None, step: int | None, rank: int | None
+) -> list[Batch]:
     finder, found = _Finder(job, number, step, rank), list[Batch]()
-    for stream in dispatchers:
+    for stream in reading.of_role(DISPATCHER):
         if attempts := list(finder.attempts(stream)):
             found += _describe(stream, attempts, step)
     if not finder.ranks:
@@ -65,15 +71,25 @@ def batches(
     return sorted(found, key=lambda batch: (batch.rank, batch.replica, batch.attempt, batch.number))
 
 
-def _only_job(reading: Reading, dispatchers: list[Stream]) -> str:
+def _jobs_meant(reading: Reading, dispatchers: list[Stream], step: int | None) -> list[str]:
     jobs = {job for stream in dispatchers for job in earliest(stream).jobs}
     jobs.update(
         entry.message.job for entry in reading.find(Search(kinds=["JobOpened"]), dispatchers)
     )
-    if len(jobs) != 1:
-        choose = ". Name one as the job" if jobs else ", so it has no batches"
-        raise JournalError(f"the journal has {named('job', [*map(brief, sorted(jobs))])}{choose}.")
-    return jobs.pop()
+    if len(jobs) == 1:
+        return list(jobs)
+    has = f"the journal has {named('job', [*map(brief, sorted(jobs))])}"
+    if not jobs:
+        raise JournalError(f"{has}, so it has no batches.")
+    if step is None:
+        raise JournalError(f"{has}. Name one as the job.")
+    # A loader with no job name gets a new one at each start, so one run may be several jobs.
+    search = Search(sifts={"BatchesRead": lambda e: any(mark.step == step for mark in e.marks)})
+    if marking := dict.fromkeys(entry.message.job for entry in reading.find(search, dispatchers)):
+        return list(marking)
+    raise JournalError(
+        f"step {step} was not recorded: {has}, and none marked it. Name one to see its steps."
+    )
 
 
 @dataclass
@@ -146,9 +162,11 @@ class _Finder:
         if not bounds:
             hint = "" if self._step is None else " A trainer marks one with loader.mark(step=N)."
             return f"{opening} The journal has no {plural} there.{hint}"
+        why = "A loader reports about once a second, so one that is killed loses its last few."
+        if (self._number or self._step or 0) < min(bounds):
+            why = "Any earlier ones were pruned, or came before the checkpoint that it began from."
         return (
-            f"{opening} The journal has {plural} from {min(bounds)} to {max(bounds)} there. "
-            "A loader reports about once a second, so one that is killed loses its last few."
+            f"{opening} The journal has {plural} from {min(bounds)} to {max(bounds)} there. {why}"
         )
 
     def _in_report(self, entry: Entry, loader: _Loader) -> Iterator[list[_Piece]]:

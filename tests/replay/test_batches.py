@@ -65,6 +65,30 @@ def test_each_attempt_at_a_step_has_exactly_its_batches(actions):
                 assert [b.records[0].index for b in journal.batches(step=step)] == expected
 
 
+def test_a_step_is_found_in_every_job_that_marked_it(sqlite_journal):
+    """An unnamed loader that resumes from a checkpoint is a new job."""
+    with writing(sqlite_journal, machine=MACHINE) as writer:
+        for reader, (job, steps) in enumerate({"z": [1, 2], "a": [2, 3]}.items(), 1):
+            log, sent = BatchLog(), data.ReportRequest()
+            for step in steps:
+                log.add(step - 1, 0, Taken([None], [10 * reader + step], set()), 0.0)
+                log.mark(step, step)
+            log.drain_into(sent)
+            info = data.ReaderInfo(job=job, key=reader)
+            writer.add(
+                pb.JobOpened(job=job, world_size=1),
+                pb.ReaderOpened(reader=reader, info=info),
+                pb.BatchesRead(
+                    reader=reader, job=job, sequence=1, logs=sent.logs, marks=sent.marks
+                ),
+            )
+    with Journal(sqlite_journal) as journal:
+        found = [[(b.job, b.records[0].index) for b in journal.batches(step=n)] for n in (1, 2, 3)]
+        assert found == [[("z", 11)], [("z", 12), ("a", 22)], [("a", 23)]]
+        with pytest.raises(JournalError, match="step 4 was not recorded: the journal has jobs a"):
+            journal.batches(step=4)
+
+
 def test_a_line_is_exact_only_if_the_earlier_splits_of_its_file_were_counted(sqlite_journal):
     source = data.SourceMap(kind="lines", split_bytes=100)
     source.parts.add(name="a", first_index=0)
@@ -102,7 +126,8 @@ def test_a_batch_is_still_placed_when_the_start_of_its_job_was_pruned(sqlite_jou
         assert (batch.records[0].where, batch.workers) == ("b, row 2", ["elsewhere"])
         assert journal.story("job:j").ranks[0]["last_batch"] == 2
         for asked, problem in [
-            ({"number": 0}, "has batches from 2 to 2"),
+            ({"number": 0}, "has batches from 2 to 2 there. Any earlier ones were pruned"),
+            ({"number": 3}, "one that is killed loses its last few"),
             ({"step": 0}, "marks one with loader.mark"),
             ({"number": 2, "rank": 1}, "has no rank 1. Its ranks are 0"),
             ({"number": 2, "job": "jj"}, "Did you mean job:j"),

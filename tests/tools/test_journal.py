@@ -150,6 +150,7 @@ def test_compacting_prunes_only_when_asked_and_leaves_a_live_stream_alone(server
     (compacted,) = objects(result, status=1)
     assert compacted["events_pruned"] == 20_001
     assert compacted["bytes_after"] < compacted["bytes_before"] / 100
+    assert "stream 'w' is still larger than --retain" in result.stderr
     assert f"is owned by process {server.pid}" in result.stderr
     assert server.stop() == 0
     assert handles(journal) == "ab"

@@ -21,7 +21,7 @@ from .reading import open_reading, reading_options
 @click.option(
     "--step", type=click.IntRange(min=0), help="In place of N: a step that the trainer marked."
 )
-@click.option("--job", metavar="NAME", help="Needed if the journal has several.")
+@click.option("--job", metavar="NAME", help="Needed for N if the journal has several.")
 @click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
 def batch(
     journal: Location,
@@ -44,13 +44,13 @@ def batch(
 
 
 def _lines(found: list[Batch]) -> Iterator[str]:
-    attempts: Counter[tuple[int, int]] = Counter()
+    attempts: Counter[tuple[str, int, int]] = Counter()
     for each in found:
-        attempts[each.rank, each.replica] = each.attempt
+        attempts[each.job, each.rank, each.replica] = each.attempt
     for count, each in enumerate(found):
         step = "" if each.step is None else f" (step {each.step})"
         replica = f", replica {each.replica}" if each.replica else ""
-        total = attempts[each.rank, each.replica]
+        total = attempts[each.job, each.rank, each.replica]
         attempt = f", attempt {each.attempt} of {total}" if total > 1 else ""
         yield from [""] if count else []
         seat = f"job {quoted(each.job)}, rank {each.rank}{replica}"
