@@ -1,4 +1,4 @@
-"""Opening a journal to read it, when the file may be a bad copy: cut short, or without its WAL."""
+"""Opening a journal to read it, though it may be a copy that is cut short or lacks side files."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from eventstore.journal import list_streams, open_journal
 from eventstore.location import Location
 from runtime.replay.remains import Remains
 from runtime.replay.sqlite_pages import Pages
+from runtime.replay.stand_in import copy_of
 
 _WAL_ADVICE = "Copy that too, or run `perdure journal copy` on the original."
 
@@ -23,8 +24,16 @@ def open_to_read(
     """For a file that was cut short, this gives its `Remains`. `progress` counts pages."""
     if not isinstance(location, Path):
         return open_journal(location, read_only=True)
+    # A WAL is read through an index beside it, which any running server would have made.
+    wal, index = _beside(location, "-wal"), _beside(location, "-shm")
+    if os.path.exists(wal) and not os.path.exists(index) and not os.access(wal.parent, os.W_OK):
+        with _pages(location) as pages:
+            if pages and pages.is_cut_short():
+                return Remains(location, pages, progress)
+            if pages:
+                return copy_of(location, wal)
     # A server leaves its folder of locks behind, so a file with neither was moved on its own.
-    is_alone = not any(_beside(location, end).exists() for end in ("-wal", "-locks"))
+    is_alone = not any(os.path.exists(_beside(location, end)) for end in ("-wal", "-locks"))
     with ExitStack() as unless_returned:
         try:
             database = unless_returned.enter_context(open_journal(location, read_only=True))

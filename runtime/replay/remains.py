@@ -15,8 +15,8 @@ import sqlalchemy as sa
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import open_journal
 from eventstore.schema import REVISION, events, snapshot_chunks, snapshots, streams
-from eventstore.sqlite import SqliteDatabase
 from runtime.replay.sqlite_pages import Pages, Row
+from runtime.replay.stand_in import StandIn
 from runtime.replay.words import named
 
 _TIDYING = """
@@ -37,21 +37,16 @@ DELETE FROM snapshots WHERE EXISTS (
 _NAMELESS = "SELECT DISTINCT stream FROM events WHERE stream NOT IN (SELECT name FROM streams)"
 
 
-class Remains(SqliteDatabase):
-    """Goes by the name of the file that was cut short. Closing it removes it."""
-
+class Remains(StandIn):
     def __init__(self, path: Path, pages: Pages, progress: Callable[[int, int], None]) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="perdure-remains-")
-        rebuilt = Path(self._folder.name, "journal.db")
-        super().__init__(rebuilt, read_only=True)
-        self.name = str(path)
+        super().__init__(path)
         cut = (
             f"{path} is cut short: it has {path.stat().st_size:,} of its "
             f"{pages.count * pages.size:,} bytes"
         )
         try:
-            open_journal(rebuilt).close()
-            nameless = _fill(rebuilt, pages, progress)
+            open_journal(self.file).close()
+            nameless = _fill(self.file, pages, progress)
             if nameless is None:
                 raise CorruptDatabaseError(f"{cut}, which is too little to read. Copy it again.")
             self.open()
@@ -70,10 +65,6 @@ class Remains(SqliteDatabase):
             f"{self.cut}. Copy it again, or keep what is left with "
             "`perdure journal copy --salvage`."
         )
-
-    def close(self) -> None:
-        super().close()
-        self._folder.cleanup()
 
 
 def _fill(path: Path, pages: Pages, progress: Callable[[int, int], None]) -> list[str] | None:

@@ -3,6 +3,9 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -97,6 +100,31 @@ def test_a_file_cut_short_is_read_with_its_wal(whole, tmp_path):
     reached = {v["stream"]: v["verified_through"] for v in as_json("verify", copy, status=1)}
     assert reached["late"] == 2
     assert reached["a"] >= (written_within(copy) - 2) * EVENTS_PER_ROUND > 0
+
+
+# Root may write anywhere. Modules are loaded first, since another user may not reach them.
+UNPRIVILEGED = """
+import os, sys
+from runtime.replay import Journal
+Journal(sys.argv[1]).streams()
+if os.geteuid() == 0:
+    os.setuid(65534)
+with Journal(sys.argv[2]) as journal:
+    print(len(list(journal.events())))
+"""
+
+
+@pytest.mark.parametrize("parts", [["", "-wal"], ["", "-wal", "-shm"]])
+def test_a_crashed_journal_is_read_from_a_read_only_folder(whole, sqlite_journal, parts):
+    with tempfile.TemporaryDirectory() as folder:
+        with writing(sqlite_journal) as writer:
+            writer.create("x", "y")
+            for part in parts:
+                os.chmod(shutil.copy(sqlite_journal + part, f"{folder}/run.db{part}"), 0o444)
+        os.chmod(folder, 0o555)
+        command = [sys.executable, "-c", UNPRIVILEGED, whole, f"{folder}/run.db"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.stdout, result.stderr) == ("2\n", "")
 
 
 @pytest.mark.parametrize("size", [100, 8192, 20_000])
