@@ -148,6 +148,10 @@ def _shapes_and_indexing():
     yield from [
         ("GatherV2", [Var(X), ints(2, 2), 0], {}),
         ("ResourceGather", [Var(X), 2], {"dtype": f32}),
+        ("ResourceGather", [Var(X), ints([3], [0], [1])], {"dtype": f32, "batch_dims": 1}),
+        ("GatherV2", [X, ints(3, 0, 1), 1], {"batch_dims": 1}),
+        ("GatherV2", [real(2, 3, 4, 2), ints([3, 0], [1, 1]), 2], {"batch_dims": 1}),
+        ("GatherV2", [real(2, 1, 4), ints([[3, 0]], [[1, 1]]), -1], {"batch_dims": -1}),
     ]
     yield "Slice", [X, ints(1, 1), ints(-1, 2)], {}
     spans = [ints(1, 3), ints(2, 0), ints(1, -2)]

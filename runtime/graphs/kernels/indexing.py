@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from eventstore.status import Code, StatusError
 from runtime.graphs import effort
 from runtime.graphs.kernels.registry import (
     Operand,
@@ -24,24 +23,33 @@ _INT32 = np.dtype(np.int32)
 
 @kernel("ResourceGather", "Gather", light=True)
 def gather_rows(x: Operand, indices: Array, *, batch_dims: int = 0) -> Outputs:
-    return gather(x, indices, np.zeros((), np.int32), batch_dims=batch_dims)
+    return gather(x, indices, np.array(batch_dims, np.int32), batch_dims=batch_dims)
 
 
 @kernel("GatherV2", light=True)
 def gather(x: Operand, indices: Array, axis: Array, *, batch_dims: int = 0) -> Outputs:
     """From a variable, it reads only the rows that it needs."""
-    if batch_dims:
-        raise StatusError(Code.UNIMPLEMENTED, "a Perdure worker cannot gather with batch_dims.")
     if not -len(x.shape) <= (along := integer(axis)) < len(x.shape):
         raise invalid(f"the shape {list(x.shape)} has no axis {along}.")
     along %= len(x.shape)
-    shape = x.shape[:along] + indices.shape + x.shape[along + 1 :]
+    batch = indices.shape[:batch_dims]
+    if abs(batch_dims) > indices.ndim or batch != x.shape[: min(len(batch), along)]:
+        raise invalid(
+            f"the shapes {list(x.shape)} and {list(indices.shape)} do not begin with "
+            f"{batch_dims} batch dimensions in common, before axis {along}."
+        )
+    before, each, after = x.shape[:along], indices.shape[len(batch) :], x.shape[along + 1 :]
+    shape = before + each + after
     effort.spend(indices.nbytes)
     if isinstance(x, Variable) and along == 0:
         return x.take(indices.reshape(-1)).reshape(shape)
     effort.claim(x.dtype, shape)
     check_indices(indices, x.shape[along])
     array = x.read() if isinstance(x, Variable) else x
+    if batch:
+        between = [1] * (along - len(batch))
+        picks = indices.reshape(*batch, *between, math.prod(each), *[1] * len(after))
+        return np.take_along_axis(array, picks, along).reshape(shape)
     index: Any = (*[slice(None)] * along, indices.reshape(-1))
     return array[index].reshape(shape)
 
