@@ -9,7 +9,9 @@ PROTOS := $(shell find protos -name '*.proto' | sort)
 demo: $(VENV)/.product
 	$(BIN)/perdure demo $(ARGS)
 
+# Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE each would compile the source.
 test: $(VENV)/.peers
+	$(BIN)/python -m compileall -q eventstore migrations runtime tools
 	$(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.dev
