@@ -55,6 +55,7 @@ BIG = 1 << 20
     [
         (3, r"index 3 is not in \[0, 3\)", lambda g, v: g.op("ResourceScatterAdd", v, [0, 3], 1.0)),
         (3, "index -1 is not", lambda g, v: g.op("ResourceGather", v, [-1])),
+        (3, "cannot be negative", lambda g, v: g.op("ResourceGather", v, [0], batch_dims=-1)),
         (3, "must be integers", lambda g, v: g.op("ResourceGather", v, [0.5])),
         (
             3,

@@ -152,6 +152,8 @@ def _shapes_and_indexing():
         ("GatherV2", [X, ints(3, 0, 1), 1], {"batch_dims": 1}),
         ("GatherV2", [real(2, 3, 4, 2), ints([3, 0], [1, 1]), 2], {"batch_dims": 1}),
         ("GatherV2", [real(2, 1, 4), ints([[3, 0]], [[1, 1]]), -1], {"batch_dims": -1}),
+        ("GatherV2", [X, ints([3], [0]), 1], {"batch_dims": 1}),
+        ("GatherV2", [X, ints([2], [0], [1]), 0], {"batch_dims": 1}),
     ]
     yield "Slice", [X, ints(1, 1), ints(-1, 2)], {}
     spans = [ints(1, 3), ints(2, 0), ints(1, -2)]

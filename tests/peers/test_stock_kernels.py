@@ -40,5 +40,5 @@ def test_each_kernel_agrees_with_stock(stock, servers, sqlite_journal):
     assert [op for op, _, _ in differing] == []
     assert [op for op, theirs, _ in compared if isinstance(theirs, tuple)] == [
         *("Div", "CheckNumerics", "Assert", "SparseSoftmaxCrossEntropyWithLogits"),
-        *("UnsortedSegmentSum", "Gather"),
+        *("UnsortedSegmentSum", "Gather", "GatherV2", "GatherV2"),
     ]

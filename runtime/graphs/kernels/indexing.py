@@ -23,6 +23,8 @@ _INT32 = np.dtype(np.int32)
 
 @kernel("ResourceGather", "Gather", light=True)
 def gather_rows(x: Operand, indices: Array, *, batch_dims: int = 0) -> Outputs:
+    if batch_dims < 0:
+        raise invalid(f"batch_dims is {batch_dims}, and cannot be negative for this op.")
     return gather(x, indices, np.array(batch_dims, np.int32), batch_dims=batch_dims)
 
 
