@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
+from eventstore.databases.location import Location
+from eventstore.databases.schema import streams
+from eventstore.databases.sqlite import SqliteDatabase
 from eventstore.errors import CorruptDatabaseError, JournalError
-from eventstore.location import Location
-from eventstore.schema import streams
-from eventstore.sqlite import SqliteDatabase
 
 
 class StreamInfo(NamedTuple):
@@ -42,7 +42,7 @@ def _database_at(location: Location, read_only: bool) -> Database:
     if isinstance(location, Path):
         return SqliteDatabase(location, read_only=read_only)
     try:
-        from eventstore.postgres import PostgresDatabase
+        from eventstore.databases.postgres import PostgresDatabase
     except ImportError as error:
         raise JournalError(
             "a Postgres journal needs the psycopg driver. Install Perdure with its `postgres` "

@@ -1,4 +1,4 @@
 """Alembic's scripts for the journal's schema, installed as `eventstore.migrations`.
 
-To add one, put the next number in `versions/` and raise `eventstore.schema.REVISION` to it.
+To add one, put the next number in `versions/` and raise `schema.REVISION` to it.
 """

@@ -1,8 +1,8 @@
-"""Run by Alembic, on a connection whose transaction and lock `eventstore.upgrade` holds."""
+"""Run by Alembic, on a connection whose transaction and lock the caller of `migrate` holds."""
 
 from alembic import context
 
-from eventstore.schema import VERSION_TABLE
+from eventstore.databases.schema import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 context.run_migrations()

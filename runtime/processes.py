@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.wire import tls
 
 # -P keeps the user's folder off the import path, where a `runtime.py` would hide ours.

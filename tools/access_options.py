@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from runtime.wire.access import parse_networks
-from runtime.wire.dialing import choose_dialer, dialer_for
+from runtime.wire.client.dialing import choose_dialer, dialer_for
+from runtime.wire.server.access import parse_networks
 from runtime.wire.tls import read_tls
 
 from .options import Command, Parsed, option, stacked

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from eventstore.databases.location import Location
+from eventstore.databases.schema import REVISION
 from eventstore.errors import DamageError, JournalError, OlderFormatError
+from eventstore.history.retention import stored_bytes
 from eventstore.journal import list_streams, open_journal
-from eventstore.location import Location
-from eventstore.retention import stored_bytes
-from eventstore.schema import REVISION
 from runtime.replay import upkeep
 from runtime.replay.remains import Remains
 from runtime.replay.streams import STOPPED, Stream

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from eventstore.databases.location import parse_location
 from eventstore.errors import JournalError
-from eventstore.location import parse_location
 from runtime.errors import ConfigError
 from runtime.wire.addresses import parse_address, parse_addresses
 

@@ -12,8 +12,8 @@ import click
 
 from runtime.coordination.attempt_ids import ATTEMPT_VARIABLE, attempt_id
 from runtime.coordination.relay import relaying
-from runtime.wire.access import Port, is_loopback
 from runtime.wire.addresses import Address
+from runtime.wire.server.access import Port, is_loopback
 from runtime.wire.tls import Tls
 
 from .options import ADDRESS

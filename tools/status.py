@@ -15,9 +15,9 @@ from google.protobuf.message import Message
 from eventstore.status import Code, StatusError
 from runtime.replay.words import counted, duration, escaped, gist, listed, quoted
 from runtime.wire.addresses import Address
+from runtime.wire.calls import GET_STATUS
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import status_pb2 as pb
-from runtime.wire.peer import Peer
-from runtime.wire.status import GET_STATUS
 from runtime.wire.tls import Tls
 
 from .access_options import tls_options

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runtime.cluster.names import Task, quoted
+from runtime.cluster.names import Task
 from runtime.cluster.spec import ClusterSpec, parse_index
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, quoted
 
 DEFAULT_TASK = Task("worker", 0)
 MAX_FILE_BYTES = 16 << 20

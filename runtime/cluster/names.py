@@ -1,10 +1,9 @@
 """The names of tasks and devices, spelled as TensorFlow spells them."""
 
 import re
-import reprlib
 from dataclasses import dataclass
 
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, quoted
 
 MAX_TASK_INDEX = 2**31 - 1
 
@@ -16,17 +15,6 @@ _DEVICE = re.compile(
 _TASK = re.compile(
     rf"/job:({_JOB})(?:/replica:0)?/task:([0-9]{{1,10}})|({_JOB})(?::([0-9]{{1,10}}))?"
 )
-
-_quoting = reprlib.Repr()
-_quoting.maxstring = _quoting.maxother = 200
-
-
-def quoted(value: object) -> str:
-    """A user's value for a message: escaped, and short even if the value is not."""
-    try:
-        return _quoting.repr(value)
-    except ValueError:  # Python will not print a number with thousands of digits.
-        return "a huge number"
 
 
 def check_job(job: object) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Self
 
-from runtime.cluster.names import Task, check_job, quoted
-from runtime.errors import ConfigError
+from runtime.cluster.names import Task, check_job
+from runtime.errors import ConfigError, quoted
 from runtime.wire.addresses import parse_address
 from runtime.wire.pb.core_pb2 import ClusterDef
 

@@ -17,8 +17,8 @@ from runtime.cluster.names import Task
 from runtime.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from runtime.coordination.agent import Agent
-    from runtime.coordination.client import Client, ClientCache
+    from runtime.coordination.client.agent import Agent
+    from runtime.coordination.client.connections import Client, ClientCache
     from runtime.coordination.config import Config
     from runtime.coordination.results import Roster, TaskStatus
 
@@ -36,9 +36,9 @@ __all__ = [
 
 __getattr__ = lazy_exports(
     __name__,
-    Agent=".agent",
-    Client=".client",
-    ClientCache=".client",
+    Agent=".client.agent",
+    Client=".client.connections",
+    ClientCache=".client.connections",
     Config=".config",
     Roster=".results",
     TaskStatus=".results",

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from runtime.cluster.names import quoted
 from runtime.coordination.decide.checks import MAX_NAME_BYTES
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, quoted
 
 ATTEMPT_VARIABLE = "PERDURE_ATTEMPT"
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError, Message
 
-from runtime.cluster.names import Task, check_job, quoted
+from runtime.cluster.names import Task, check_job
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.coordination.decide.checks import MAX_TASKS, MAX_TIMEOUT_MS
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, quoted
 from runtime.wire.pb import coordination_pb2 as pb
 
 DEFAULT_JOB = "worker"

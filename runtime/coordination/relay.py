@@ -19,11 +19,11 @@ from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.coordination import methods
 from runtime.coordination.upstream import Upstream
 from runtime.wire import calls
-from runtime.wire.access import Port
 from runtime.wire.addresses import Address
 from runtime.wire.calls import Context, Handler
 from runtime.wire.pb import coordination_pb2 as pb
-from runtime.wire.ports import listening
+from runtime.wire.server.access import Port
+from runtime.wire.server.ports import listening
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ from runtime.coordination import methods
 from runtime.coordination.errors import verdict
 from runtime.wire import calls
 from runtime.wire.addresses import Address
-from runtime.wire.dialing import Dialer, cluster_dialer
-from runtime.wire.history import History, NeverSentError
+from runtime.wire.client.dialing import Dialer, cluster_dialer
+from runtime.wire.client.history import History, NeverSentError
+from runtime.wire.client.peer import FIRST_COMPLAINT_SECONDS, explain, is_answer
 from runtime.wire.pb.call_pb2 import CallHeader, RegisterClientResponse
-from runtime.wire.peer import FIRST_COMPLAINT_SECONDS, explain, is_answer
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from runtime.exports import lazy_exports
 if TYPE_CHECKING:
     from runtime.data.dataset import Dataset
     from runtime.data.loader.loader import Loader
-    from runtime.data.registration import register
+    from runtime.data.tfdata.registration import register
 
 __all__ = ["DataError", "Dataset", "Loader", "ReplacedError", "StateError", "register"]
 __getattr__ = lazy_exports(
-    __name__, Dataset=".dataset", Loader=".loader.loader", register=".registration"
+    __name__, Dataset=".dataset", Loader=".loader.loader", register=".tfdata.registration"
 )

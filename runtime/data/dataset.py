@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from runtime.data.errors import whole_number
-from runtime.data.in_process import read_epoch
 from runtime.data.pipeline import steps
 from runtime.data.pipeline.files import Patterns, find_files
+from runtime.data.pipeline.in_process import read_epoch
 from runtime.data.pipeline.lines import JsonLines, TextLines
 from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.pipeline.sources import SPLIT_SHIFT, Indexable, Items, NpyRows, Shards, Streamed

@@ -2,5 +2,5 @@
 
 service ─► manager ─► executor ─► kernels
                          │ ├────► rendezvous, pulls     tensors to and from other tasks
-                         └─► lane ─► decide ─► state    writes, by way of the journal
+                         └─► committer ─► decide ─► state    writes, by way of the journal
 """

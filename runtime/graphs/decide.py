@@ -7,9 +7,9 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.cluster.names import quoted
+from runtime.errors import quoted
 from runtime.graphs.state import GraphState
-from runtime.graphs.tables import container_named
+from runtime.graphs.variables.tables import container_named
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
 
@@ -37,7 +37,7 @@ def look_up_graph(state: GraphState, session: str, handle: str) -> Decision[pb.G
 def register_graph(
     state: GraphState, graph: pb.GraphRegistered, now: int
 ) -> Decision[stock.RegisterGraphResponse]:
-    """`graph` has been planned, and lacks only its handle."""
+    """`graph` has been compiled, and lacks only its handle."""
     if graph.session not in state.graphs_by_session:
         raise StatusError(Code.ABORTED, f"session {quoted(graph.session)} has ended.")
     if len(state.graphs) >= MAX_GRAPHS or state.graph_bytes + graph.ByteSize() > MAX_GRAPH_BYTES:

@@ -4,8 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from runtime.cluster.names import quoted
-from runtime.wire.tensors import invalid
+from runtime.errors import invalid, quoted
 
 # The payload by which a stock master knows that a worker has lost what it had.
 WORKER_POSSIBLY_RESTARTED = (

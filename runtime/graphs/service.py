@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from eventstore.host import Host
+from eventstore.hosting.host import Host
 from eventstore.status import Code, StatusError
-from runtime.graphs import decide, effort
+from runtime.graphs import decide, offload
+from runtime.graphs.commit.committer import StepCommitter, within_worker
+from runtime.graphs.commit.periodic import PeriodicCommitter
+from runtime.graphs.execution.manager import GraphMgr
 from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED, parse_key
-from runtime.graphs.lane import Lane, within_worker
-from runtime.graphs.manager import GraphMgr
-from runtime.graphs.partial_calls import PartialCalls
-from runtime.graphs.rendezvous import Rendezvous
-from runtime.graphs.saving import SavingLane
+from runtime.graphs.partial.calls import PartialCalls
 from runtime.graphs.state import GraphState
+from runtime.graphs.transfer.rendezvous import Rendezvous
 from runtime.graphs.values import DEAD
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
-from runtime.wire.server import Call
+from runtime.wire.server.rpc import Call
 
 log = logging.getLogger(__name__)
 
@@ -51,28 +51,33 @@ class GraphService:
         incarnation: Callable[[], int],
     ) -> None:
         every = options.save_variables_every
-        self.lane = Lane(host, state) if every is None else SavingLane(host, state, every)
+        self.committer = (
+            StepCommitter(host, state) if every is None else PeriodicCommitter(host, state, every)
+        )
         self.rendezvous = Rendezvous()
         self._options, self._graphs_of, self._incarnation = options, graphs_of, incarnation
-        self._partial = PartialCalls(self.lane)
-        self._chores = [asyncio.create_task(self.lane.run()), asyncio.create_task(self._expire())]
+        self._partial = PartialCalls(self.committer)
+        self._chores = [
+            asyncio.create_task(self.committer.run()),
+            asyncio.create_task(self._expire()),
+        ]
 
     def take_up_steps(self, graphs_of: Callable[[str], GraphMgr]) -> None:
         """After a replay: peers may still pull what was sent, and partial runs must expire."""
-        for record in self.lane.state.steps:
+        for record in self.committer.state.steps:
             if record.sent:
                 graphs_of(record.session).offer_again(record)
-        for step_id, calls in self.lane.state.partial_runs.items():
+        for step_id, calls in self.committer.state.partial_runs.items():
             graphs_of(calls[0].session).adopt(step_id)
 
     async def report_lost_updates(self) -> None:
         """Call once, before any step runs."""
-        if (unsaved := await self.lane.execute(decide.report_lost_updates, None)) is not None:
+        if (unsaved := await self.committer.execute(decide.report_lost_updates, None)) is not None:
             log.warning(
                 "variables went back to their values of %s, %.1f s ago. They were being saved "
                 "every %g s, and all updates since then are lost.",
                 f"{datetime.fromtimestamp(unsaved.since / 1e6, UTC):%Y-%m-%d %H:%M:%S} UTC",
-                (self.lane.host.clock.now() - unsaved.since) / 1e6,
+                (self.committer.host.clock.now() - unsaved.since) / 1e6,
                 unsaved.every_seconds,
             )
 
@@ -87,10 +92,10 @@ class GraphService:
         self, request: stock.RegisterGraphRequest, call: Call[Any]
     ) -> stock.RegisterGraphResponse:
         graphs = await self._find(request)
-        plan, event = await graphs.plan(request.graph_def)
+        compiled, event = await graphs.compile(request.graph_def)
         rule = within_worker(decide.register_graph)
         response = await call.execute(rule, event, stock.RegisterGraphResponse)
-        graphs.keep(response.graph_handle, plan)
+        graphs.keep(response.graph_handle, compiled)
         return response
 
     async def deregister_graph(
@@ -113,7 +118,7 @@ class GraphService:
                     return await self._partial.call(graphs, request, call.request_id)
                 return await graphs.run(request, call.request_id)
             finally:
-                await self.lane.settled()  # An error too may rest on what others have written.
+                await self.committer.settled()  # An error too may rest on what others have written.
         except StatusError as error:
             # A stock master resends a call only if the call itself fails.
             if not request.store_errors_in_response_body or error.code is Code.UNAVAILABLE:
@@ -132,12 +137,12 @@ class GraphService:
                 {WORKER_POSSIBLY_RESTARTED: b""},
             )
         value = await self.rendezvous.pull(request.step_id, str(key), request.request_id)
-        await self.lane.settled()
+        await self.committer.settled()
         now = time.time_ns() // 1000
         rest = stock.RecvTensorResponse(is_dead=value is DEAD, send_start_micros=now)
         if value is DEAD:
             return rest.SerializeToString()
-        return await effort.wherever_fits(_with_tensor, rest, value)
+        return await offload.wherever_fits(_with_tensor, rest, value)
 
     async def mark_recv_finished(
         self, request: stock.MarkRecvFinishedRequest, call: Call[Any]
@@ -154,7 +159,7 @@ class GraphService:
     async def cleanup_all(
         self, request: stock.CleanupAllRequest, call: Call[Any]
     ) -> stock.CleanupAllResponse:
-        await self.lane.clear(request, call.request_id)
+        await self.committer.clear(request, call.request_id)
         return stock.CleanupAllResponse()
 
     def _find(self, request: _SessionRequest) -> Awaitable[GraphMgr]:
@@ -164,7 +169,7 @@ class GraphService:
 
     async def _clean_up(self, step_id: int) -> None:
         await self._drop(step_id, StatusError(Code.ABORTED, "the step was cleaned up."))
-        self.lane.clean_up(step_id)
+        self.committer.clean_up(step_id)
 
     async def _drop(self, step_id: int, error: StatusError) -> None:
         self.rendezvous.drop(step_id, error)
@@ -175,12 +180,12 @@ class GraphService:
         seconds = self._options.step_timeout
         message = f"the step expired after {seconds:g} s with no call. See --step-timeout."
         while True:
-            await self.lane.host.clock.sleep(seconds / _SWEEPS_PER_TIMEOUT)
+            await self.committer.host.clock.sleep(seconds / _SWEEPS_PER_TIMEOUT)
             with suppress(StatusError):  # The journal is away, and the next sweep tries again.
                 for step_id in self.rendezvous.idle_for(seconds):
                     await self._drop(step_id, StatusError(Code.ABORTED, message))
 
 
 def _with_tensor(rest: stock.RecvTensorResponse, array: tensors.Array) -> bytes:
-    effort.spend(array.nbytes // 8)  # One plain copy is cheaper than a thread, up to a point.
+    offload.spend(array.nbytes // 8)  # One plain copy is cheaper than a thread, up to a point.
     return tensors.encode_as_field(rest, rest.TENSOR_FIELD_NUMBER, array)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from eventstore.machine import Machine
-from runtime.graphs.records import StepRecords
-from runtime.graphs.tables import Name, Table
+from runtime.graphs.step_records import StepRecords
+from runtime.graphs.variables.tables import Name, Table
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.tensors import Array

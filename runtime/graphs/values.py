@@ -3,8 +3,8 @@
 import enum
 from typing import Final, NamedTuple
 
-from runtime.graphs import effort
-from runtime.graphs.tables import Name
+from runtime.graphs import offload
+from runtime.graphs.variables.tables import Name
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb.core_pb2 import TensorProto
@@ -31,13 +31,13 @@ Sent = Array | Dead
 
 
 def encode_tensor(array: Array, into: TensorProto) -> None:
-    effort.spend(array.nbytes)
+    offload.spend(array.nbytes)
     tensors.encode(array, into)
 
 
 def decode_tensor(proto: TensorProto, content: bytes | memoryview = b"") -> Array:
     if not content or proto.dtype == tensors.number_of(tensors.STRING):
-        effort.spend(tensors.declared_bytes(proto))
+        offload.spend(tensors.declared_bytes(proto))
     return tensors.decode(proto, content)
 
 

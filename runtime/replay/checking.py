@@ -10,7 +10,7 @@ from zlib import crc32
 import sqlalchemy as sa
 
 from eventstore.errors import CorruptDatabaseError, DamageError
-from eventstore.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
+from eventstore.history.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
 from eventstore.records import Head
 
 _COLUMNS = "position, epoch, time, kind, subjects, cause"

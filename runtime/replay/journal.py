@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Self
 
+from eventstore.databases.location import parse_location
 from eventstore.errors import DamageError, JournalError
-from eventstore.location import parse_location
 from runtime.replay import states
 from runtime.replay.audit import GRACE_SECONDS, Audit
 from runtime.replay.batches import batches

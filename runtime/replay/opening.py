@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
+from eventstore.databases.location import Location
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import list_streams, open_journal
-from eventstore.location import Location
 from runtime.replay.remains import Remains
 from runtime.replay.sqlite_pages import Pages
 from runtime.replay.stand_in import copy_of

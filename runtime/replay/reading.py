@@ -7,11 +7,11 @@ from operator import attrgetter
 
 import sqlalchemy as sa
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
+from eventstore.databases.schema import events, streams
 from eventstore.errors import CorruptDatabaseError, JournalError, NewerFormatError
+from eventstore.history.reader import PAGE_ROWS
 from eventstore.journal import StreamInfo, list_streams
-from eventstore.reader import PAGE_ROWS
-from eventstore.schema import events, streams
 from runtime.replay.remains import Remains
 from runtime.replay.role import Role
 from runtime.replay.search import Search

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from eventstore.databases.schema import REVISION, events, snapshot_chunks, snapshots, streams
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import open_journal
-from eventstore.schema import REVISION, events, snapshot_chunks, snapshots, streams
 from runtime.replay.sqlite_pages import Pages, Row
 from runtime.replay.stand_in import StandIn
 from runtime.replay.words import named

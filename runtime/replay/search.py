@@ -15,12 +15,12 @@ from typing import Any
 import sqlalchemy as sa
 from google.protobuf.message import DecodeError
 
+from eventstore.databases.schema import events
 from eventstore.errors import CorruptDatabaseError
+from eventstore.history.reader import PAGE_BYTES, StreamReader
 from eventstore.machine import Machine
-from eventstore.reader import PAGE_BYTES, StreamReader
 from eventstore.records import Record, as_record, chain, encode_subjects
 from eventstore.replica import decode
-from eventstore.schema import events
 
 # A stretch is one statement, so it is bounded. The first is short, as one event may be enough.
 _FIRST_STRETCH = 512

@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from eventstore.databases.sqlite import SqliteDatabase
 from eventstore.errors import JournalError
-from eventstore.sqlite import SqliteDatabase
 
 
 class StandIn(SqliteDatabase):

@@ -10,8 +10,8 @@ from google.protobuf.message import Message
 
 from eventstore import journal_pb2 as pb
 from eventstore.errors import CorruptDatabaseError, DamageError, JournalError, PrunedError
+from eventstore.history.reader import StreamReader
 from eventstore.journal import StreamInfo
-from eventstore.reader import StreamReader
 from eventstore.records import Record
 from eventstore.replica import Replica, decode
 from eventstore.status import Code

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
+from eventstore.databases.schema import events
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.records import encode_subjects
-from eventstore.schema import events
 from runtime.replay.reading import Reading
 from runtime.replay.search import LONGEST_STRETCH, mentions, within
 from runtime.replay.streams import Stream

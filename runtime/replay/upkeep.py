@@ -9,16 +9,16 @@ from typing import Any
 import sqlalchemy as sa
 from google.protobuf.empty_pb2 import Empty
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
+from eventstore.databases.schema import events, streams
 from eventstore.errors import DamageError, PrunedError
+from eventstore.history.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
+from eventstore.history.retention import prune
+from eventstore.history.snapshots import Snapshot, read_parts, write_snapshot
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import StreamInfo, list_streams
 from eventstore.machine import Machine
-from eventstore.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
 from eventstore.records import Head, Record, chain
-from eventstore.retention import prune
-from eventstore.schema import events, streams
-from eventstore.snapshots import Snapshot, read_parts, write_snapshot
-from eventstore.store import SqlStore
 from runtime.replay.reading import Progress, consistent_ends
 from runtime.replay.streams import known_end
 

@@ -16,9 +16,9 @@ from runtime.exports import lazy_exports
 if TYPE_CHECKING:
     from runtime.sessions.client import WorkerClient
     from runtime.sessions.graph import Graph, Node
-    from runtime.sessions.master import Session
     from runtime.sessions.optimizers import SGD, Adagrad, Adam, Ftrl, Momentum
     from runtime.sessions.results import Device, LogEntry, SessionInfo
+    from runtime.sessions.session import Session
     from runtime.sessions.steps import PartialRun, Step
     from runtime.sessions.variables import Variable
 
@@ -44,7 +44,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     WorkerClient=".client",
-    Session=".master",
+    Session=".session",
     Variable=".variables",
     **dict.fromkeys(["Graph", "Node"], ".graph"),
     **dict.fromkeys(["PartialRun", "Step"], ".steps"),

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from runtime.cluster.names import quoted
+from runtime.errors import invalid, quoted
 from runtime.wire import tensors
-from runtime.wire.tensors import STRING, Array, DType, describe, invalid
+from runtime.wire.tensors import STRING, Array, DType, describe
 
 # What Python's own numbers become, where nothing else decides. TensorFlow chooses the same.
 _DEFAULTS: dict[str, DType] = {"f": np.dtype(np.float32), "i": np.dtype(np.int32)}

@@ -6,17 +6,16 @@ from typing import Self
 from runtime.cluster.names import Task
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.coordination.config import Config
-from runtime.errors import ConfigError
+from runtime.errors import ConfigError, invalid_argument
 from runtime.graphs.methods import CLEANUP_ALL
 from runtime.sessions import methods
-from runtime.sessions.decide import invalid_argument
 from runtime.sessions.results import Device, LogEntry, SessionInfo
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import DeviceAttributes, ServerDef
 from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
-from runtime.wire.peer import Peer
 
 
 class WorkerClient:

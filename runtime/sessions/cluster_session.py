@@ -11,18 +11,17 @@ from itertools import islice
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task, on_task
 from runtime.cluster.spec import ClusterSpec, Jobs
+from runtime.errors import invalid, invalid_argument
 from runtime.graphs import methods
 from runtime.sessions import methods as session_methods
 from runtime.sessions.client import WorkerClient
-from runtime.sessions.decide import invalid_argument
 from runtime.sessions.graph import Node
-from runtime.sessions.programs import Program
 from runtime.sessions.results import Device
+from runtime.sessions.subgraphs import Subgraph
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.pb import worker_pb2 as stock
-from runtime.wire.tensors import invalid
 
-MAX_PROGRAMS = 1024
+MAX_SUBGRAPHS = 1024
 FAREWELL_SECONDS = 5.0  # For tidying up on a task, which may be gone for good.
 
 
@@ -91,7 +90,7 @@ class ClusterSession:
         self.isolated = isolated
         self._master_task, self._timeout = master_task, timeout
         self._members: dict[Task, _Member] = {}
-        self._programs: OrderedDict[tuple[Node, ...], Program] = OrderedDict()
+        self._subgraphs: OrderedDict[tuple[Node, ...], Subgraph] = OrderedDict()
         self._updating = threading.Lock()
         self._caching = threading.Lock()
         self._is_closed = False
@@ -113,8 +112,10 @@ class ClusterSession:
                 member.update_session(self.handle, cluster=jobs)
             leaving = {task: self._members.pop(task) for task in self._members.keys() - spec}
             with self._caching:
-                stale = [key for key, each in self._programs.items() if each.tasks & leaving.keys()]
-            self._forget_programs(stale)
+                stale = [
+                    key for key, each in self._subgraphs.items() if each.tasks & leaving.keys()
+                ]
+            self._forget_subgraphs(stale)
             for member in leaving.values():
                 member.leave()
 
@@ -134,27 +135,27 @@ class ClusterSession:
         self._check_open()
         return min(self._members, key=lambda task: (task.job != "ps", task))
 
-    def program(self, fetches: Sequence[Node]) -> Program:
+    def subgraph(self, fetches: Sequence[Node]) -> Subgraph:
         """Registered at its first use."""
         if not fetches or not all(isinstance(node, Node) for node in fetches):
             raise invalid("a run needs a Node to fetch, or a list of them.")
         key = tuple(fetches)
         with self._caching:
-            if key in self._programs:
-                self._programs.move_to_end(key)
-                return self._programs[key]
+            if key in self._subgraphs:
+                self._subgraphs.move_to_end(key)
+                return self._subgraphs[key]
         graph = fetches[0].graph
         if any(node.graph is not graph for node in fetches):
             raise invalid("a run is of one graph, on one task. Run each in turn, in one Step.")
-        program = Program(fetches, graph._task or self.first_task(), self._device_of)
-        member = self.member(program.task)
-        program.handle = member.register(program.graph_def.SerializeToString())
+        subgraph = Subgraph(fetches, graph._task or self.first_task(), self._device_of)
+        member = self.member(subgraph.task)
+        subgraph.handle = member.register(subgraph.graph_def.SerializeToString())
         with self._caching:
-            first = self._programs.setdefault(key, program)
-            oldest = list(islice(self._programs, max(0, len(self._programs) - MAX_PROGRAMS)))
-        if first is not program:
-            member.deregister(program.handle)
-        self._forget_programs(oldest)
+            first = self._subgraphs.setdefault(key, subgraph)
+            oldest = list(islice(self._subgraphs, max(0, len(self._subgraphs) - MAX_SUBGRAPHS)))
+        if first is not subgraph:
+            member.deregister(subgraph.handle)
+        self._forget_subgraphs(oldest)
         return first
 
     def _device_of(self, task: Task) -> Device:
@@ -180,12 +181,12 @@ class ClusterSession:
             raise
         self._members[task] = member
 
-    def _forget_programs(self, keys: Sequence[tuple[Node, ...]]) -> None:
+    def _forget_subgraphs(self, keys: Sequence[tuple[Node, ...]]) -> None:
         with self._caching:
-            forgotten = [self._programs.pop(key) for key in keys if key in self._programs]
-        for program in forgotten:
-            if (member := self._members.get(program.task)) is not None:
-                member.deregister(program.handle)
+            forgotten = [self._subgraphs.pop(key) for key in keys if key in self._subgraphs]
+        for subgraph in forgotten:
+            if (member := self._members.get(subgraph.task)) is not None:
+                member.deregister(subgraph.handle)
 
     def _check_open(self) -> None:
         if self._is_closed:

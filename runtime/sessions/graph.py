@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from runtime.cluster.names import Task, parse_task, quoted
+from runtime.cluster.names import Task, parse_task
+from runtime.errors import invalid, invalid_argument, quoted
 from runtime.graphs.kernels import KERNELS
 from runtime.sessions.arrays import as_array, as_dtype
-from runtime.sessions.decide import invalid_argument
 from runtime.wire import tensors
 from runtime.wire.pb.core_pb2 import AttrValue, NodeDef
-from runtime.wire.tensors import DType, Shape, invalid
+from runtime.wire.tensors import DType, Shape
 
 # Ops whose result has a type of its own, whatever their first input's.
 _RESULT_TYPES: dict[str, DTypeLike] = {

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task
+from runtime.errors import invalid
 from runtime.sessions.cluster_session import ClusterSession, new_id
 from runtime.sessions.graph import Node
-from runtime.sessions.programs import Feeds, Program, results
-from runtime.wire.tensors import invalid
+from runtime.sessions.subgraphs import Feeds, Subgraph, results
 
 Fetches = Node | Sequence[Node]
 
@@ -35,20 +35,22 @@ class Step:
         """As `Session.run`."""
         if self._is_closed:
             raise invalid("this step is closed. Begin a new one.")
-        return self._call(self._session.program(_listed(fetches)), fetches, feeds)
+        return self._call(self._session.subgraph(_listed(fetches)), fetches, feeds)
 
     def close(self) -> None:
         """Cancel what still runs, and free the tensors that were never received."""
         self._end(at_once=True)
 
-    def _call(self, program: Program, fetches: Fetches, feeds: Feeds | None, **flags: bool) -> Any:
+    def _call(
+        self, subgraph: Subgraph, fetches: Fetches, feeds: Feeds | None, **flags: bool
+    ) -> Any:
         nodes = _listed(fetches)
-        request = program.request(nodes, feeds or {})
+        request = subgraph.request(nodes, feeds or {})
         request.step_id = self.id
         for flag, value in flags.items():
             setattr(request, flag, value)
-        self._tasks.add(program.task)
-        values = results(nodes, self._session.member(program.task).run(request))
+        self._tasks.add(subgraph.task)
+        values = results(nodes, self._session.member(subgraph.task).run(request))
         return values[0] if isinstance(fetches, Node) else values
 
     def _end(self, *, at_once: bool) -> None:
@@ -69,7 +71,7 @@ class PartialRun:
     """One run of a graph, fed and fetched a part at a time. It ends with its last fetch."""
 
     def __init__(self, session: ClusterSession, fetches: Fetches) -> None:
-        self._program = session.program(_listed(fetches))
+        self._subgraph = session.subgraph(_listed(fetches))
         self._step = Step(session)
         self._unfetched = set(_listed(fetches))
 
@@ -90,7 +92,7 @@ class PartialRun:
         left = self._unfetched.difference(nodes)
         try:
             flags = {"is_partial": True, "is_last_partial_run": not left}
-            values = self._step._call(self._program, fetches, feeds, **flags)
+            values = self._step._call(self._subgraph, fetches, feeds, **flags)
         except StatusError as error:
             if error.code is Code.UNAVAILABLE:  # Nobody knows whether those feeds arrived.
                 self._unfetched.clear()

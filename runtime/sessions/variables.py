@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from eventstore.status import Code, StatusError
-from runtime.cluster.names import quoted
+from runtime.errors import invalid, quoted
 from runtime.sessions.arrays import as_array, as_dtype
 from runtime.sessions.cluster_session import ClusterSession
 from runtime.sessions.graph import Graph, Node
 from runtime.sessions.optimizers import Inputs, Optimizer
 from runtime.sessions.steps import run_alone
-from runtime.wire.tensors import Array, DType, describe, invalid
+from runtime.wire.tensors import Array, DType, describe
 
 _INDEX = np.dtype(np.int64)
 

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError, Message
 
 from eventstore.status import Code, StatusError
 from runtime.wire.pb import call_pb2 as pb
+from runtime.wire.pb.status_pb2 import Status, StatusRequest
 
 Req = TypeVar("Req", bound=Message)
 Resp = TypeVar("Resp", bound=Message)
@@ -46,6 +47,7 @@ class Method(Generic[Req, Resp]):
 REGISTER_CLIENT = Method(
     "/perdure.call.Stream/RegisterClient", pb.RegisterClientRequest, pb.RegisterClientResponse
 )
+GET_STATUS = Method("/perdure.status.Monitor/GetStatus", StatusRequest, Status)
 
 
 def metadata_value(metadata: Metadata | None, key: str) -> Any:

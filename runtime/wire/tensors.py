@@ -10,6 +10,7 @@ import numpy.typing as npt
 from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
+from runtime.errors import invalid
 from runtime.wire.pb.core_pb2 import TensorProto, TensorShapeProto
 
 Array = npt.NDArray[Any]
@@ -45,10 +46,6 @@ _LACKING = {14: "bfloat16", 20: "resource", 21: "variant"}
 _VARINT, _BYTES = 0, 2  # Protobuf's wire types.
 _FIELDS_SEARCHED = 8
 _REF_OFFSET = 100  # A reference to a type has that type's number, plus this.
-
-
-def invalid(message: str) -> StatusError:
-    return StatusError(Code.INVALID_ARGUMENT, message)
 
 
 def dtype_of(number: int) -> DType:

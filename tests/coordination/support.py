@@ -13,7 +13,7 @@ from runtime.coordination.decide.barriers import Arrival
 from runtime.coordination.decide.checks import Caller, current
 from runtime.coordination.state import MACHINE
 from runtime.wire.calls import from_grpc
-from runtime.wire.dialing import PLAINTEXT, UNHURRIED
+from runtime.wire.client.dialing import PLAINTEXT, UNHURRIED
 from tests.support.machines import PureHost
 
 SECOND = 1_000_000

@@ -5,25 +5,26 @@ import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-from eventstore.host import Host
+from eventstore.databases.location import parse_location
+from eventstore.hosting.host import Host
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.store import SqlStore
 from runtime.cluster.config import Placement
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination import Agent, Code, Config, StatusError, Task, methods
 from runtime.graphs.service import GraphOptions
-from runtime.sessions import WorkerClient, decide
-from runtime.sessions.manager import SessionMgr
-from runtime.sessions.state import MACHINE
-from runtime.wire.access import Port
+from runtime.sessions import WorkerClient
 from runtime.wire.addresses import parse_address
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb.coordination_pb2 import KeyRequest
 from runtime.wire.pb.core_pb2 import ServerDef
 from runtime.wire.pb.sessions_journal_pb2 import Defaults, WorkerConfigured
 from runtime.wire.pb.worker_pb2 import CreateWorkerSessionRequest
-from runtime.wire.service import Ports, serve
+from runtime.wire.server.access import Port
+from runtime.wire.server.service import Ports, serve
+from runtime.worker import decide
+from runtime.worker.service import SessionMgr
+from runtime.worker.state import MACHINE
 from tests.coordination.support import Wire
 from tests.sessions.support import fails
 from tests.support.coordination import attempt_in, events

@@ -6,7 +6,7 @@ from runtime.tools import main
 from runtime.tools.servers.options import server_options
 from runtime.tools.servers.serving import run_server
 from runtime.wire.calls import Method
-from runtime.wire.service import Service
+from runtime.wire.server.service import Service
 from tests.eventstore.notebook import NOTEBOOK, Count, Written, write
 
 WRITE = Method("/perdure.test.Notebook/Write", Written, Count)

@@ -12,8 +12,8 @@ import pytest
 
 from runtime.coordination import Agent, Config
 from runtime.tools.scratch_postgres import ScratchPostgres, find_binaries
-from runtime.wire.dialing import PLAINTEXT
-from runtime.wire.health import CHECK
+from runtime.wire.client.dialing import PLAINTEXT
+from runtime.wire.server.health import CHECK
 from tests.support.commands import perdure
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from eventstore.databases.location import parse_location
+from eventstore.history.verify import verify
 from eventstore.journal import list_streams, open_journal
-from eventstore.location import parse_location
-from eventstore.verify import verify
 from runtime import processes
 from runtime.wire.addresses import parse_address
-from runtime.wire.peer import Peer
+from runtime.wire.client.peer import Peer
 from tests.crash import notebook_server
 from tests.crash.notebook_server import WRITE
 from tests.eventstore.hosting import sql

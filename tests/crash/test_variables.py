@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from runtime.graphs.lane import INLINE_BYTES
-from runtime.graphs.tables import Name
+from runtime.graphs.commit.committer import INLINE_BYTES
+from runtime.graphs.variables.tables import Name
 from runtime.sessions import SGD, Code, Graph, Session, WorkerClient
-from runtime.sessions.state import MACHINE
 from runtime.wire.pb import graphs_journal_pb2 as pb
+from runtime.worker.state import MACHINE
 from tests.crash.test_worker import assert_verifies
 from tests.sessions.support import STREAM, fails, handles
 from tests.support.commands import perdure

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runtime.sessions import Code, Device, WorkerClient
-from runtime.sessions.state import MACHINE
 from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.worker.state import MACHINE
 from tests.sessions.support import STREAM, cpu, fails, handles
 from tests.support.commands import perdure
 from tests.support.journals import events_of, state_of

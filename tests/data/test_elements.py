@@ -15,8 +15,8 @@ from hypothesis.extra import numpy as arrays
 
 from runtime.data import DataError
 from runtime.data.collate import collate, to_numpy, to_torch
-from runtime.data.elements import decode_all, encode
-from runtime.data.frames import frame_trailer, parse_frame
+from runtime.data.encoding.elements import decode_all, encode
+from runtime.data.encoding.frames import frame_trailer, parse_frame
 from runtime.wire.pb.data_pb2 import Chunk
 
 

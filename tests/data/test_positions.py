@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime.data import Dataset, StateError
-from runtime.data.in_process import compute_split
 from runtime.data.loader.checkpointable import Checkpointable
 from runtime.data.loader.passes import Pass
 from runtime.data.loader.position import Rank
+from runtime.data.pipeline.in_process import compute_split
 
 KINDS = {
     "plain": lambda d: d,

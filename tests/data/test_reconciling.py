@@ -14,10 +14,10 @@ import pytest
 from eventstore.status import StatusError
 from runtime.data import Dataset, Loader, methods
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as worker_pb
 from runtime.wire.pb import dispatcher_events_pb2 as pb
-from runtime.wire.peer import Peer
 from tests.support.data import DataCluster, flat, take
 from tests.support.processes import children
 from tests.support.servers import free_address
@@ -140,7 +140,7 @@ def test_an_abandoned_job_is_collected_and_a_loader_that_wakes_goes_on(servers, 
     cluster = DataCluster(servers, sqlite_journal, "--job-timeout", 1, workers=1)
     with cluster.loader(LONG, 100, job="asleep", prefetch_bytes=1 << 18) as loader:
         batches = take(loader, 5)
-        with loader._connection.session._reporting:  # No heartbeats, as if it were frozen.
+        with loader._connection.dispatcher._reporting:  # No heartbeats, as if it were frozen.
             wait_until(lambda: not cluster.state().jobs)
             wait_until(lambda: not cluster.worker_state().datasets)
             assert not cluster.worker_state().running

@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 from runtime.data import Dataset, StateError
-from runtime.data import stock_methods as methods
+from runtime.data.tfdata import methods
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as events
 from runtime.wire.pb import stock_data_pb2 as pb

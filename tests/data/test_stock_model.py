@@ -9,9 +9,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from runtime.data.dispatcher.decide import rounds, splits, stock_clients, stock_datasets, workers
 from runtime.data.dispatcher.decide.policy import Policy
-from runtime.data.dispatcher.decide.staffing import Occasion, settle
+from runtime.data.dispatcher.decide.shared_tasks import HeardFrom, settle
 from runtime.data.dispatcher.state import MACHINE
-from runtime.data.dispatcher.stock import views
+from runtime.data.tfdata import views
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
@@ -52,7 +52,7 @@ class SharedEpoch(RuleBasedStateMachine):
     def heartbeat(self, worker):
         request = stock.WorkerHeartbeatRequest(address=worker, tasks=self.held[worker])
         self.decide(workers.stock_heartbeat, request)
-        self.host.execute(settle, Occasion(worker=worker))
+        self.host.execute(settle, HeardFrom(worker=worker))
         answer = views.worker_instructions(self.host.state, request)
         for task in answer.tasks_to_delete:
             del self.held[worker][task]
@@ -87,7 +87,7 @@ class SharedEpoch(RuleBasedStateMachine):
         request = stock.ClientHeartbeatRequest(
             client=self.client, current_round=at, blocked_round=at + 1 if blocked else None
         )
-        self.host.execute(settle, Occasion(client=self.client))
+        self.host.execute(settle, HeardFrom(client=self.client))
         self.host.execute(rounds.negotiate, request)
         self.told = views.client_instructions(self.host.state, self.client)
 

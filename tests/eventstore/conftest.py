@@ -3,9 +3,9 @@ import inspect
 
 import pytest
 
+from eventstore.databases.location import parse_location
+from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.reader import StreamReader
 from tests.eventstore.hosting import STREAM
 
 

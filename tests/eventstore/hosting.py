@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 import sqlalchemy as sa
 
-from eventstore.environment import SystemClock
-from eventstore.host import Host, Observer
-from eventstore.ownership import IfOwned
-from eventstore.snapshotter import FLOOR_BYTES
+from eventstore.hosting.environment import SystemClock
+from eventstore.hosting.host import Host, Observer
+from eventstore.hosting.ownership import IfOwned
+from eventstore.hosting.snapshotter import FLOOR_BYTES
+from eventstore.hosting.store import SqlStore
 from eventstore.status import Code, StatusError
-from eventstore.store import SqlStore
 from tests.eventstore.notebook import NOTEBOOK, Written, copy, write
 
 STREAM = "notes"

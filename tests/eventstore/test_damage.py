@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 
 import pytest
 
+from eventstore.databases.location import parse_location
 from eventstore.errors import DamageError, JournalError, NewerFormatError
+from eventstore.history.verify import verify
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
 from eventstore.records import Record
-from eventstore.verify import verify
 from tests.eventstore.hosting import STREAM, fill, hosting, lines, note, sql
 from tests.eventstore.notebook import NOTEBOOK, copy, define, make_machine
 from tests.support.journals import reading

@@ -10,12 +10,12 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from eventstore.databases.location import parse_location
 from eventstore.errors import DiskFullError
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.reader import StreamReader
 from eventstore.status import StatusError
-from eventstore.verify import verify
 from tests.eventstore.hosting import STREAM, hosting, lines, note, retrying
 from tests.eventstore.notebook import NOTEBOOK, copy
 

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from eventstore import committer, replica
+from eventstore import replica
 from eventstore.errors import DiskFullError, JournalError, OutageError
+from eventstore.hosting import committer
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
 from tests.eventstore.hosting import (

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from eventstore.databases.location import parse_location
 from eventstore.errors import JournalError
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
 
 
 @pytest.mark.parametrize(

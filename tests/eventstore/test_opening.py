@@ -14,11 +14,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from eventstore import filesystems, schema
+from eventstore.databases import filesystems, schema
+from eventstore.databases.location import parse_location
 from eventstore.errors import JournalError, NewerFormatError, OutageError
+from eventstore.history.verify import verify
 from eventstore.journal import list_streams, open_journal
-from eventstore.location import parse_location
-from eventstore.verify import verify
 from tests.eventstore.hosting import STREAM, fill, hosting, lines, note, sql
 from tests.eventstore.notebook import NOTEBOOK
 from tests.support.journals import reading, state_of

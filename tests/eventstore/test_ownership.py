@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import pytest
 
-from eventstore import file_locks
+from eventstore.databases import file_locks
+from eventstore.databases.location import parse_location
 from eventstore.errors import DeposedError, JournalError, OutageError, OwnedError
+from eventstore.hosting.ownership import IfOwned
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.ownership import IfOwned
 from eventstore.replica import Replica
 from eventstore.status import Code
 from tests.eventstore.hosting import (

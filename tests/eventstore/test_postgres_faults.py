@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
+from eventstore.databases.location import parse_location
 from eventstore.errors import JournalError, OutageError, OwnedError
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
+from eventstore.hosting.ownership import IfOwned
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.ownership import IfOwned
-from eventstore.reader import StreamReader
 from eventstore.replies import RequestId
 from eventstore.status import Code
-from eventstore.verify import verify
 from runtime.tools.scratch_postgres import ScratchPostgres
 from tests.eventstore.hosting import (
     STREAM,
@@ -112,7 +112,9 @@ async def test_restarts_under_load_neither_lose_nor_double(server, database, cap
 
 
 async def test_a_restart_is_not_taken_for_the_owners_death(server, database, monkeypatch):
-    monkeypatch.setattr("eventstore.host.STOP_SECONDS", 0.1)  # Its last commit will never settle.
+    monkeypatch.setattr(
+        "eventstore.hosting.host.STOP_SECONDS", 0.1
+    )  # Its last commit will never settle.
     async with hosting(database, clock=FrozenClock()):  # So that it does not reconnect.
         restart(server)
         with pytest.raises(OwnedError):

@@ -14,15 +14,16 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from eventstore import host as host_module
-from eventstore import replies, snapshots
+from eventstore import replies
 from eventstore.errors import DiskFullError
-from eventstore.host import Host
-from eventstore.reader import StreamReader
+from eventstore.history import snapshots
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
+from eventstore.hosting import host as host_module
+from eventstore.hosting.host import Host
 from eventstore.replica import Replica
 from eventstore.replies import RequestId
 from eventstore.status import REQUEST_FORGOTTEN, Code, StatusError
-from eventstore.verify import verify
 from tests.eventstore.hosting import GatedStore, note, refused, retrying
 from tests.eventstore.notebook import NOTEBOOK, Count, TornOut, Written, copy, tear_out, write
 

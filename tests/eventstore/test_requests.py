@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from eventstore import host as host_module
 from eventstore import replies
+from eventstore.hosting import host as host_module
 from eventstore.replies import RequestId
 from eventstore.status import HISTORY_DIFFERS, REQUEST_FORGOTTEN, Code, StatusError
 from tests.eventstore.hosting import (

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from eventstore import reader as reader_module
-from eventstore import snapshots
 from eventstore.errors import DamageError, DiskFullError, JournalError, PrunedError
-from eventstore.reader import StreamReader
+from eventstore.history import reader as reader_module
+from eventstore.history import snapshots
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
 from eventstore.status import Code
-from eventstore.verify import verify
 from tests.eventstore.hosting import (
     STREAM,
     GatedStore,

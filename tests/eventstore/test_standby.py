@@ -4,9 +4,9 @@ import logging
 
 import pytest
 
-from eventstore import standby
 from eventstore.errors import DamageError
-from eventstore.standby import Follower
+from eventstore.hosting import standby
+from eventstore.hosting.standby import Follower
 from tests.eventstore.hosting import GatedStore, fill, hosting, lines, note, sql
 from tests.eventstore.notebook import NOTEBOOK
 

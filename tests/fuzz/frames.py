@@ -8,10 +8,10 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from runtime.data.elements import encode
+from runtime.data.encoding.elements import encode
+from runtime.data.encoding.frames import frame_trailer, parse_frame
 from runtime.data.errors import DataError
-from runtime.data.frames import frame_trailer, parse_frame
-from runtime.data.order import flatten
+from runtime.data.pipeline.order import flatten
 from runtime.wire.pb.data_pb2 import Chunk
 from tests.fuzz.harness import REFUSED
 from tests.fuzz.mutations import EDGES, mutate_bytes, mutate_text

@@ -6,9 +6,9 @@ from runtime.cluster.names import Task
 from runtime.graphs import methods
 from runtime.sessions import Device, WorkerClient
 from runtime.sessions.cluster_session import new_id
-from runtime.sessions.programs import Program, results
+from runtime.sessions.subgraphs import Subgraph, results
 from runtime.wire import calls
-from runtime.wire.dialing import PLAINTEXT, UNHURRIED
+from runtime.wire.client.dialing import PLAINTEXT, UNHURRIED
 from runtime.wire.pb import worker_pb2 as stock
 from tests.sessions.support import cpu
 
@@ -41,26 +41,26 @@ class StockCaller:
             raise calls.from_grpc(error) from None
         return method.response.FromString(reply)
 
-    def program(self, *fetches):
+    def subgraph(self, *fetches):
         def device_of(task):
             return Device(name=cpu(task.job, task.index), incarnation=self.incarnation)
 
-        return Program(fetches, Task("ps", 0), device_of)
+        return Subgraph(fetches, Task("ps", 0), device_of)
 
-    def register(self, program):
-        graph_def = program.graph_def.SerializeToString()
+    def register(self, subgraph):
+        graph_def = subgraph.graph_def.SerializeToString()
         reply = self.call(methods.REGISTER_GRAPH, graph_def=graph_def, **self.in_session)
-        program.handle = reply.graph_handle
-        return program
+        subgraph.handle = reply.graph_handle
+        return subgraph
 
-    def request(self, program, feeds=None, fetches=None, **fields):
-        request = program.request(program.fetch_keys if fetches is None else fetches, feeds or {})
+    def request(self, subgraph, feeds=None, fetches=None, **fields):
+        request = subgraph.request(subgraph.fetch_keys if fetches is None else fetches, feeds or {})
         fields = {"step_id": new_id(), "request_id": new_id(), **self.in_session, **fields}
         request.MergeFrom(stock.RunGraphRequest(**fields))
         return request
 
     def run(self, fetch, feeds=None, **fields):
-        request = self.request(self.register(self.program(fetch)), feeds, **fields)
+        request = self.request(self.register(self.subgraph(fetch)), feeds, **fields)
         return results([fetch], self.call(methods.RUN_GRAPH, request))[0]
 
     def key(self, name, to=("chief", 0)):

@@ -6,11 +6,11 @@ import pytest
 from runtime.graphs import methods
 from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED
 from runtime.sessions import Code, Graph
-from runtime.sessions.state import MACHINE
 from runtime.wire import tensors
 from runtime.wire.calls import Method
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
+from runtime.worker.state import MACHINE
 from tests.graphs.support import StockCaller
 from tests.sessions.support import STREAM, cpu, fails
 from tests.support.journals import events_of, state_of
@@ -52,10 +52,10 @@ def edit(node, **fields):
 def test_a_bad_graph_is_refused_at_registration(caller, fields, code, match):
     graph = Graph()
     first = graph.op("Neg", graph.op("Const", value=1.0, name="one"), name="first")
-    program = caller.program(graph.op("Neg", first, name="second"))
-    edit(next(node for node in program.graph_def.node if node.name == "first"), **fields)
+    subgraph = caller.subgraph(graph.op("Neg", first, name="second"))
+    edit(next(node for node in subgraph.graph_def.node if node.name == "first"), **fields)
     with fails(code, match):
-        caller.register(program)
+        caller.register(subgraph)
 
 
 @pytest.mark.parametrize(
@@ -71,8 +71,8 @@ def test_a_bad_graph_is_refused_at_registration(caller, fields, code, match):
 def test_a_tensor_cannot_declare_what_it_likes(caller, shape, code):
     graph = Graph()
     x = graph.placeholder("x")
-    constant = caller.program(graph.op("Const", value=1.0, name="constant"))
-    request = caller.request(caller.register(caller.program(x)), {x: 1.0})
+    constant = caller.subgraph(graph.op("Const", value=1.0, name="constant"))
+    request = caller.request(caller.register(caller.subgraph(x)), {x: 1.0})
     for tensor in (request.send[0].tensor, constant.graph_def.node[0].attr["value"].tensor):
         tensor.tensor_shape.CopyFrom(tensors.encode_shape(shape))
     with fails(code, "tensor|do not make"):
@@ -84,7 +84,7 @@ def test_a_tensor_cannot_declare_what_it_likes(caller, shape, code):
 def test_feeds_and_fetches_must_be_the_graphs_own(caller):
     graph = Graph()
     x = graph.placeholder("x")
-    program = caller.register(caller.program(-x))
+    subgraph = caller.register(caller.subgraph(-x))
     mistakes = {
         "needs a feed for 'x'": lambda request: request.ClearField("send"),
         "is fed twice": lambda request: request.send.append(request.send[0]),
@@ -94,28 +94,28 @@ def test_feeds_and_fetches_must_be_the_graphs_own(caller):
         "must be float32": lambda request: edit(request.send[0].tensor, dtype=3),
     }
     for match, spoil in mistakes.items():
-        spoil(request := caller.request(program, {x: 1.0}))
+        spoil(request := caller.request(subgraph, {x: 1.0}))
         with fails(Code.INVALID_ARGUMENT, match):
             caller.call(methods.RUN_GRAPH, request)
     reply = caller.call(
-        methods.RUN_GRAPH, caller.request(program, store_errors_in_response_body=True)
+        methods.RUN_GRAPH, caller.request(subgraph, store_errors_in_response_body=True)
     )
     assert (reply.status_code, "needs a feed" in reply.status_error_message) == (3, True)
 
 
 def test_unknown_sessions_graphs_and_calls(caller):
-    program = caller.register(caller.program(Graph().constant(1)))
+    subgraph = caller.register(caller.subgraph(Graph().constant(1)))
     with fails(Code.ABORTED, "is unknown") as caught:
-        caller.call(methods.RUN_GRAPH, caller.request(program, session_handle="absent"))
+        caller.call(methods.RUN_GRAPH, caller.request(subgraph, session_handle="absent"))
     assert WORKER_POSSIBLY_RESTARTED in caught.value.payloads
     with fails(Code.ABORTED, "session '' has no graph"):  # The default session serves this.
-        caller.call(methods.RUN_GRAPH, caller.request(program, create_worker_session_called=False))
+        caller.call(methods.RUN_GRAPH, caller.request(subgraph, create_worker_session_called=False))
 
-    caller.call(methods.DEREGISTER_GRAPH, graph_handle=program.handle, **caller.in_session)
+    caller.call(methods.DEREGISTER_GRAPH, graph_handle=subgraph.handle, **caller.in_session)
     with fails(Code.ABORTED, "has no graph"):
-        caller.call(methods.RUN_GRAPH, caller.request(program))
+        caller.call(methods.RUN_GRAPH, caller.request(subgraph))
     with fails(Code.ABORTED, "has no graph"):
-        caller.call(methods.DEREGISTER_GRAPH, graph_handle=program.handle, **caller.in_session)
+        caller.call(methods.DEREGISTER_GRAPH, graph_handle=subgraph.handle, **caller.in_session)
     for name in ("Tracing", "RecvBuf", "CompleteGroup", "CompleteInstance", "GetStepSequence"):
         with fails(Code.UNIMPLEMENTED, f"does not serve .*{name}"):
             caller.call(
@@ -137,8 +137,8 @@ def test_a_tensor_waits_for_its_one_pull_which_may_come_first(caller):
     with fails(Code.ABORTED, "already been received"):
         caller.pull(7, "live")
 
-    program = caller.register(caller.program(sends[1]))
-    caller.call(methods.RUN_GRAPH, caller.request(program, fetches=[], step_id=7))
+    subgraph = caller.register(caller.subgraph(sends[1]))
+    caller.call(methods.RUN_GRAPH, caller.request(subgraph, fetches=[], step_id=7))
     assert caller.pull(7, "dead", request_id=3).is_dead
 
     caller.call(methods.CLEANUP_GRAPH, step_id=7)
@@ -156,7 +156,7 @@ def stalled(caller, step_id):
     """A run that has a write ready, and waits for a tensor that nothing sends."""
     graph, counter, counted = counting(caller)
     nodes = counted, graph.send(1, "begun", to="chief"), graph.receive("never", source="ps:0")
-    request = caller.request(caller.register(caller.program(*nodes)), step_id=step_id)
+    request = caller.request(caller.register(caller.subgraph(*nodes)), step_id=step_id)
     stub = caller.channel.unary_unary(methods.RUN_GRAPH.path)
     run = stub.future(request.SerializeToString())
     caller.pull(step_id, "begun")
@@ -186,8 +186,8 @@ def test_orphaned_steps_and_partial_runs_expire(servers, sqlite_journal):
     server = servers("worker", sqlite_journal, "--step-timeout", 1).start()
     with StockCaller(server.address) as caller:
         graph = Graph()
-        program = caller.register(caller.program(graph.placeholder("x")))
-        request = caller.request(program, fetches=[], is_partial=True)
+        subgraph = caller.register(caller.subgraph(graph.placeholder("x")))
+        request = caller.request(subgraph, fetches=[], is_partial=True)
         caller.call(methods.RUN_GRAPH, request)
         server.start()
         with fails(Code.ABORTED, "expired after 1 s"):
@@ -204,18 +204,18 @@ def test_a_resent_step_is_answered_from_the_journal(servers, journal):
     server = servers("worker", journal).start()
     with StockCaller(server.address) as caller:
         graph, counter, counted = counting(caller)
-        program = caller.register(caller.program(counted, graph.send(counted, "n", to="chief")))
-        request = caller.request(program)
+        subgraph = caller.register(caller.subgraph(counted, graph.send(counted, "n", to="chief")))
+        request = caller.request(subgraph)
         first = caller.call(methods.RUN_GRAPH, request)
         assert caller.call(methods.RUN_GRAPH, request) == first
-        caller.call(methods.RUN_GRAPH, caller.request(program))
+        caller.call(methods.RUN_GRAPH, caller.request(subgraph))
 
         server.start()
         assert tensors.decode(caller.pull(request.step_id, "n").tensor) == 1
         assert caller.call(methods.RUN_GRAPH, request) == first
 
         caller.call(methods.CLEANUP_GRAPH, step_id=request.step_id)
-        caller.call(methods.RUN_GRAPH, caller.request(program))
+        caller.call(methods.RUN_GRAPH, caller.request(subgraph))
         with fails(Code.ABORTED, "was not applied again"):
             caller.call(methods.RUN_GRAPH, request)
         assert caller.run(counter) == 3
@@ -224,11 +224,11 @@ def test_a_resent_step_is_answered_from_the_journal(servers, journal):
 def test_a_late_copy_of_an_early_call_does_not_run_a_partial_run_again(caller):
     graph, counter, counted = counting(caller)
     x = graph.placeholder("x")
-    program = caller.register(caller.program(counted, x))
-    first = caller.request(program, fetches=[], is_partial=True)
+    subgraph = caller.register(caller.subgraph(counted, x))
+    first = caller.request(subgraph, fetches=[], is_partial=True)
     same_run = {"step_id": first.step_id, "is_partial": True}
-    second = caller.request(program, fetches=[counted], **same_run)
-    last = caller.request(program, {x: 2.0}, [x], is_last_partial_run=True, **same_run)
+    second = caller.request(subgraph, fetches=[counted], **same_run)
+    last = caller.request(subgraph, {x: 2.0}, [x], is_last_partial_run=True, **same_run)
     for request in (first, second, last):
         caller.call(methods.RUN_GRAPH, request)
     caller.call(methods.CLEANUP_GRAPH, step_id=first.step_id)
@@ -242,8 +242,8 @@ def test_a_late_copy_of_an_early_call_does_not_run_a_partial_run_again(caller):
 def test_a_finished_partial_run_answers_only_a_resend_of_its_last_call(caller):
     graph = Graph()
     x = graph.placeholder("x")
-    program = caller.register(caller.program(-x))
-    last = caller.request(program, {x: 2.0}, is_partial=True, is_last_partial_run=True)
+    subgraph = caller.register(caller.subgraph(-x))
+    last = caller.request(subgraph, {x: 2.0}, is_partial=True, is_last_partial_run=True)
     first = caller.call(methods.RUN_GRAPH, last)
     assert tensors.decode(first.recv[0].tensor) == -2
     assert caller.call(methods.RUN_GRAPH, last) == first
@@ -260,9 +260,9 @@ def test_a_save_in_fast_mode_keeps_the_answer_to_a_partial_runs_last_call(server
     product = added * b
     with StockCaller(server.address) as caller:
         caller.run(graph.op("Assign", graph.variable("total"), 1.0))
-        program = caller.register(caller.program(added, product))
-        caller.call(methods.RUN_GRAPH, caller.request(program, {a: 2}, [added], **step))
-        last = caller.request(program, {b: 4}, [product], is_last_partial_run=True, **step)
+        subgraph = caller.register(caller.subgraph(added, product))
+        caller.call(methods.RUN_GRAPH, caller.request(subgraph, {a: 2}, [added], **step))
+        last = caller.request(subgraph, {b: 4}, [product], is_last_partial_run=True, **step)
         answer = caller.call(methods.RUN_GRAPH, last)
         assert server.stop() == 0
         server.start()

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from runtime.graphs.partial import PartialRunMgr
+from runtime.graphs.partial.manager import PartialRunMgr
 from runtime.sessions import Code, StatusError
 
 EXECUTORS = StatusError(Code.INTERNAL, "the executor's")

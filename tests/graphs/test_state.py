@@ -1,4 +1,4 @@
-"""Tables, step records, snapshots, phases and pulls, with no server."""
+"""Tables, step step_records, snapshots, phases and pulls, with no server."""
 
 import asyncio
 
@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eventstore.replica import Replica
-from runtime.graphs import records, rendezvous
-from runtime.graphs.phases import FIRST_WAIT_SECONDS, SETTLED_WAIT_SECONDS, Phases
+from runtime.graphs import step_records
+from runtime.graphs.execution.phases import FIRST_WAIT_SECONDS, SETTLED_WAIT_SECONDS, Phases
 from runtime.graphs.state import PIECE_BYTES, staged_pieces
-from runtime.graphs.tables import Name, Table
+from runtime.graphs.transfer import rendezvous
+from runtime.graphs.variables.tables import Name, Table
 from runtime.sessions import Code
-from runtime.sessions.state import MACHINE
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
+from runtime.worker.state import MACHINE
 from tests.sessions.support import PureWorker, fails
 
 
@@ -63,12 +64,19 @@ def test_a_snapshot_holds_the_state_of_its_moment_even_amid_staging():
 
 
 def test_records_are_bounded_but_spare_open_partial_runs():
-    table = records.StepRecords()
-    for step in range(1, 3 * records.MAX_STEPS):
+    table = step_records.StepRecords()
+    for step in range(1, 3 * step_records.MAX_STEPS):
         table.put(pb.StepRecord(step_id=step, graph="g", request_id=step))
         table.trim(in_use={1})
-    assert (len(list(table)), len(table.spent)) == (records.MAX_STEPS, records.MAX_SPENT_REQUESTS)
-    assert (1 in table, 2 in table, 2 * records.MAX_STEPS in table.spent) == (True, False, True)
+    assert (len(list(table)), len(table.spent)) == (
+        step_records.MAX_STEPS,
+        step_records.MAX_SPENT_REQUESTS,
+    )
+    assert (1 in table, 2 in table, 2 * step_records.MAX_STEPS in table.spent) == (
+        True,
+        False,
+        True,
+    )
 
 
 def test_a_task_that_was_only_slow_once_does_not_split_a_graph_for_good():

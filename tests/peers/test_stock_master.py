@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from runtime.sessions import Code, WorkerClient
-from runtime.sessions.state import MACHINE
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb.worker_coordination_pb2 import CoordinationAgentStarted
+from runtime.worker.state import MACHINE
 from tests.sessions.support import cpu, fails, task
 from tests.support.journals import events_of
 

@@ -7,8 +7,8 @@ import time
 import numpy as np
 import pytest
 
-from runtime.sessions.state import MACHINE
 from runtime.wire.pb import graphs_journal_pb2 as pb
+from runtime.worker.state import MACHINE
 from tests.sessions.support import cpu
 from tests.support.certificates import issue
 from tests.support.commands import perdure

@@ -116,7 +116,7 @@ def _options(command):
 
 def _calls():
     folder = Path(runtime.__file__).parent
-    for path in [*folder.rglob("*methods.py"), folder / "wire/calls.py", folder / "wire/status.py"]:
+    for path in [*folder.rglob("*methods.py"), folder / "wire/calls.py"]:
         name = ".".join(path.relative_to(folder.parent).with_suffix("").parts)
         for method in vars(importlib.import_module(name)).values():
             if isinstance(method, Method):

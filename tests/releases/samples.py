@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from eventstore.databases.schema import events, streams
 from eventstore.errors import JournalError
+from eventstore.history.reader import StreamReader
+from eventstore.hosting.store import DEFAULT_RETAIN_BYTES
 from eventstore.journal import list_streams, open_journal
-from eventstore.reader import StreamReader
-from eventstore.schema import events, streams
-from eventstore.store import DEFAULT_RETAIN_BYTES
 from runtime.replay.roles import ROLES
 from runtime.replay.upkeep import compact
 

@@ -5,15 +5,15 @@ import lzma
 import pytest
 import sqlalchemy as sa
 
-from eventstore import database as databases
-from eventstore import upgrade
-from eventstore.host import Host
+from eventstore.databases import base as databases
+from eventstore.databases import upgrade
+from eventstore.databases.location import parse_location
+from eventstore.databases.schema import VERSION_TABLE
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
+from eventstore.hosting.host import Host
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import list_streams, open_journal
-from eventstore.location import parse_location
-from eventstore.reader import StreamReader
-from eventstore.schema import VERSION_TABLE
-from eventstore.store import SqlStore
-from eventstore.verify import verify
 from runtime.replay.roles import ROLES
 from tests.releases import INTERFACE, JOURNAL, RECORDS, interface
 from tests.support.commands import perdure

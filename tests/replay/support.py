@@ -3,12 +3,12 @@
 import json
 from contextlib import contextmanager
 
+from eventstore.databases.location import parse_location
+from eventstore.databases.schema import events
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.schema import events
-from eventstore.store import SqlStore
-from runtime.sessions.state import MACHINE
 from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.worker.state import MACHINE
 from tests.support.commands import perdure
 
 SECOND = 1_000_000

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from runtime.data.dispatcher.state import MACHINE
 from runtime.data.loader.batch_log import BatchLog
-from runtime.data.order import Taken
+from runtime.data.pipeline.order import Taken
 from runtime.replay import Journal, JournalError
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from eventstore.schema import events
+from eventstore.databases.schema import events
 from runtime.graphs.state import staged_pieces
 from runtime.replay import Journal, JournalError
 from runtime.replay.stories import MOST_MOMENTS
@@ -106,7 +106,7 @@ def test_sound_events_are_checked_without_being_read_one_by_one(journal, monkeyp
         writer.create("\0é")
         writer.add(*[pb.LoggingSwitched()] * 9000, cause="é%")
         writer.create("s")
-    monkeypatch.delattr("eventstore.reader.StreamReader._page")
+    monkeypatch.delattr("eventstore.history.reader.StreamReader._page")
     with Journal(journal) as reader:
         assert positions(reader.story("session:s")) == [9002]
 

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from eventstore.databases.location import parse_location
 from eventstore.journal import open_journal
 from eventstore.journal_pb2 import ServerStarted, ServerStopped
-from eventstore.location import parse_location
 from eventstore.records import Record
 from eventstore.replies import BOOKKEEPING
 from runtime.errors import ConfigError

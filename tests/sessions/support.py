@@ -3,11 +3,12 @@ from contextlib import contextmanager
 import pytest
 
 from eventstore.replica import Replica
-from runtime.sessions import StatusError, decide
-from runtime.sessions.state import MACHINE
+from runtime.sessions import StatusError
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import DeviceAttributes
+from runtime.worker import decide
+from runtime.worker.state import MACHINE
 
 STREAM = "worker/worker/0"
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from runtime.sessions import Code, Device, WorkerClient
-from runtime.sessions.decide import WORKER_POSSIBLY_RESTARTED
+from runtime.worker.decide import WORKER_POSSIBLY_RESTARTED
 from tests.sessions.support import cpu, fails, handles, task
 
 CLUSTER = {"ps": {3: "a:1"}, "trainer": ["b:2", "c:3"]}

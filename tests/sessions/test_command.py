@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runtime.sessions import WorkerClient
-from runtime.sessions.state import MACHINE
+from runtime.worker.state import MACHINE
 from tests.sessions.support import cpu, task
 from tests.support.commands import refusal
 from tests.support.journals import state_of

@@ -2,15 +2,16 @@
 
 import pytest
 
-from runtime.sessions import Code, decide
-from runtime.sessions.state import (
+from runtime.sessions import Code
+from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.wire.pb import sessions_pb2 as ours
+from runtime.wire.pb.core_pb2 import ClusterDef, JobDef, ServerDef
+from runtime.worker import decide
+from runtime.worker.state import (
     REMEMBERED_ENDINGS,
     REMEMBERED_IDLE_MASTERS,
     REMEMBERED_INCARNATIONS,
 )
-from runtime.wire.pb import sessions_journal_pb2 as pb
-from runtime.wire.pb import sessions_pb2 as ours
-from runtime.wire.pb.core_pb2 import ClusterDef, JobDef, ServerDef
 from tests.sessions.support import PureWorker, fails
 
 

@@ -10,20 +10,20 @@ from pathlib import Path
 
 import pytest
 
-from eventstore.host import Host
+from eventstore.hosting.host import Host
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
-from eventstore.store import SqlStore
 from runtime.cluster.config import DEFAULT_TASK, Placement
 from runtime.cluster.spec import ClusterSpec
 from runtime.graphs.service import GraphOptions
 from runtime.sessions import Code, LogEntry, WorkerClient
-from runtime.sessions.manager import SessionMgr
-from runtime.sessions.state import MACHINE
-from runtime.sessions.worker_session import MAX_LOG_BYTES, StepLog
-from runtime.wire.access import Port
 from runtime.wire.addresses import Address
 from runtime.wire.pb.core_pb2 import DeviceStepStats, NodeExecStats
-from runtime.wire.service import Ports, serve
+from runtime.wire.server.access import Port
+from runtime.wire.server.service import Ports, serve
+from runtime.worker.service import SessionMgr
+from runtime.worker.session import MAX_LOG_BYTES, StepLog
+from runtime.worker.state import MACHINE
 from tests.sessions.support import STREAM, fails, task
 
 

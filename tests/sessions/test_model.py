@@ -5,11 +5,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from eventstore.replica import Replica
 from runtime.cluster.spec import ClusterSpec
-from runtime.sessions import Code, decide
-from runtime.sessions.state import MACHINE
+from runtime.sessions import Code
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.core_pb2 import DeviceAttributes, ServerDef
+from runtime.worker import decide
+from runtime.worker.state import MACHINE
 from tests.sessions.support import PureWorker, cpu, fails, task
 
 HANDLES = st.sampled_from("abcd")

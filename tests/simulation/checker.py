@@ -5,13 +5,13 @@ from collections import defaultdict
 import grpc
 import sqlalchemy as sa
 
-from eventstore.host import Host
-from eventstore.reader import StreamReader
+from eventstore.databases.schema import streams
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
+from eventstore.hosting.host import Host
+from eventstore.hosting.store import SqlStore
 from eventstore.replica import Replica, decode
-from eventstore.schema import streams
 from eventstore.status import Code, StatusError
-from eventstore.store import SqlStore
-from eventstore.verify import verify
 from runtime.wire import calls
 from runtime.wire.pb.call_pb2 import CallHeader
 

@@ -4,8 +4,8 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from eventstore.databases.location import parse_location
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
 from runtime.tools.scratch_postgres import ScratchPostgres
 
 _MEMORY = Path("/dev/shm")

@@ -225,8 +225,8 @@ class Signal:
         return self._is_set
 
 
-class FiberLane:
-    """The `Lane` of the process that makes it."""
+class SerialFiber:
+    """The `SerialExecutor` of the process that makes it."""
 
     def __init__(self, scheduler):
         self._process = scheduler.process

@@ -3,12 +3,12 @@
 import itertools
 
 from eventstore.errors import DeposedError, OutageError
-from eventstore.ownership import IfOwned
-from runtime.wire.access import Port
+from eventstore.hosting.ownership import IfOwned
 from runtime.wire.addresses import Address
-from runtime.wire.service import Ports, serve
+from runtime.wire.server.access import Port
+from runtime.wire.server.service import Ports, serve
 from tests.simulation.checker import NO_BUGS, WatchedHost, WatchedStore
-from tests.simulation.processes import FiberLane, Process
+from tests.simulation.processes import Process, SerialFiber
 from tests.simulation.scheduler import Violation
 from tests.simulation.storage import FaultyDatabase
 
@@ -152,14 +152,14 @@ class Server:
             process.is_serving = True
 
         try:
-            lane = FiberLane(self._scheduler)
-            store = await lane.run(take)
-            lane.close()
+            executor = SerialFiber(self._scheduler)
+            store = await executor.run(take)
+            executor.close()
             host = WatchedHost(
                 self.machine,
                 store,
                 clock=process,
-                make_lane=lambda name: FiberLane(self._scheduler),
+                make_executor=lambda name: SerialFiber(self._scheduler),
                 snapshot_floor_bytes=self._snapshot_floor,
             )
             await serve(host, self._make_service, Ports(Port(process.address)), ready)

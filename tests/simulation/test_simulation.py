@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from eventstore import postgres, sqlite
-from eventstore.committer import Committer
-from eventstore.host import Host
+from eventstore.databases import postgres, sqlite
+from eventstore.hosting.committer import Committer
+from eventstore.hosting.host import Host
 from eventstore.replica import Replica
 from runtime.data.worker import decide
-from runtime.graphs.lane import Lane
-from runtime.graphs.manager import GraphMgr
+from runtime.graphs.commit.committer import StepCommitter
+from runtime.graphs.execution.manager import GraphMgr
 from runtime.tools.scratch_postgres import INSTALL_HINT, find_binaries
 from tests.simulation import checker
 from tests.simulation.databases import scratch_database
@@ -137,7 +137,7 @@ def test_ignoring_request_ids_is_caught(on_sqlite, monkeypatch, workload):
 
 
 def test_a_step_that_runs_again_when_resent_is_caught(on_sqlite, monkeypatch):
-    monkeypatch.setattr(Lane, "record_of", lambda *arguments: None)
+    monkeypatch.setattr(StepCommitter, "record_of", lambda *arguments: None)
     monkeypatch.setattr(GraphMgr, "was_applied", lambda *arguments: False)
     assert_caught(on_sqlite, checker.ONCE, "training")
 

@@ -9,15 +9,15 @@ from unittest.mock import patch
 
 import grpc
 
-from eventstore.schema import metadata
-from eventstore.sqlite import SqliteDatabase
+from eventstore.databases.schema import metadata
+from eventstore.databases.sqlite import SqliteDatabase
 from runtime.replay.audit import Audit
 from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES
-from runtime.wire.dialing import PLAINTEXT
+from runtime.wire.client.dialing import PLAINTEXT
 from tests.simulation.checker import PROGRESS, Checker
 from tests.simulation.network import Network
-from tests.simulation.processes import FiberLane, Signal
+from tests.simulation.processes import SerialFiber, Signal
 from tests.simulation.scheduler import Scheduler
 from tests.simulation.weather import Weather
 from tests.simulation.workloads import WORKLOADS
@@ -119,23 +119,23 @@ def _stand_ins(world):
         patch.object(grpc, "insecure_channel", network.channel),
         patch.object(grpc.aio, "insecure_channel", network.async_channel),
         patch.object(grpc.aio, "server", network.server),
-        patch("runtime.wire.ports._bind", lambda server, port: server.bind(port.address)),
-        patch("runtime.wire.dialing._chosen", PLAINTEXT),
+        patch("runtime.wire.server.ports._bind", lambda server, port: server.bind(port.address)),
+        patch("runtime.wire.client.dialing._chosen", PLAINTEXT),
         patch.object(time, "monotonic", lambda: scheduler.now),
         patch.object(time, "sleep", lambda seconds: scheduler.fiber.wait(seconds)),
         patch.object(secrets, "randbits", lambda bits: random().getrandbits(bits)),
         patch.object(secrets, "randbelow", lambda limit: random().randrange(limit)),
         patch.object(secrets, "token_hex", lambda size: random().randbytes(size).hex()),
-        patch("runtime.data.worker.reporter.ThreadLane", lambda name: FiberLane(scheduler)),
+        patch("runtime.data.worker.reporter.SerialThread", lambda name: SerialFiber(scheduler)),
         patch(
-            "runtime.wire.peer.threading",
+            "runtime.wire.client.peer.threading",
             SimpleNamespace(Event=lambda: Signal(scheduler)),
         ),
         # In proportion to the short lease, so that each limit is reached within a run.
-        patch("runtime.wire.peer.ATTEMPT_SECONDS", 1.0),
-        patch("eventstore.committer.PATIENCE_SECONDS", 1.0),
-        patch("eventstore.ownership._POLL_SECONDS", 0.2),
-        patch("eventstore.snapshots.CHUNK_BYTES", 1024),
+        patch("runtime.wire.client.peer.ATTEMPT_SECONDS", 1.0),
+        patch("eventstore.hosting.committer.PATIENCE_SECONDS", 1.0),
+        patch("eventstore.hosting.ownership._POLL_SECONDS", 0.2),
+        patch("eventstore.history.snapshots.CHUNK_BYTES", 1024),
     ]
     with ExitStack() as stack:
         for replacement in replacements:

@@ -1,8 +1,8 @@
 from contextlib import contextmanager
 
+from eventstore.databases.location import parse_location
+from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
-from eventstore.reader import StreamReader
 from eventstore.replica import decode
 
 

@@ -13,12 +13,12 @@ from random import Random
 import psycopg
 import pytest
 
-from eventstore.location import PostgresUrl
+from eventstore.databases.location import PostgresUrl
 from runtime.coordination import Agent, Config
 from runtime.processes import PERDURE
 from runtime.replay import Journal
 from runtime.sessions import Session, StatusError, WorkerClient
-from runtime.tools.crashtest import plan
+from runtime.tools.crashtest import schedule
 from runtime.tools.crashtest.cluster import ROLES
 from runtime.tools.crashtest.evidence import examine
 from runtime.tools.crashtest.proxy import Direction, Proxy
@@ -33,7 +33,7 @@ from tests.support.processes import descendants, is_alive, is_frozen
 from tests.support.waiting import wait_until
 
 PLANTED = Path(__file__).with_name("planted")
-DECK = sum(kind.share for kind in plan.KINDS)  # A round of this length has every kind.
+DECK = sum(kind.share for kind in schedule.KINDS)  # A round of this length has every kind.
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,7 @@ def finding(result):
 @pytest.mark.usefixtures("postgres")
 def test_every_kind_of_fault_is_survived_on_its_own_postgres():
     assert_passed(result := crashtest("--only", "postgres", "--faults", DECK), DECK)
-    assert struck(result) == {kind.name: kind.share for kind in plan.KINDS}
+    assert struck(result) == {kind.name: kind.share for kind in schedule.KINDS}
     audit, log = (perdure(*command) for command in replay_commands(result))
     assert "No faults" in audit.stdout
     assert all(f"/{name} " in log.stdout for name in ROLES)
@@ -207,10 +207,10 @@ def test_a_fault_in_the_audit_and_a_traceback_are_findings(servers, sqlite_journ
 
 def test_the_seed_alone_draws_the_faults_and_a_database_of_the_users_is_never_restarted(tmp_path):
     theirs = Storage(PostgresUrl("postgresql://127.0.0.1/runs"), tmp_path, None, None)
-    faults = plan.draw(5, 1000, theirs)
-    assert faults[:100] == plan.draw(5, 100, theirs) != plan.draw(6, 100, theirs)
+    faults = schedule.draw(5, 1000, theirs)
+    assert faults[:100] == schedule.draw(5, 100, theirs) != schedule.draw(6, 100, theirs)
     assert {fault.target for fault in faults} == set(ROLES)
-    assert {k.name for k in plan.KINDS} - {f.kind.name for f in faults} == {"database restart"}
+    assert {k.name for k in schedule.KINDS} - {f.kind.name for f in faults} == {"database restart"}
 
 
 @pytest.mark.usefixtures("postgres")

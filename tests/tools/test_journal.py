@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from eventstore.schema import snapshot_chunks
+from eventstore.databases.schema import snapshot_chunks
 from runtime.replay import Journal, JournalError
 from runtime.sessions import StatusError, WorkerClient
 from runtime.tools.journal import command
@@ -163,8 +163,8 @@ def test_upgrade_migrates_only_a_journal_whose_schema_is_older(sqlite_journal, m
     assert run("upgrade", sqlite_journal)[0]["upgraded"] is False
     # There is one revision so far, so a release with the next one has to be pretended.
     migrations = []
-    monkeypatch.setattr("eventstore.database.REVISION", "9999")
-    monkeypatch.setattr("eventstore.database.migrate", migrations.append)
+    monkeypatch.setattr("eventstore.databases.base.REVISION", "9999")
+    monkeypatch.setattr("eventstore.databases.base.migrate", migrations.append)
     with pytest.raises(JournalError, match="Run `perdure journal upgrade`"):
         Journal(sqlite_journal)
     result = CliRunner().invoke(command, ["upgrade", sqlite_journal, "--json"])

@@ -20,7 +20,7 @@ from runtime.data import Dataset
 from runtime.processes import PERDURE
 from runtime.sessions import WorkerClient
 from runtime.tools.scratch_postgres import ScratchPostgres
-from runtime.wire.dialing import PLAINTEXT
+from runtime.wire.client.dialing import PLAINTEXT
 from tests.support.commands import perdure, refusal
 from tests.support.data import DataCluster, take
 from tests.support.servers import free_address

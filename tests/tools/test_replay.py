@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import pytest
 
+from eventstore.databases.schema import events
 from eventstore.machine import Machine
-from eventstore.schema import events
 from runtime.processes import PERDURE
 from runtime.sessions import WorkerClient
 from runtime.tools import replay

@@ -13,13 +13,13 @@ from runtime.coordination import Agent, Config, Task
 from runtime.data import Dataset, Loader
 from runtime.errors import ConfigError
 from runtime.sessions import Code, Graph, Session, StatusError, WorkerClient
-from runtime.wire.access import is_listed, parse_networks
 from runtime.wire.addresses import parse_addresses
-from runtime.wire.dialing import PLAINTEXT, Dialer, dialer_for
-from runtime.wire.health import CHECK
+from runtime.wire.calls import GET_STATUS
+from runtime.wire.client.dialing import PLAINTEXT, Dialer, dialer_for
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb.status_pb2 import StatusRequest
-from runtime.wire.peer import Peer
-from runtime.wire.status import GET_STATUS
+from runtime.wire.server.access import is_listed, parse_networks
+from runtime.wire.server.health import CHECK
 from runtime.wire.tls import read_tls, tls_from
 from runtime.wire.token import call_pass
 from tests.sessions.support import fails

@@ -12,12 +12,11 @@ from eventstore.status import Code, StatusError
 from runtime.data import methods
 from runtime.errors import ConfigError
 from runtime.wire.addresses import Address, parse_address
-from runtime.wire.calls import REGISTER_CLIENT
-from runtime.wire.dialing import PLAINTEXT
+from runtime.wire.calls import GET_STATUS, REGISTER_CLIENT
+from runtime.wire.client.dialing import PLAINTEXT
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.pb.call_pb2 import RegisterClientRequest
-from runtime.wire.peer import Peer
-from runtime.wire.status import GET_STATUS
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until
 

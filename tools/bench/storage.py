@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from eventstore.location import Location, PostgresUrl
+from eventstore.databases.location import Location, PostgresUrl
 from runtime.errors import ConfigError
 
 from ..scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
@@ -60,7 +60,7 @@ def _sqlite(parent: Path | None) -> Iterator[Storage]:
 
 @contextmanager
 def _postgres(url: PostgresUrl) -> Iterator[Storage]:
-    from eventstore.postgres import PostgresDatabase
+    from eventstore.databases.postgres import PostgresDatabase
 
     ours, theirs = (f"perdure_bench_{secrets.token_hex(4)}" for _ in range(2))
     with ExitStack() as stack:

@@ -13,15 +13,15 @@ from typing import NoReturn
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.wire.token import TOKEN_VARIABLE, new_token
 
 from ..demo.checks import Check
 from ..options import JOURNAL
 from .evidence import examine
-from .plan import draw
 from .report import Report
 from .round import Round
+from .schedule import draw
 from .storage import Storage, own_databases, storage_for
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

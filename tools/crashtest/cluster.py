@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
 from eventstore.errors import OutageError
-from eventstore.reader import StreamReader
+from eventstore.history.reader import StreamReader
 from runtime.processes import ServerProcess, StartError, journal_setting
 from runtime.wire.addresses import parse_address
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from eventstore.databases.location import Location
 from eventstore.journal import list_streams, open_journal
-from eventstore.location import Location
 from runtime.replay.audit import Audit
 from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES

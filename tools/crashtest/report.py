@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.replay.words import counted
 
 from ..demo.checks import Check
-from .plan import KINDS
+from .schedule import KINDS
 from .storage import Storage
 
 _PROGRESS_EVERY = 50

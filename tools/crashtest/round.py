@@ -12,8 +12,8 @@ from random import Random
 from eventstore.journal import open_journal
 
 from .cluster import ROLES, Server, make_servers, new_streams
-from .plan import DATABASE, Fault
 from .referee import Referee
+from .schedule import DATABASE, Fault
 from .storage import Storage
 from .workloads.base import Workload
 from .workloads.coordination import Coordination

@@ -9,8 +9,8 @@ from urllib.parse import quote, urlencode
 
 import click
 
+from eventstore.databases.location import Location, PostgresUrl
 from eventstore.journal import open_journal
-from eventstore.location import Location, PostgresUrl
 from runtime.replay.upkeep import copy
 
 from ..scratch_postgres import ScratchPostgres, find_binaries
@@ -68,7 +68,7 @@ class Storage:
             return
         from psycopg.conninfo import conninfo_to_dict
 
-        from eventstore.postgres import PostgresDatabase
+        from eventstore.databases.postgres import PostgresDatabase
 
         # Only a connection can tell which host the URL comes down to, and with which password.
         database = PostgresDatabase(self.location, read_only=False)  # Not opened.

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.data.errors import DataError
 
 from ..options import JOURNAL, option

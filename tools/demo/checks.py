@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from eventstore.databases.location import Location
+from eventstore.history.reader import StreamReader
+from eventstore.history.verify import verify
 from eventstore.journal import open_journal
-from eventstore.location import Location
-from eventstore.reader import StreamReader
-from eventstore.verify import verify
 from runtime.errors import ConfigError
 from runtime.replay.roles import ROLES
 from runtime.sessions import SessionInfo, StatusError, WorkerClient

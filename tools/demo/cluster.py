@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.processes import ServerProcess, StartError, journal_setting
 
 STREAMS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 from rich import progress
 from rich.console import Console
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.data import Dataset, Loader
 from runtime.data.pipeline.files import find_files
 from runtime.processes import ServerProcess

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.replay.audit import Audit
 from runtime.replay.results import Finding
 from runtime.replay.words import brief, counted, escaped

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.replay.batches import batches
 from runtime.replay.results import Batch
 from runtime.replay.times import local

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from rich.cells import cell_len
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.errors import ConfigError
 from runtime.replay.log import Filter, Log
 from runtime.replay.reading import Reading

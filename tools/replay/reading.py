@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import click
 
-from eventstore.database import Database
-from eventstore.location import Location
+from eventstore.databases.base import Database
+from eventstore.databases.location import Location
 from runtime.replay.audit import GRACE_SECONDS
 from runtime.replay.opening import open_to_read
 from runtime.replay.reading import Reading

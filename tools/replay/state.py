@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.replay import states
 from runtime.replay.plain import Tensor
 from runtime.replay.reading import Reading

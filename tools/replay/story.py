@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import click
 from rich.cells import cell_len
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.replay import stories
 from runtime.replay.results import Story
 from runtime.replay.times import local

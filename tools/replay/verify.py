@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from eventstore.location import Location
-from eventstore.verify import Verdict
-from eventstore.verify import verify as verify_stream
+from eventstore.databases.location import Location
+from eventstore.history.verify import Verdict
+from eventstore.history.verify import verify as verify_stream
 
 from .output import json_line, show
 from .reading import open_reading, reading_options

@@ -13,7 +13,7 @@ from runtime.coordination.config import (
     config_proto,
     parse_jobs,
 )
-from runtime.coordination.dialects import serve_coordination
+from runtime.coordination.server.dialects import serve_coordination
 from runtime.coordination.state import MACHINE
 
 from ..options import SECONDS, Parsed, option

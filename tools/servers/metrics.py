@@ -13,17 +13,17 @@ from prometheus_client import CollectorRegistry, Histogram, MetricsHandler, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
 from eventstore.errors import JournalError
-from eventstore.host import Observer
-from eventstore.reader import StreamReader
-from eventstore.retention import stored_bytes
-from runtime.wire.access import Networks, is_listed
+from eventstore.history.reader import StreamReader
+from eventstore.history.retention import stored_bytes
+from eventstore.hosting.host import Observer
 from runtime.wire.addresses import Address
 from runtime.wire.pb.status_pb2 import Status
-from runtime.wire.ports import cannot_listen
-from runtime.wire.server import RpcServer
-from runtime.wire.status import status_of
+from runtime.wire.server.access import Networks, is_listed
+from runtime.wire.server.ports import cannot_listen
+from runtime.wire.server.rpc import RpcServer
+from runtime.wire.server.status import status_of
 
 log = logging.getLogger(__name__)
 

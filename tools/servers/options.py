@@ -6,13 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from eventstore.location import Location
-from eventstore.ownership import LEASE_SECONDS
+from eventstore.databases.location import Location
+from eventstore.hosting.ownership import LEASE_SECONDS
 from runtime.errors import ConfigError
-from runtime.wire.access import Networks, is_loopback, plaintext_port, require_networks, tls_port
 from runtime.wire.addresses import Address
-from runtime.wire.ports import check_for_later
-from runtime.wire.service import Ports
+from runtime.wire.server.access import (
+    Networks,
+    is_loopback,
+    plaintext_port,
+    require_networks,
+    tls_port,
+)
+from runtime.wire.server.ports import check_for_later
+from runtime.wire.server.service import Ports
 from runtime.wire.tls import Tls
 
 from ..access_options import allow_from_option, tls_options

@@ -9,8 +9,8 @@ import uvloop
 from runtime.coordination.attempt_ids import attempt_id
 from runtime.coordination.config import MAX_OUTAGE_SECONDS
 from runtime.coordination.relay import relaying
-from runtime.wire.access import Networks, plaintext_port
 from runtime.wire.addresses import Address
+from runtime.wire.server.access import Networks, plaintext_port
 from runtime.wire.tls import Tls
 
 from ..access_options import allow_from_option, tls_options

@@ -9,16 +9,16 @@ from typing import Any
 
 import uvloop
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
 from eventstore.errors import OwnedError
-from eventstore.host import Host
+from eventstore.hosting.host import Host
+from eventstore.hosting.ownership import IfOwned
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
 from eventstore.machine import Machine, S
-from eventstore.ownership import IfOwned
-from eventstore.store import SqlStore
 from runtime.processes import allow_many_connections
-from runtime.wire.server import RpcServer
-from runtime.wire.service import Service, serve
+from runtime.wire.server.rpc import RpcServer
+from runtime.wire.server.service import Service, serve
 
 from .lifetime import announce, end_on_request, until_stopped
 from .logs import start_logging

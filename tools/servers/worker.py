@@ -7,9 +7,9 @@ import click
 from runtime.cluster.config import find_placement
 from runtime.cluster.names import MAX_TASK_INDEX
 from runtime.graphs.service import STEP_TIMEOUT_SECONDS, GraphOptions
-from runtime.sessions.manager import SessionMgr
-from runtime.sessions.state import MACHINE
-from runtime.wire.dialing import PLAINTEXT, choose_dialer
+from runtime.wire.client.dialing import PLAINTEXT, choose_dialer
+from runtime.worker.service import SessionMgr
+from runtime.worker.state import MACHINE
 
 from ..options import SECONDS, option
 from .options import ServerOptions, server_options

@@ -6,12 +6,12 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.cluster.names import quoted
 from runtime.coordination.decide import barriers, checks, tasks
 from runtime.coordination.decide.barriers import Arrival
 from runtime.coordination.decide.checks import Caller
 from runtime.coordination.errors import TRY_AGAIN, verdict
 from runtime.coordination.state import REGISTRATION, Attempt, State, new_attempt
+from runtime.errors import quoted
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb.coordination_pb2 import Config
 

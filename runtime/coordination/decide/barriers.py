@@ -7,11 +7,11 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.cluster.names import quoted
 from runtime.coordination.decide import checks
 from runtime.coordination.decide.checks import Caller
 from runtime.coordination.errors import round_error, some_of, verdict
 from runtime.coordination.state import REMEMBERED_ROUNDS, RESERVED, Attempt, Barrier, Members
+from runtime.errors import quoted
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb.coordination_pb2 import Empty
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from eventstore.status import Code, StatusError
-from runtime.cluster.names import quoted
 from runtime.coordination.errors import SERVICE_MISMATCH, failure_error, some_of, verdict
 from runtime.coordination.state import Attempt, Members, State
+from runtime.errors import quoted
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb.coordination_pb2 import IncarnationResponse
 

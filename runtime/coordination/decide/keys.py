@@ -4,10 +4,10 @@ import re
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.cluster.names import quoted
 from runtime.coordination.decide import checks
 from runtime.coordination.keyspace import normalized
 from runtime.coordination.state import Attempt
+from runtime.errors import quoted
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb import coordination_pb2 as wire
 

@@ -10,17 +10,17 @@ from google.protobuf.message import Message
 from runtime.data import methods
 from runtime.data.dispatcher.decide import iterations, readers, stock_datasets, workers
 from runtime.data.dispatcher.decide.policy import Policy
-from runtime.data.dispatcher.decide.staffing import Occasion, settle
-from runtime.data.dispatcher.outreach import Pusher, probe_stock_workers
+from runtime.data.dispatcher.decide.shared_tasks import HeardFrom, settle
+from runtime.data.dispatcher.pushes import Pusher, probe_stock_workers
 from runtime.data.dispatcher.state import State
 from runtime.data.dispatcher.status import describe
-from runtime.data.dispatcher.stock.service import StockAdapter
-from runtime.liveness import Watchdog
+from runtime.data.tfdata.dispatcher import StockAdapter
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status
-from runtime.wire.server import Call, RpcServer
-from runtime.wire.service import Service, Whereabouts
+from runtime.wire.server.liveness import Watchdog
+from runtime.wire.server.rpc import Call, RpcServer
+from runtime.wire.server.service import Endpoints, Service
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Dispatcher(Service[State]):
         server.command(methods.ADVANCE, iterations.advance)
         server.command(methods.CLOSE_ITERATION, iterations.close_iteration)
 
-    async def run(self, where: Whereabouts) -> None:
+    async def run(self, where: Endpoints) -> None:
         await asyncio.gather(
             self._workers.run(),
             self._readers.run(),
@@ -99,7 +99,7 @@ class Dispatcher(Service[State]):
     ) -> data.WorkerHeartbeatResponse:
         self._workers.heard(request.worker.worker)
         await self._host.execute(partial(workers.heartbeat, self._policy), request)
-        await self._host.execute(settle, Occasion(worker=request.worker.worker))
+        await self._host.execute(settle, HeardFrom(worker=request.worker.worker))
         reply = await self._host.read(lambda state: workers.instructions(state, request))
         reply.interval_seconds = self._workers.timeout / _HEARTBEATS_PER_TIMEOUT
         reply.incarnation = self._incarnation

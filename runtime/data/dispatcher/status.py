@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from runtime.data.dispatcher.state import State
 from runtime.wire.pb import status_pb2 as pb
-from runtime.wire.status import first_rows
+from runtime.wire.server.status import first_rows
 
 
 def describe(

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from runtime.data.order import Origin, Taken, flatten
+from runtime.data.pipeline.order import Origin, Taken, flatten
 from runtime.wire.pb import data_pb2 as pb
 
 # While the dispatcher is away the oldest entries go: the log must never hold up training.

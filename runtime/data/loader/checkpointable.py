@@ -1,13 +1,19 @@
 """A loader's position for `torch.distributed.checkpoint`."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from runtime.data.errors import StateError
 from runtime.data.loader.ranks import torch_distributed
 
-if TYPE_CHECKING:
-    from runtime.data.loader.loader import Loader
+
+class Resumable(Protocol):
+    @property
+    def world_size(self) -> int: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: Any, *, strict: bool) -> None: ...
 
 
 class Checkpointable:
@@ -16,7 +22,7 @@ class Checkpointable:
     It is one string, since nested values are flattened into keys that must match on loading.
     """
 
-    def __init__(self, loader: "Loader", process_group: Any, strict: bool) -> None:
+    def __init__(self, loader: Resumable, process_group: Any, strict: bool) -> None:
         self._strict = strict
         self._loader = loader
         self._group = process_group

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from eventstore.status import Code, StatusError
+from runtime.data.encoding.programs import pack, sign_program
 from runtime.data.errors import DataError
 from runtime.data.loader.batch_log import BatchLog
+from runtime.data.loader.dispatcher_client import DispatcherClient
 from runtime.data.loader.fetcher import Fetcher
 from runtime.data.loader.local import LocalService
 from runtime.data.loader.pacing import Pacing
 from runtime.data.loader.passes import Pass
 from runtime.data.loader.position import Position, Rank
-from runtime.data.loader.session import Session
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.transfer import Channels
 from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.pipeline.spans import Span
-from runtime.data.programs import pack, sign_program
 from runtime.wire.addresses import parse_addresses
-from runtime.wire.dialing import PLAINTEXT, cluster_dialer
+from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.token import load_token
 
@@ -55,29 +55,31 @@ class Connection:
             request = pb.OpenReaderRequest(
                 info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)
             )
-            self.session = Session(
+            self.dispatcher = DispatcherClient(
                 parse_addresses(address), dialer, request, definition, self.batch_log
             )
-            stack.callback(self.session.close)
+            stack.callback(self.dispatcher.close)
             self._channels = Channels(dialer)
             stack.callback(self._channels.close)
             stack.callback(self.end_pass, pb.OUTCOME_STOPPED)
             # Fence off a predecessor now if we can. If not, the first read does the waiting.
             with suppress(TimeoutError), self.patiently():
-                self.session.seat(_FIRST_TRY_SECONDS)
+                self.dispatcher.seat(_FIRST_TRY_SECONDS)
             self._resources = stack.pop_all()
 
     def committed(self) -> list[pb.Commits]:
-        if self.session.first_reply is None:
+        if self.dispatcher.first_reply is None:
             with self.patiently():
-                self.session.seat(self._settings.timeout)
-        assert self.session.first_reply is not None
-        return list(self.session.first_reply.commits)
+                self.dispatcher.seat(self._settings.timeout)
+        assert self.dispatcher.first_reply is not None
+        return list(self.dispatcher.first_reply.commits)
 
     def begin_pass(self, position: Position) -> Pass:
         def fetch(plan: tuple[Span, ...], later: Iterator[Span]) -> Fetcher:
             locate, timeout = self._pipeline.source.locate, self._settings.timeout
-            return Fetcher(self.session, self._channels, plan, later, self._pacing, locate, timeout)
+            return Fetcher(
+                self.dispatcher, self._channels, plan, later, self._pacing, locate, timeout
+            )
 
         settings = self._settings
         self.current = Pass(

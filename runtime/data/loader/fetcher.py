@@ -15,13 +15,18 @@ from collections.abc import Callable, Iterator, Sequence
 from eventstore.status import StatusError
 from runtime.data import methods
 from runtime.data.errors import DataError
+from runtime.data.loader.dispatcher_client import DispatcherClient, Seat, is_lost
 from runtime.data.loader.pacing import Pacing
-from runtime.data.loader.session import Seat, Session, is_lost
 from runtime.data.loader.transfer import Channels, Shared, Transfer
-from runtime.data.order import Piece
+from runtime.data.pipeline.order import Piece
 from runtime.data.pipeline.spans import Span
+from runtime.wire.client.peer import (
+    COMPLAINT_SECONDS,
+    FIRST_COMPLAINT_SECONDS,
+    Peer,
+    riding_out_outages,
+)
 from runtime.wire.pb import data_pb2 as pb
-from runtime.wire.peer import COMPLAINT_SECONDS, FIRST_COMPLAINT_SECONDS, Peer, riding_out_outages
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +41,7 @@ class IterationLostError(Exception):
 class Fetcher:
     def __init__(
         self,
-        session: Session,
+        dispatcher: DispatcherClient,
         channels: Channels,
         plan: Sequence[Span],
         later: Iterator[Span],
@@ -45,7 +50,7 @@ class Fetcher:
         timeout: float,
     ) -> None:
         self.waited = 0.0
-        self._session = session
+        self._dispatcher = dispatcher
         self._pacing = pacing
         self._timeout = timeout
         self._shared = Shared(secrets.randbits(64), channels, locate)
@@ -61,16 +66,16 @@ class Fetcher:
         self._error: Exception | None = None
         self._ending = pb.CloseIterationRequest()
         opening = pb.OpenIterationRequest(
-            number=next(session.iteration_numbers),
+            number=next(dispatcher.iteration_numbers),
             key=self._shared.key,
             plan=[pb.Span(**span._asdict()) for span in plan],
         )
-        arguments = opening, session.last_fetcher
+        arguments = opening, dispatcher.last_fetcher
         thread = threading.Thread(
             target=self._run, args=arguments, name="perdure-fetch", daemon=True
         )
         thread.start()
-        session.last_fetcher = thread
+        dispatcher.last_fetcher = thread
 
     # The trainer's thread
 
@@ -110,7 +115,7 @@ class Fetcher:
             yield from pieces
 
     def _wait_for(self, transfer: Transfer) -> None:
-        started = self._session.starved_since = time.monotonic()
+        started = self._dispatcher.starved_since = time.monotonic()
         next_complaint = started + FIRST_COMPLAINT_SECONDS
         try:
             while not transfer.has_chunk:
@@ -125,16 +130,16 @@ class Fetcher:
                 # The peer speaks for the dispatcher, and a slow pipeline is no news at first.
                 is_amiss = transfer.trouble is not None or transfer.placement is None
                 is_news = is_amiss or now - started > COMPLAINT_SECONDS
-                if now >= next_complaint and is_news and not self._session.peer.trouble:
+                if now >= next_complaint and is_news and not self._dispatcher.peer.trouble:
                     log.warning("waiting for %s", self._awaited(transfer))
                     next_complaint = now + COMPLAINT_SECONDS
                 self._changed.wait(_POLL_SECONDS)
         finally:
-            self._session.starved_since = None
+            self._dispatcher.starved_since = None
             self.waited += time.monotonic() - started
 
     def _awaited(self, transfer: Transfer) -> str:
-        peer, placement = self._session.peer, transfer.placement
+        peer, placement = self._dispatcher.peer, transfer.placement
         if peer.trouble:
             return f"{peer.description}: {peer.trouble}"
         if placement is None:
@@ -154,7 +159,7 @@ class Fetcher:
         try:
             while not self._shared.is_closed:
                 with riding_out_outages():
-                    self._iterate(self._session.seat(), opening)
+                    self._iterate(self._dispatcher.seat(), opening)
         except Exception as error:
             with self._changed:
                 self._error = error
@@ -171,7 +176,7 @@ class Fetcher:
         except StatusError as error:
             if not is_lost(error):
                 raise
-            self._session.lost(seat)
+            self._dispatcher.lost(seat)
             raise IterationLostError from None
         self._ending.iteration = iteration
         self._ending.received.extend(t.receipt for t in self._unreported if t.is_received)
@@ -216,7 +221,7 @@ class Fetcher:
         if has_workers and (unplaced or has_room):
             return True
         now = time.monotonic()
-        is_starved = now - (self._session.starved_since or now) >= _POLL_SECONDS
+        is_starved = now - (self._dispatcher.starved_since or now) >= _POLL_SECONDS
         is_amiss = unplaced or is_starved or any(t.trouble for t in self._unreported)
         return is_amiss and now - asked >= _POLL_SECONDS
 

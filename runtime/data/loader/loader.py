@@ -19,7 +19,7 @@ from runtime.data.loader.passes import Pass
 from runtime.data.loader.position import Position, Rank
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
-from runtime.data.order import Origin, flatten
+from runtime.data.pipeline.order import Origin, flatten
 from runtime.wire.pb import data_pb2 as pb
 
 
@@ -125,7 +125,7 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         connection = self._connection
         while True:
-            if (current := connection.current) is None or connection.session.replaced:
+            if (current := connection.current) is None or connection.dispatcher.replaced:
                 current = self._begin_pass()
             try:
                 if (taken := current.take()) is None:
@@ -214,7 +214,7 @@ class Loader:
             )
         self._check_open()
         with self._connection.patiently():
-            self._connection.session.commit(json.dumps(self.state_dict()), settings.timeout)
+            self._connection.dispatcher.commit(json.dumps(self.state_dict()), settings.timeout)
 
     def _where(self) -> Position:
         if (current := self._connection.current) is not None:
@@ -241,7 +241,7 @@ class Loader:
     def _check_open(self) -> None:
         if not self._close.alive:
             raise ValueError("the loader is closed")
-        if (replaced := self._connection.session.replaced) is not None:
+        if (replaced := self._connection.dispatcher.replaced) is not None:
             raise replaced
 
     def _count_batches(self, position: Position) -> int:

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from eventstore.location import parse_location
+from eventstore.databases.location import parse_location
 from runtime.processes import ServerProcess, StartError, journal_setting
 from runtime.supervisor import Supervisor
 from runtime.wire.token import TOKEN_VARIABLE, new_token

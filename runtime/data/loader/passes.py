@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from runtime.data.errors import DataError
 from runtime.data.loader.fetcher import Fetcher
 from runtime.data.loader.position import Position, Rank
-from runtime.data.order import Order, Taken
+from runtime.data.pipeline.order import Order, Taken
 from runtime.data.pipeline.spans import Span
 
 # Beyond one for each share, for a filter that is random.

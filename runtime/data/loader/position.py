@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from runtime.cluster.names import quoted
 from runtime.data.errors import StateError
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Layout, Span
+from runtime.errors import quoted
 from runtime.wire.pb.data_pb2 import Commits
 
 FORMAT = 1

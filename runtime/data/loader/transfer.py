@@ -12,15 +12,15 @@ import grpc
 
 from eventstore.status import Code, StatusError
 from runtime.data.crashes import Failures
+from runtime.data.encoding.frames import keep_frame_buffers, parse_frame
 from runtime.data.errors import DataError
-from runtime.data.frames import keep_frame_buffers, parse_frame
 from runtime.data.methods import READ_PATH
-from runtime.data.order import Piece, left_after
+from runtime.data.pipeline.order import Piece, left_after
 from runtime.data.pipeline.spans import Span
 from runtime.wire.calls import from_grpc
-from runtime.wire.dialing import WATCHFUL, Dialer
+from runtime.wire.client.dialing import WATCHFUL, Dialer
+from runtime.wire.client.peer import RETRIED, explain
 from runtime.wire.pb import data_pb2 as pb
-from runtime.wire.peer import RETRIED, explain
 
 UNREACHABLE_SECONDS = 1.0
 # What a decoded element costs beyond its data, for the count of prefetched bytes.

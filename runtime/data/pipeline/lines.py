@@ -19,9 +19,9 @@ from runtime.data.errors import SourceError
 from runtime.data.pipeline.files import File
 from runtime.data.pipeline.sources import (
     SPLIT_SHIFT,
-    Blame,
     Item,
     Streamed,
+    Tracker,
     fingerprint_files,
     map_parts,
 )
@@ -78,20 +78,20 @@ class TextLines(Streamed):
         described.split_bytes = self._split_bytes
         return described
 
-    def read(self, split: int, blame: Blame) -> Iterator[Item]:
+    def read(self, split: int, tracker: Tracker) -> Iterator[Item]:
         file, part = self._find(split)
-        index = blame[0] = split << SPLIT_SHIFT
+        index = tracker.record = split << SPLIT_SHIFT
         file.check_unchanged()
         try:
             with closing(self._lines(file, part, self._errors)) as lines:
                 for line in lines:
                     for value in self._parse(line):
                         yield (index,), value
-                    index = blame[0] = index + 1
+                    index = tracker.record = index + 1
         except (_BadLineError, UnicodeError, OSError, EOFError, zlib.error) as error:
             raise SourceError(f"{self.locate(index)}: {self._explain(error)}", index) from None
         if (part + 1) * self._split_bytes < file.size:
-            blame[1] = index
+            tracker.lines_end = index
 
     def _parse(self, line: str) -> Sequence[Any]:
         return (line,)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from runtime.data.pipeline.shuffling import derive, permuted
-from runtime.data.pipeline.sources import SPLIT_SHIFT, Blame, Indexable, Item, Streamed
+from runtime.data.pipeline.sources import SPLIT_SHIFT, Indexable, Item, Streamed, Tracker
 from runtime.data.pipeline.spans import Layout
 from runtime.data.pipeline.steps import Batch, Filter, Map, MapSplit, Shuffle, Step, held
 
@@ -58,21 +58,21 @@ class Pipeline:
     def user_seed(self, epoch: int, split: int) -> int:
         return derive(self.seed, _USER_CODE, epoch, split)
 
-    def outputs(self, epoch: int, split: int, blame: Blame) -> Iterator[Item]:
+    def outputs(self, epoch: int, split: int, tracker: Tracker) -> Iterator[Item]:
         """What the epoch's `split`th split yields. The caller seeds the global generators."""
         number = self._source_split(epoch, split)
         if isinstance(self.source, Indexable):
             indices = self._indices(epoch, number, self.source.length)
-            blame[0] = indices[0]
-            items = self.source.read(indices, blame)
+            tracker.record = indices[0]
+            items = self.source.read(indices, tracker)
             if self._steps and self.source.keeps_records:
                 items = held(items)  # Or a map that works in place would change later epochs.
         else:
-            blame[0] = number << SPLIT_SHIFT
-            items = self.source.read(number, blame)
+            tracker.record = number << SPLIT_SHIFT
+            items = self.source.read(number, tracker)
         seed = derive(self.seed, _WITHIN_SPLIT, epoch, split) if self._permutes_splits else 0
         for step in self._steps:
-            items = step.run(items, seed, blame)
+            items = step.run(items, seed, tracker)
         return items
 
     def name_split(self, epoch: int, split: int) -> str:

@@ -8,11 +8,10 @@ from typing import Any, Protocol
 from runtime.data.errors import SourceError
 from runtime.data.pipeline.generators import Generators
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.sources import SPLIT_SHIFT, Blame, Item
+from runtime.data.pipeline.sources import NO_RECORD, SPLIT_SHIFT, Item, Tracker
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Span
 
 SLICE_SECONDS = 0.05
-NO_RECORD = -1
 
 
 class Sink(Protocol):
@@ -46,10 +45,10 @@ class Production:
     A reader's order rests on that, and it spares a resumed reader the splits that it finished.
     """
 
-    def __init__(self, pipeline: Pipeline, span: Span, blame: Blame) -> None:
+    def __init__(self, pipeline: Pipeline, span: Span, tracker: Tracker) -> None:
         self.pipeline = pipeline
         self._span = span  # What is left, counting the split in progress from where it was asked.
-        self._blame = blame
+        self._tracker = tracker
         self._generators = Generators()
         self._outputs: Iterator[Item] | None = None
         self._next: Item | None = None
@@ -62,10 +61,12 @@ class Production:
         with self._generators:
             try:
                 while not self._span.is_empty:
-                    self._blame[1] = NO_RECORD
+                    self._tracker.lines_end = NO_RECORD
                     self._fill_piece(sink, produced, deadline)
-                    if self._blame[1] != NO_RECORD:
-                        produced.line_counts.update([divmod(self._blame[1], 1 << SPLIT_SHIFT)])
+                    if self._tracker.lines_end != NO_RECORD:
+                        produced.line_counts.update(
+                            [divmod(self._tracker.lines_end, 1 << SPLIT_SHIFT)]
+                        )
                     if sink.is_full or time.monotonic() > deadline:
                         break
             except (Exception, SystemExit) as error:
@@ -74,17 +75,17 @@ class Production:
         return produced
 
     def _fill_piece(self, sink: Sink, produced: Produced, deadline: float) -> None:
-        span, blame = self._span, self._blame
+        span, tracker = self._span, self._tracker
         produced.pieces.append(0)
         produced.ends_split = False
         if self._outputs is None:
             self._generators.seed(self.pipeline.user_seed(span.epoch, span.split))
-            self._outputs = self.pipeline.outputs(span.epoch, span.split, blame)
+            self._outputs = self.pipeline.outputs(span.epoch, span.split, tracker)
             self._next, self._offset, self._digest = next(self._outputs, None), 0, 0
         stop = span.end_offset if span.split == span.end_split else None
         while self._next is not None:
             indices, value = self._next
-            blame[0] = indices[0]
+            tracker.record = indices[0]
             self._digest = sink.add(value, self._digest)
             self._offset += 1
             if self._offset > span.offset:

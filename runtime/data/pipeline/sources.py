@@ -5,13 +5,14 @@ streamed one it is the split's number times 2**32, plus the record's place withi
 """
 
 import bisect
+import ctypes
 import functools
 import hashlib
 import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -25,14 +26,15 @@ SPLIT_SHIFT = 32
 Item = tuple[tuple[int, ...], Any]
 
 
-class Blame(Protocol):
-    """Cell 0 is set to a record's index before any work on it, so a failure can name it.
+NO_RECORD = -1
 
-    A source of lines leaves in cell 1 the index that follows a split's last line.
-    """
 
-    def __setitem__(self, cell: int, index: int, /) -> None: ...
-    def __getitem__(self, cell: int, /) -> int: ...
+class Tracker(ctypes.Structure):
+    """Where a pipeline has got to. A runner keeps it in shared memory, to outlive a crash."""
+
+    _fields_ = (("record", ctypes.c_int64), ("lines_end", ctypes.c_int64))
+    record: int  # The source index being worked on, so that a failure can name it.
+    lines_end: int  # From a source of lines: the index that follows a split's last line.
 
 
 class Source(ABC):
@@ -53,7 +55,7 @@ class Indexable(Source):
     keeps_records = False
 
     @abstractmethod
-    def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]: ...
+    def read(self, indices: Iterable[int], tracker: Tracker) -> Iterator[Item]: ...
 
     def locate(self, index: int) -> str:
         return f"record {index}"
@@ -63,7 +65,7 @@ class Streamed(Source):
     splits: int
 
     @abstractmethod
-    def read(self, split: int, blame: Blame) -> Iterator[Item]: ...
+    def read(self, split: int, tracker: Tracker) -> Iterator[Item]: ...
 
     @abstractmethod
     def name_split(self, split: int) -> str: ...
@@ -81,10 +83,10 @@ class Items(Indexable):
     def source_map(self) -> SourceMap:
         return SourceMap(kind="items")
 
-    def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]:
+    def read(self, indices: Iterable[int], tracker: Tracker) -> Iterator[Item]:
         items = self.items
         for index in indices:
-            blame[0] = index
+            tracker.record = index
             yield (index,), items[index]
 
 
@@ -104,9 +106,9 @@ class NpyRows(Indexable):
     def source_map(self) -> SourceMap:
         return map_parts("rows", [file.path for file in self._files], self._starts)
 
-    def read(self, indices: Iterable[int], blame: Blame) -> Iterator[Item]:
+    def read(self, indices: Iterable[int], tracker: Tracker) -> Iterator[Item]:
         for index in indices:
-            blame[0] = index
+            tracker.record = index
             file, row = self._find(index)
             file.check_unchanged()  # Before, since a file that shrank would be a bus error.
             yield (index,), np.array(_map_array(file)[row])[()]
@@ -152,11 +154,11 @@ class Shards(Streamed):
         starts = range(0, self.splits << SPLIT_SHIFT, 1 << SPLIT_SHIFT)
         return map_parts("shards", map(self.name_split, range(self.splits)), starts)
 
-    def read(self, split: int, blame: Blame) -> Iterator[Item]:
-        index = blame[0] = split << SPLIT_SHIFT
+    def read(self, split: int, tracker: Tracker) -> Iterator[Item]:
+        index = tracker.record = split << SPLIT_SHIFT
         for value in self._read(self._shards[split]):
             yield (index,), value
-            index = blame[0] = index + 1
+            index = tracker.record = index + 1
 
 
 def _portable_names(shards: Sequence[Any]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from runtime.data.collate import collate, private_copy
 from runtime.data.pipeline.shuffling import shuffled
-from runtime.data.pipeline.sources import Blame, Item
+from runtime.data.pipeline.sources import Item, Tracker
 
 
 def held(items: Iterator[Item]) -> Iterator[Item]:
@@ -22,7 +22,7 @@ class Step(ABC):
         """The kind of step and its settings, but nothing of the user's code."""
 
     @abstractmethod
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]: ...
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]: ...
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Map(Step):
     def fingerprint(self) -> str:
         return "map"
 
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         for indices, value in items:
-            blame[0] = indices[0]
+            tracker.record = indices[0]
             yield indices, self.function(value)
 
 
@@ -45,9 +45,9 @@ class Filter(Step):
     def fingerprint(self) -> str:
         return "filter"
 
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         for item in items:
-            blame[0] = item[0][0]
+            tracker.record = item[0][0]
             if self.predicate(item[1]):
                 yield item
 
@@ -59,12 +59,12 @@ class FlatMap(Step):
     def fingerprint(self) -> str:
         return "flat_map"
 
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         for indices, value in items:
-            blame[0] = indices[0]
+            tracker.record = indices[0]
             for output in self.function(value):
                 yield indices, output
-                blame[0] = indices[0]
+                tracker.record = indices[0]
 
 
 @dataclass(frozen=True)
@@ -76,21 +76,21 @@ class MapSplit(Step):
     def fingerprint(self) -> str:
         return "map_split"
 
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         drawn: list[int] = []
 
         def values() -> Iterator[Any]:
             for indices, value in items:
                 drawn.extend(indices)
-                blame[0] = indices[0]
+                tracker.record = indices[0]
                 yield value
 
-        last = max(blame[0], 0)
+        last = max(tracker.record, 0)
         for output in self.function(values()):
             last = drawn[-1] if drawn else last
             yield tuple(drawn) or (last,), output
             drawn.clear()
-            blame[0] = last
+            tracker.record = last
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Batch(Step):
     def fingerprint(self) -> str:
         return f"batch({self.size}{', drop_last' if self.drop_last else ''})"
 
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         while group := list(itertools.islice(held(items), self.size)):
             if len(group) == self.size or not self.drop_last:
                 indices = tuple(index for indices, _ in group for index in indices)
@@ -119,5 +119,5 @@ class Shuffle(Step):
     def fingerprint(self) -> str:
         return f"shuffle(interleave={self.interleave}, buffer_size={self.buffer_size})"
 
-    def run(self, items: Iterator[Item], seed: int, blame: Blame) -> Iterator[Item]:
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         return shuffled(held(items), seed, self.buffer_size)

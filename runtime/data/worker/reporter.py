@@ -9,19 +9,19 @@ from contextlib import suppress
 from typing import NoReturn
 
 from eventstore import failpoints
-from eventstore.environment import ThreadLane
-from eventstore.host import Host
+from eventstore.hosting.environment import SerialThread
+from eventstore.hosting.host import Host
 from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.data import methods
 from runtime.data.errors import DataError
-from runtime.data.stock_methods import GET_SPLIT
+from runtime.data.tfdata.methods import GET_SPLIT
 from runtime.data.worker import decide
 from runtime.data.worker.state import State
 from runtime.wire.addresses import Address
+from runtime.wire.client.peer import Peer, riding_out_outages
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb.data_worker_events_pb2 import DispatcherChanged
 from runtime.wire.pb.stock_data_pb2 import GetSplitRequest
-from runtime.wire.peer import Peer, riding_out_outages
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ class Reporter:
     def __init__(self, host: Host[State], dispatcher: Sequence[Address]) -> None:
         self._host = host
         self._peer = Peer("dispatcher", dispatcher, timeout=_CALL_SECONDS)
-        self._heartbeats = ThreadLane("heartbeats")
-        self._downloads = ThreadLane("downloads")  # Apart, so that a large one delays no heartbeat.
+        self._heartbeats = SerialThread("heartbeats")
+        self._downloads = SerialThread("downloads")  # So that a large one delays no heartbeat.
         self._downloading = asyncio.Lock()
         self._hurry = asyncio.Event()
         # Stock clients' tasks from before a restart. The dispatcher must see that they are gone.

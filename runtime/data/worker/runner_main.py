@@ -17,13 +17,14 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from runtime.data.elements import encode
+from runtime.data.encoding.elements import encode
+from runtime.data.encoding.frames import frame_trailer
+from runtime.data.encoding.programs import unpack
 from runtime.data.errors import DataError, SourceError
-from runtime.data.frames import frame_trailer
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.production import NO_RECORD, Produced, Production
+from runtime.data.pipeline.production import Produced, Production
+from runtime.data.pipeline.sources import NO_RECORD, Tracker
 from runtime.data.pipeline.spans import Span
-from runtime.data.programs import unpack
 from runtime.data.worker.runner_protocol import (
     CHUNK_BYTES,
     COMMAND_HEAD,
@@ -76,7 +77,7 @@ class _SharedSink:
 class _Runner:
     def __init__(self, shared: mmap.mmap, token: str) -> None:
         self._shared = shared
-        self._blame = memoryview(shared)[:FRAME_START].cast("q")
+        self._tracker = Tracker.from_buffer(shared)
         self._token = token
         self._pipelines: dict[str, Pipeline] = {}
         self._productions: dict[int, Production] = {}
@@ -86,7 +87,7 @@ class _Runner:
             self._productions.pop(number, None)
         for dataset in command.unload:
             self._pipelines.pop(dataset, None)
-        self._blame[0] = NO_RECORD
+        self._tracker.record = NO_RECORD
         sink = _SharedSink(self._shared)
         try:
             production = self._productions.get(command.production) or self._open(command)
@@ -109,7 +110,9 @@ class _Runner:
         span = Span(*(getattr(command.span, field) for field in Span._fields))
         if span.end > (pipeline.layout.splits, 0):
             raise DataError(f"the dataset has no split {span.end_split}")
-        production = self._productions[command.production] = Production(pipeline, span, self._blame)
+        production = self._productions[command.production] = Production(
+            pipeline, span, self._tracker
+        )
         return production
 
     def _describe(self, production: Production, made: Produced) -> Chunk:
@@ -124,7 +127,7 @@ class _Runner:
             is_last=made.is_last,
         )
         if made.error is not None:
-            record = self._blame[0]
+            record = self._tracker.record
             place = production.pipeline.source.locate(record)
             chunk.failure.CopyFrom(_failure(made.error, f"the pipeline failed on {place}"))
             chunk.failure.record = record

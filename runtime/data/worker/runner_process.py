@@ -52,13 +52,13 @@ class RunnerProcess:
 
     async def ask(self, command: RunnerCommand) -> Answer:
         data = command.SerializeToString()
-        protocol.BLAME.pack_into(self._shared, 0, -1)
+        protocol.RECORD.pack_into(self._shared, 0, -1)
         try:
             self._commands.write(protocol.COMMAND_HEAD.pack(len(data)) + data)
             reply = await self._replies.readexactly(protocol.REPLY.size)
         except (asyncio.IncompleteReadError, ConnectionError):
             status = await asyncio.shield(self._ended)
-            (record,) = protocol.BLAME.unpack_from(self._shared)
+            (record,) = protocol.RECORD.unpack_from(self._shared)
             raise CrashError(
                 Failure(crash=status, record=record if record >= 0 else None)
             ) from None

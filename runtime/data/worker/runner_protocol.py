@@ -6,7 +6,7 @@ follows. The file is sparse, so only the part in use takes memory.
 
 import struct
 
-BLAME = struct.Struct("q")
+RECORD = struct.Struct("q")  # The first field of the runner's `Tracker`.
 FRAME_START = 64
 CHUNK_BYTES = 2 << 20
 MAX_ELEMENT_BYTES = 256 << 20

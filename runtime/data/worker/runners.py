@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
 from eventstore.status import Code, StatusError
-from runtime.data.frames import frame_trailer, keep_frame_buffers
+from runtime.data.encoding.frames import frame_trailer, keep_frame_buffers
 from runtime.data.worker.runner_process import Answer, CrashError, RunnerProcess, start_runner
 from runtime.wire.pb import data_pb2 as pb
 

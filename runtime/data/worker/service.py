@@ -7,18 +7,18 @@ from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
 from runtime.data import methods
-from runtime.data.stock_methods import GET_ELEMENT
+from runtime.data.tfdata.methods import GET_ELEMENT
+from runtime.data.tfdata.worker import StockReads
 from runtime.data.worker import decide
 from runtime.data.worker.reporter import Reporter
 from runtime.data.worker.runners import Runners
 from runtime.data.worker.state import State
-from runtime.data.worker.stock_reads import StockReads
 from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as pb
 from runtime.wire.pb import status_pb2 as status
-from runtime.wire.server import Call, RpcServer, Send
-from runtime.wire.service import Service, Whereabouts, reachable_at
+from runtime.wire.server.rpc import Call, RpcServer, Send
+from runtime.wire.server.service import Endpoints, Service, reachable_at
 
 # A reader often learns of a task a moment before its worker does.
 _TASK_WAIT_SECONDS = 0.5
@@ -43,7 +43,7 @@ class DataWorker(Service[State]):
         server.query(methods.GET_WORKER_TASKS, decide.list_tasks)
         server.streaming(methods.READ_PATH, data.ReadRequest, self._read)
 
-    async def run(self, where: Whereabouts) -> None:
+    async def run(self, where: Endpoints) -> None:
         transfer = reachable_at(where.bound, self._transfer or where.advertised)
         await self._reporter.run(
             data.WorkerInfo(

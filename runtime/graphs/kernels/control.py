@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from runtime.errors import invalid
 from runtime.graphs.kernels.registry import Operand, Outputs, kernel
 from runtime.graphs.values import DEAD
-from runtime.wire.tensors import Array, Shape, describe, fits, invalid
+from runtime.wire.tensors import Array, Shape, describe, fits
 
 SENDS = ("_Send", "_HostSend")
 RECEIVES = ("_Recv", "_HostRecv")

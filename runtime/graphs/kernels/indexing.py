@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.registry import (
     Operand,
     Outputs,
@@ -15,8 +16,8 @@ from runtime.graphs.kernels.registry import (
     integers,
     kernel,
 )
-from runtime.graphs.transaction import Variable, check_indices
-from runtime.wire.tensors import Array, DType, invalid
+from runtime.graphs.variables.transaction import Variable, check_indices
+from runtime.wire.tensors import Array, DType
 
 _INT32 = np.dtype(np.int32)
 
@@ -42,10 +43,10 @@ def gather(x: Operand, indices: Array, axis: Array, *, batch_dims: int = 0) -> O
         )
     before, each, after = x.shape[:along], indices.shape[len(batch) :], x.shape[along + 1 :]
     shape = before + each + after
-    effort.spend(indices.nbytes)
+    offload.spend(indices.nbytes)
     if isinstance(x, Variable) and along == 0:
         return x.take(indices.reshape(-1)).reshape(shape)
-    effort.claim(x.dtype, shape)
+    offload.claim(x.dtype, shape)
     check_indices(indices, x.shape[along])
     array = x.read() if isinstance(x, Variable) else x
     if batch:
@@ -113,7 +114,7 @@ def strided_slice_grad(
     shrink_axis_mask: int = 0,
 ) -> Outputs:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    effort.claim(grad.dtype, integers(shape))
+    offload.claim(grad.dtype, integers(shape))
     result = np.zeros(integers(shape), grad.dtype)
     result[_strided_index(begin, end, strides, *masks)] = grad
     return result
@@ -131,14 +132,14 @@ def unique(x: Array, *, out_idx: DType = _INT32) -> Outputs:
 
 @kernel("Where")
 def where(condition: Array) -> Outputs:
-    effort.claim(np.dtype(np.int64), (int(np.count_nonzero(condition)), condition.ndim))
+    offload.claim(np.dtype(np.int64), (int(np.count_nonzero(condition)), condition.ndim))
     return np.argwhere(condition).astype(np.int64)
 
 
 @kernel("OneHot")
 def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = -1) -> Outputs:
     check_alike(on, off)
-    effort.claim(on.dtype, (*indices.shape, integer(depth)))
+    offload.claim(on.dtype, (*indices.shape, integer(depth)))
     hot = indices[..., None] == np.arange(integer(depth))
     return np.moveaxis(np.where(hot, on.reshape(()), off.reshape(())), -1, axis)
 
@@ -146,7 +147,7 @@ def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = 
 @kernel("DynamicPartition", outputs="num_partitions")
 def dynamic_partition(x: Array, partitions: Array, *, num_partitions: int) -> Outputs:
     check_indices(partitions, num_partitions)
-    effort.spend(partitions.nbytes * num_partitions)
+    offload.spend(partitions.nbytes * num_partitions)
     return tuple(x[partitions == part] for part in range(num_partitions))
 
 
@@ -156,7 +157,7 @@ def dynamic_stitch(*inputs: Array) -> Outputs:
     check_same_type(*parts)
     row = parts[0].shape[indices[0].ndim :]
     count = 1 + max(int(each.max(initial=-1)) for each in indices)
-    effort.claim(parts[0].dtype, [count * math.prod(row)])
+    offload.claim(parts[0].dtype, [count * math.prod(row)])
     result = np.zeros((count, *row), parts[0].dtype)
     for each, part in zip(indices, parts, strict=True):
         check_indices(each, count)

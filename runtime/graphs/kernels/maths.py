@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.registry import (
     Outputs,
     check_alike,
@@ -14,7 +15,7 @@ from runtime.graphs.kernels.registry import (
     check_same_type,
     kernel,
 )
-from runtime.wire.tensors import Array, DType, describe, invalid
+from runtime.wire.tensors import Array, DType, describe
 
 FLOATS, REALS, NUMBERS, ANY = "f", "iuf", "iufc", "biufcO"
 
@@ -42,7 +43,7 @@ def _binary(op: str, function: Callable[[Array, Array], Any], kinds: str) -> Non
 
 def claim_broadcast(first: Array, *others: Array) -> None:
     if any(other.ndim and other.shape != first.shape for other in others):
-        effort.claim(first.dtype, np.broadcast_shapes(first.shape, *(x.shape for x in others)))
+        offload.claim(first.dtype, np.broadcast_shapes(first.shape, *(x.shape for x in others)))
 
 
 def _whole_division(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
@@ -132,7 +133,7 @@ def cast(x: Array, *, DstT: DType) -> Outputs:
     check_kind(x, "biufc")
     if DstT.kind == "O":
         raise invalid("it cannot cast a number to a string.")
-    effort.claim(DstT, x.shape)
+    offload.claim(DstT, x.shape)
     return (x.real if DstT.kind != "c" else x).astype(DstT)
 
 
@@ -182,6 +183,6 @@ def _product(a: Array, b: Array) -> Array:
             f"it cannot multiply {describe(a.dtype, a.shape)} by {describe(b.dtype, b.shape)}."
         )
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    effort.claim(a.dtype, (*batch, a.shape[-2], b.shape[-1]))
-    effort.spend(a.size * b.shape[-1] // _PRODUCTS_PER_BYTE)
+    offload.claim(a.dtype, (*batch, a.shape[-2], b.shape[-1]))
+    offload.spend(a.size * b.shape[-1] // _PRODUCTS_PER_BYTE)
     return np.asarray(a @ b)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eventstore.status import Code, StatusError
+from runtime.errors import invalid
 from runtime.graphs.kernels.maths import FLOATS, REALS, claim_broadcast, mat_mul
 from runtime.graphs.kernels.registry import (
     Outputs,
@@ -14,8 +15,8 @@ from runtime.graphs.kernels.registry import (
     check_same_type,
     kernel,
 )
-from runtime.graphs.transaction import check_indices
-from runtime.wire.tensors import Array, invalid
+from runtime.graphs.variables.transaction import check_indices
+from runtime.wire.tensors import Array
 
 _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {}
 

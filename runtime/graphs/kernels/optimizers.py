@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.registry import Outputs, check_alike, check_kind, kernel
-from runtime.graphs.transaction import Variable
-from runtime.wire.tensors import Array, describe, invalid
+from runtime.graphs.variables.transaction import Variable
+from runtime.wire.tensors import Array, describe
 
 _NODES_PER_ROUND = 16  # A round takes about as long as this many small nodes.
 
@@ -94,7 +95,7 @@ def _rounds(indices: Array) -> Iterator[Array]:
     order = indices.argsort(kind="stable")
     _, starts, counts = np.unique(indices[order], return_index=True, return_counts=True)
     while len(starts):
-        effort.spend(_NODES_PER_ROUND * effort.NODE_BYTES)
+        offload.spend(_NODES_PER_ROUND * offload.NODE_BYTES)
         yield order[starts]
         starts, counts = starts[counts > 1] + 1, counts[counts > 1] - 1
 

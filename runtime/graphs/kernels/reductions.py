@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.maths import NUMBERS, REALS
 from runtime.graphs.kernels.registry import Outputs, check_kind, integer, integers, kernel
 from runtime.graphs.kernels.variables import at_rows
-from runtime.graphs.transaction import check_indices
-from runtime.wire.tensors import Array, DType, invalid
+from runtime.graphs.variables.transaction import check_indices
+from runtime.wire.tensors import Array, DType
 
 _INT64 = np.dtype(np.int64)
 
@@ -78,7 +79,7 @@ def unsorted_segment_sum(x: Array, segments: Array, count: Array) -> Outputs:
     if x.shape[: segments.ndim] != segments.shape:
         raise invalid(f"segments of {list(segments.shape)} do not fit data of {list(x.shape)}.")
     row = x.shape[segments.ndim :]
-    effort.claim(x.dtype, (integer(count), *row))
+    offload.claim(x.dtype, (integer(count), *row))
     sums, kept = np.zeros((integer(count), *row), x.dtype), segments.reshape(-1) >= 0
     positions = segments.reshape(-1)[kept]
     check_indices(positions, len(sums))

@@ -14,8 +14,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from runtime.graphs.transaction import Variable
-from runtime.wire.tensors import Array, describe, invalid
+from runtime.errors import invalid
+from runtime.graphs.variables.transaction import Variable
+from runtime.wire.tensors import Array, describe
 
 Operand = Array | Variable
 # An array or a NumPy scalar. For several outputs a tuple of them, and for none, anything.

@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.registry import Outputs, Site, integer, integers, kernel
-from runtime.wire.tensors import Array, DType, invalid
+from runtime.wire.tensors import Array, DType
 
 _WORD = 0xFFFFFFFF
 _BLOCKS_PER_ELEMENT = 256  # How far TensorFlow moves the stream on, whatever a run really used.
@@ -72,8 +73,8 @@ def _numpy_truncated(generator: "np.random.Generator", count: int, dtype: DType)
 
 def _reserve(site: Site, dtype: DType, sizes: list[int]) -> int:
     """The first block of this run's stretch of the node's stream."""
-    effort.claim(dtype, sizes)
-    effort.spend(math.prod(sizes) * _COST_PER_ELEMENT)
+    offload.claim(dtype, sizes)
+    offload.spend(math.prod(sizes) * _COST_PER_ELEMENT)
     with _reserving:
         start: int = site.memory.get("blocks", 0)
         site.memory["blocks"] = start + math.prod(sizes) * _BLOCKS_PER_ELEMENT

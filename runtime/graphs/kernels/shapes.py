@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.registry import (
     Operand,
     Outputs,
@@ -16,7 +17,7 @@ from runtime.graphs.kernels.registry import (
     integers,
     kernel,
 )
-from runtime.wire.tensors import Array, DType, invalid
+from runtime.wire.tensors import Array, DType
 
 _INT32 = np.dtype(np.int32)
 
@@ -73,7 +74,7 @@ def invert_permutation(order: Array) -> Outputs:
 
 @kernel("BroadcastTo")
 def broadcast_to(x: Array, shape: Array) -> Outputs:
-    effort.claim(x.dtype, integers(shape))
+    offload.claim(x.dtype, integers(shape))
     return np.broadcast_to(x, integers(shape))
 
 
@@ -103,7 +104,7 @@ def number_range(start: Array, limit: Array, delta: Array) -> Outputs:
     count = (
         int(-(-span // step)) if start.dtype.kind in "iu" else math.ceil((limit - start) / delta)
     )
-    effort.claim(start.dtype, [count])
+    offload.claim(start.dtype, [count])
     return start + np.arange(count, dtype=start.dtype) * delta
 
 
@@ -112,7 +113,7 @@ def tile(x: Array, multiples: Array) -> Outputs:
     counts = integers(multiples)
     if len(counts) != x.ndim:
         raise invalid(f"the multiples {counts} do not fit the shape {list(x.shape)}.")
-    effort.claim(x.dtype, [size * count for size, count in zip(x.shape, counts, strict=True)])
+    offload.claim(x.dtype, [size * count for size, count in zip(x.shape, counts, strict=True)])
     return np.tile(x, counts)
 
 
@@ -120,7 +121,7 @@ def tile(x: Array, multiples: Array) -> Outputs:
 def pad(x: Array, paddings: Array) -> Outputs:
     if paddings.shape != (x.ndim, 2):
         raise invalid(f"paddings of {list(paddings.shape)} do not fit the shape {list(x.shape)}.")
-    effort.claim(
+    offload.claim(
         x.dtype, [n + sum(ends) for n, ends in zip(x.shape, paddings.tolist(), strict=True)]
     )
     return np.pad(x, paddings) if x.ndim else x
@@ -129,7 +130,7 @@ def pad(x: Array, paddings: Array) -> Outputs:
 @kernel("Pack")
 def pack(first: Array, *others: Array, axis: int = 0) -> Outputs:
     check_alike(first, *others)
-    effort.claim(first.dtype, (1 + len(others), *first.shape))
+    offload.claim(first.dtype, (1 + len(others), *first.shape))
     return np.stack([first, *others], axis)
 
 
@@ -144,7 +145,7 @@ def unpack(x: Array, *, num: int, axis: int = 0) -> Outputs:
 def concat(first: Array, *rest: Array) -> Outputs:
     *others, axis = rest
     check_same_type(first, *others)
-    effort.claim(first.dtype, [first.size + sum(x.size for x in others)])
+    offload.claim(first.dtype, [first.size + sum(x.size for x in others)])
     return np.concatenate([first, *others], integer(axis))
 
 

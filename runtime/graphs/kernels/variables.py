@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime.graphs import effort
+from runtime.errors import invalid
+from runtime.graphs import offload
 from runtime.graphs.kernels.registry import (
     Outputs,
     Site,
@@ -14,10 +15,10 @@ from runtime.graphs.kernels.registry import (
     check_same_type,
     kernel,
 )
-from runtime.graphs.tables import Name, container_named
-from runtime.graphs.transaction import Variable
 from runtime.graphs.values import Handle
-from runtime.wire.tensors import Array, DType, Shape, describe, invalid
+from runtime.graphs.variables.tables import Name, container_named
+from runtime.graphs.variables.transaction import Variable
+from runtime.wire.tensors import Array, DType, Shape, describe
 
 _INT32 = np.dtype(np.int32)
 
@@ -86,7 +87,7 @@ def _scatter(suffix: str, combine: Callable[[Array, Array, Array], Any]) -> None
                 f"these indices need updates of {describe(variable.dtype, shape)}, not "
                 f"{describe(updates.dtype, updates.shape)}."
             )
-        effort.claim(updates.dtype, shape)
+        offload.claim(updates.dtype, shape)
         rows, positions = np.unique(indices.reshape(-1), return_inverse=True)
         values = variable.take(rows)
         flat = np.broadcast_to(updates, shape).reshape(len(positions), *variable.shape[1:])

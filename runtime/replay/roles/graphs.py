@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 
 from eventstore.errors import JournalError
 from runtime.graphs.state import GRAPHS, GraphState, capture
-from runtime.graphs.tables import Name
+from runtime.graphs.variables.tables import Name
 from runtime.replay.audit import Rules
 from runtime.replay.plain import Tensor, summary_of
 from runtime.replay.reading import Reading

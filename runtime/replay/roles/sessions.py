@@ -15,9 +15,9 @@ from runtime.replay.stories import Telling
 from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
 from runtime.replay.times import clock
 from runtime.replay.words import brief, counted, duration, named, quoted
-from runtime.sessions.state import MACHINE, WorkerState
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import worker_coordination_pb2 as coordination
+from runtime.worker.state import MACHINE, WorkerState
 
 _LIFE = ("SessionCreated", "SessionDeleted", "SessionsCollected")
 

@@ -3,7 +3,7 @@
 import grpc
 import pytest
 
-from runtime.data import stock_methods as methods
+from runtime.data.tfdata import methods
 from runtime.wire.pb import stock_data_pb2 as pb
 from tests.support.servers import free_address, server_maker
 

@@ -7,12 +7,12 @@ from eventstore.status import Code, StatusError
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination import Config, methods
 from runtime.coordination.config import config_proto
-from runtime.coordination.dialects import serve_coordination
 from runtime.coordination.errors import STILL_WAITING
+from runtime.coordination.server.dialects import serve_coordination
 from runtime.coordination.state import MACHINE
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import coordination_events_pb2 as events
 from runtime.wire.pb import coordination_pb2 as pb
-from runtime.wire.peer import Peer
 from tests.simulation.checker import DURABLE, ONCE
 from tests.simulation.servers import Server
 from tests.simulation.workloads.base import PATIENCE_SECONDS, Workload

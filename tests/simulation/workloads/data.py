@@ -10,10 +10,10 @@ from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.service import Dispatcher
 from runtime.data.worker import state as worker_state
 from runtime.data.worker.service import DataWorker
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as worker_events
 from runtime.wire.pb import dispatcher_events_pb2 as events
-from runtime.wire.peer import Peer
 from tests.simulation.checker import DURABLE, ONCE
 from tests.simulation.servers import Server
 from tests.simulation.workloads.base import PATIENCE_SECONDS, Workload

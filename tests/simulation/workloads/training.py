@@ -8,9 +8,9 @@ from runtime.cluster.config import DEFAULT_TASK, Placement
 from runtime.cluster.spec import ClusterSpec
 from runtime.graphs.service import GraphOptions
 from runtime.sessions import Graph, Session, WorkerClient
-from runtime.sessions.manager import SessionMgr
-from runtime.sessions.state import MACHINE
 from runtime.wire.pb.graphs_journal_pb2 import StepCommitted
+from runtime.worker.service import SessionMgr
+from runtime.worker.state import MACHINE
 from tests.simulation.checker import DURABLE, ONCE
 from tests.simulation.servers import Server
 from tests.simulation.workloads.base import PATIENCE_SECONDS, Workload

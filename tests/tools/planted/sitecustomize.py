@@ -5,13 +5,13 @@ import sys
 
 
 def reply_before_commit():
-    from eventstore.committer import Committer
+    from eventstore.hosting.committer import Committer
 
     Committer.hold = lambda self: None
 
 
 def no_epoch_check():
-    from eventstore import postgres
+    from eventstore.databases import postgres
 
     for name in ("_APPEND_ONE", "_APPEND_MANY"):
         checked = getattr(postgres, name)
@@ -19,13 +19,13 @@ def no_epoch_check():
 
 
 def no_request_ids():
-    from runtime.wire.peer import Peer
+    from runtime.wire.client.peer import Peer
 
     Peer.call_once = Peer.call
 
 
 def stall_after_restart():
-    from eventstore.host import Host
+    from eventstore.hosting.host import Host
     from eventstore.status import Code, StatusError
     from runtime.tools.crashtest import referee
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
-from eventstore.reader import StreamReader
 from runtime.coordination.state import MACHINE
 from runtime.processes import StartError
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
-from runtime.data import stock_methods as methods
+from runtime.data.tfdata import methods
 from runtime.processes import ServerProcess, journal_setting
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.client.peer import Peer
 from runtime.wire.pb import stock_data_pb2 as pb
-from runtime.wire.peer import Peer
 
 from ..results import Result, interleaved_medians, progress, rate
 from ..stock_data import distributed, stock_servers, tensorflow

@@ -2,7 +2,7 @@
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 
 from ..results import json_option, report, scale_option, storage_option
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
+from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
-from eventstore.reader import StreamReader
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.methods import WORKER_HEARTBEAT
 from runtime.processes import ServerProcess, allow_many_connections, journal_setting
-from runtime.wire.dialing import PLAINTEXT
-from runtime.wire.history import History
+from runtime.wire.client.dialing import PLAINTEXT
+from runtime.wire.client.history import History
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.pb.call_pb2 import CallHeader
 from runtime.wire.pb.dispatcher_events_pb2 import WorkerLost

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from eventstore.host import Host
+from eventstore.databases.location import Location, parse_location
+from eventstore.hosting.host import Host
+from eventstore.hosting.ownership import LEASE_SECONDS
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
-from eventstore.location import Location, parse_location
-from eventstore.ownership import LEASE_SECONDS
-from eventstore.store import SqlStore
 from runtime.coordination import Agent, Config
 from runtime.coordination.state import MACHINE
 from runtime.errors import ConfigError

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.errors import ConfigError
 
 from ..results import json_option, report, storage_option

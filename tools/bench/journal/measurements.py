@@ -8,7 +8,7 @@ from functools import partial
 
 import uvloop
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.processes import ServerProcess
 
 from ..memory import resident_megabytes

@@ -5,14 +5,14 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from eventstore.host import Host
+from eventstore.databases.location import parse_location
+from eventstore.databases.schema import snapshots
+from eventstore.hosting.host import Host
+from eventstore.hosting.snapshotter import FLOOR_BYTES
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
-from eventstore.location import parse_location
 from eventstore.machine import Decision, Machine
 from eventstore.records import ROW_OVERHEAD_BYTES
-from eventstore.schema import snapshots
-from eventstore.snapshotter import FLOOR_BYTES
-from eventstore.store import SqlStore
 
 from .ledger_pb2 import Balance, Deposited
 from .workload import ACCOUNTS, MEMO, check_total

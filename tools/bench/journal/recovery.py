@@ -58,8 +58,8 @@ def _recover_peer(job: dict[str, Any]) -> None:
 
 
 async def _recover_ours(job: dict[str, Any]) -> None:
+    from eventstore.databases.location import parse_location
     from eventstore.journal import open_journal
-    from eventstore.location import parse_location
 
     from .ours import hosting
 

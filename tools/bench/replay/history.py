@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from eventstore.database import Database
+from eventstore.databases.base import Database
+from eventstore.hosting.snapshotter import FLOOR_BYTES
+from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
 from eventstore.journal_pb2 import ServerStarted, Stamp
 from eventstore.machine import Machine
 from eventstore.records import Record
-from eventstore.snapshotter import FLOOR_BYTES
-from eventstore.store import SqlStore
 from runtime.replay.roles import ROLES
 from runtime.wire import tensors
 from runtime.wire.pb import coordination_events_pb2 as coordinator

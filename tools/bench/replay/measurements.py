@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
-from eventstore.reader import StreamReader
 from runtime.replay import Journal
 from runtime.replay.times import in_utc
 

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from eventstore.history.reader import StreamReader
 from eventstore.journal import list_streams, open_journal
-from eventstore.reader import StreamReader
 from eventstore.replica import Replica
 from runtime.errors import ConfigError
 from runtime.replay.roles import ROLES

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
+from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
-from eventstore.reader import StreamReader
 from runtime.sessions import SGD, Session
 
 from ..memory import resident_megabytes

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from eventstore.location import Location
+from eventstore.databases.location import Location
 from runtime.replay.overview import Bar, Lane, Overview, overview
 from runtime.replay.reading import Reading
 from runtime.replay.states import State, is_table

@@ -2,6 +2,7 @@
 
 from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.state import State
+from runtime.errors import require
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 MAX_NAME_LENGTH = 1024
@@ -11,11 +12,6 @@ MAX_JOBS = 65_536
 MAX_READERS = 65_536
 MAX_OPEN_RUNS = 256
 MAX_STATE_BYTES = 1 << 20
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise StatusError(Code.INVALID_ARGUMENT, problem)
 
 
 def require_name(what: str, name: str) -> None:

@@ -7,8 +7,9 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.data.dispatcher.decide.checks import MAX_OPEN_RUNS, find_reader, require
+from runtime.data.dispatcher.decide.checks import MAX_OPEN_RUNS, find_reader
 from runtime.data.dispatcher.state import State
+from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 

@@ -10,6 +10,7 @@ from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.decide import checks, stock_clients
 from runtime.data.dispatcher.decide.iterations import closing
 from runtime.data.dispatcher.state import Job, State
+from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
@@ -24,7 +25,7 @@ def open_reader(
     info.CopyFrom(request.info)
     info.job = info.job or f"unnamed-{info.key:016x}"
     checks.require_name("a job's name", info.job)
-    checks.require(info.rank < request.world_size, "rank must be less than world_size")
+    require(info.rank < request.world_size, "rank must be less than world_size")
     job = state.jobs.get(info.job)
     reply = data.OpenReaderResponse(job=info.job, commits=job.commits if job else [])
     layout = request.fingerprint, request.world_size
@@ -41,11 +42,11 @@ def open_reader(
 
     events: list[Message] = []
     known = state.datasets.get(info.dataset, request.definition)
-    checks.require(not known.HasField("stock"), "that dataset is for stock clients")
+    require(not known.HasField("stock"), "that dataset is for stock clients")
     if info.dataset not in state.datasets:
         if not request.HasField("definition"):
             return Decision([], data.OpenReaderResponse(needs_definition=True))
-        checks.require(request.definition.dataset == info.dataset, "the dataset ids differ")
+        require(request.definition.dataset == info.dataset, "the dataset ids differ")
         events.append(pb.DatasetRegistered(definition=request.definition))
     if job is not None:
         replaced = job.readers & {seat.reader if seat else 0} if fits else job.readers
@@ -138,7 +139,7 @@ def report(state: State, request: data.ReportRequest, now: int) -> Decision[data
 def commit(state: State, request: data.CommitRequest, now: int) -> Decision[data.Done]:
     """Needs a request id, or a late copy could undo a later commit."""
     info = checks.find_reader(state, request.reader).info
-    checks.require(
+    require(
         0 < len(request.state) <= checks.MAX_STATE_BYTES,
         f"a committed position must have 1 to {checks.MAX_STATE_BYTES:,} characters",
     )

@@ -3,9 +3,9 @@
 from google.protobuf.message import Message
 
 from eventstore.machine import Decision
-from runtime.data.dispatcher.decide.checks import require
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.state import State
+from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock

@@ -7,8 +7,9 @@ from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.decide import checks, stock_datasets
 from runtime.data.dispatcher.decide.iterations import ending
 from runtime.data.dispatcher.decide.policy import Policy
-from runtime.data.dispatcher.decide.staffing import first_tasks
+from runtime.data.dispatcher.decide.shared_tasks import first_tasks
 from runtime.data.dispatcher.state import State
+from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
@@ -21,17 +22,17 @@ def open_job(state: State, request: stock.JobRequest, now: int) -> Decision[stoc
     name = request.name if request.HasField("name") else f"unnamed-stock-{state.last_job + 1}"
     checks.require_name("a job's name", name)
     if (job := state.jobs.get(name)) is not None:
-        checks.require(job.stock is not None, f"job {name!r} is a Loader's. Choose another name.")
+        require(job.stock is not None, f"job {name!r} is a Loader's. Choose another name.")
         known = state.stock_job(name)
         return Decision(_check_agrees(name, known.settings, request), stock.JobId(job=known.id))
-    checks.require(request.mode.sharding in stock.Sharding.values(), "the sharding is unknown")
-    checks.require(
+    require(request.mode.sharding in stock.Sharding.values(), "the sharding is unknown")
+    require(
         not request.HasField("consumers") or 0 < request.consumers <= checks.MAX_READERS,
         f"num_consumers must be from 1 to {checks.MAX_READERS:,}",
     )
     if not stock_datasets.find(state, request.dataset).stock.is_graph:
         is_plain = not (request.HasField("consumers") or request.cross_trainer_cache)
-        checks.require(
+        require(
             is_plain and request.mode.sharding in _UNSHARDED,
             "a Python dataset can be read with OFF or DYNAMIC sharding, and with neither "
             "coordinated reads nor a cross-trainer cache",
@@ -47,7 +48,7 @@ def _check_agrees(name: str, known: stock.JobRequest, asked: stock.JobRequest) -
         ("target_workers", known.target_workers, asked.target_workers),
         ("cross-trainer cache", known.cross_trainer_cache, asked.cross_trainer_cache),
     ]:
-        checks.require(
+        require(
             before == now,
             f"job {name!r} exists with another {setting}. Use the same, or a new job_name.",
         )

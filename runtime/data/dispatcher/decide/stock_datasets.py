@@ -4,6 +4,7 @@ from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.decide import checks
 from runtime.data.dispatcher.state import State
+from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
@@ -13,13 +14,13 @@ def register(state: State, definition: data.DatasetDef, now: int) -> Decision[st
     """Under an id that is taken, the first graph stays, as with a stock dispatcher."""
     checks.require_name("a dataset's id", definition.dataset)
     described = definition.stock
-    checks.require(described.is_graph or len(described.sources) == 1, "the dataset has no source")
+    require(described.is_graph or len(described.sources) == 1, "the dataset has no source")
     reply = stock.DatasetId(dataset=definition.dataset)
     known = state.datasets.get(definition.dataset)
     if known is None:
         checks.require_room("datasets", len(state.datasets), checks.MAX_DATASETS)
         return Decision([pb.DatasetRegistered(definition=definition)], reply)
-    checks.require(
+    require(
         known.HasField("stock") and known.stock.metadata == definition.stock.metadata,
         f"dataset {definition.dataset!r} is registered with other elements or another "
         "compression. Register this one under a new id.",

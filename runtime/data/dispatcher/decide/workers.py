@@ -9,6 +9,7 @@ from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.decide import checks, rounds, splits
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.state import State
+from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
@@ -27,7 +28,7 @@ def heartbeat(
     if worker is None:
         checks.require_room("workers", len(state.workers), checks.MAX_WORKERS)
         return Decision([pb.WorkerRegistered(info=info)], None)
-    checks.require(
+    require(
         worker.info.HasField("stock") == info.HasField("stock"),
         "another kind of worker has this id",
     )

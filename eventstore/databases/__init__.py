@@ -1,0 +1,1 @@
+"""The tables, and the two databases that can hold them."""

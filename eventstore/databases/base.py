@@ -1,0 +1,120 @@
+"""What the journal needs from a database. `sqlite` and `postgres` each supply it.
+
+Most statements are SQLAlchemy Core, written once for both. The two that set the journal's speed,
+appending a batch and reading a page, go straight to the driver.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from eventstore.databases.schema import REVISION
+from eventstore.databases.upgrade import find_revision, migrate
+from eventstore.errors import JournalError, OlderFormatError
+from eventstore.records import Record
+
+EVENT_COLUMNS = ", ".join(Record._fields)
+
+
+class OwnerConnection(ABC):
+    """The connection of one stream's owner. It shows others that the owner's process lives.
+
+    It serves one thread at a time, and reconnects by itself at the call after an outage.
+    """
+
+    @abstractmethod
+    def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
+        """Commit the records as one, if the stream is still at `epoch`. Says whether it was."""
+
+    @abstractmethod
+    def show_presence(self) -> str:
+        """Hold the lock that the owner's death frees. Returns the database's current run."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Database(ABC):
+    """A journal. Every method raises `JournalError` in place of the driver's errors."""
+
+    name: str  # Safe to show: it never holds a password.
+    _engine: sa.Engine
+    _driver_errors: tuple[type[Exception], ...]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A connection on which each statement stands alone, so that it holds nothing back."""
+        with self.translating(), self._engine.connect() as connection:
+            yield connection
+
+    def update(self, statement: sa.Update) -> int:
+        """Commit one statement, and return how many rows it changed."""
+        with self.writing() as connection:
+            return connection.execute(statement).rowcount
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            raise self.translate(error.orig or error) from None
+        except self._driver_errors as error:
+            raise self.translate(error) from None
+
+    def check_schema(self) -> None:
+        with self.reading() as connection:
+            revision = find_revision(connection, self.name)
+        if revision is None:
+            raise JournalError(f"{self.name} is empty: no Perdure server has written to it.")
+        if revision != REVISION:
+            raise OlderFormatError(
+                f"{self.name} has the older schema {revision!r}. "
+                "Run `perdure journal upgrade` on it, or start a server on it."
+            )
+
+    def upgrade_schema(self) -> None:
+        with self.writing() as connection:
+            self._exclude_other_upgrades(connection)
+            if find_revision(connection, self.name) != REVISION:
+                migrate(connection)
+
+    @abstractmethod
+    def open(self) -> None:
+        """Make sure that this is a journal. For writing, make or upgrade it as needed."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[sa.Connection]:
+        """A transaction that is durable once the block ends."""
+
+    @abstractmethod
+    def read_events(self, stream: str, after: int, through: int, max_bytes: int) -> list[Any]:
+        """Rows in order. They end early, so that all payloads but the last fit in `max_bytes`."""
+
+    @abstractmethod
+    def connect_owner(self, key: int) -> OwnerConnection: ...
+
+    @abstractmethod
+    def owner_has_died(self, key: int, database_run: str) -> bool:
+        """Whether an owner's death shows. False proves nothing: it may be frozen or cut off."""
+
+    @abstractmethod
+    def reclaim_space(self) -> None:
+        """Free the space of deleted rows."""
+
+    @abstractmethod
+    def translate(self, error: BaseException) -> JournalError: ...
+
+    @abstractmethod
+    def _exclude_other_upgrades(self, connection: sa.Connection) -> None: ...

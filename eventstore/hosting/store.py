@@ -1,0 +1,108 @@
+"""Everything that the host asks of storage, as blocking calls on one owned stream."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from google.protobuf.message import Message
+
+from eventstore.databases.base import Database
+from eventstore.history.reader import StreamReader
+from eventstore.history.retention import prune
+from eventstore.history.snapshots import Snapshot, drop_unpublished_chunks, write_snapshot
+from eventstore.hosting.ownership import LEASE_SECONDS, IfOwned, Ownership
+from eventstore.hosting.standby import Follower
+from eventstore.machine import Machine, S
+from eventstore.records import Head, Record
+from eventstore.replica import Replica
+
+DEFAULT_RETAIN_BYTES = 10**9
+
+
+class Claim(Protocol):
+    stream: str
+    identity: str
+    owner: str
+    epoch: int
+    lease_seconds: float
+
+    def renew(self, reached: int) -> None: ...
+    def raise_epoch(self) -> None: ...
+    def release(self, reached: int) -> None: ...
+
+
+class Store(Protocol):
+    """Any call may raise `OutageError`, and any write `DeposedError`."""
+
+    @property
+    def claim(self) -> Claim: ...
+
+    def append(self, records: Sequence[Record]) -> None:
+        """Commit all of the records or none."""
+
+    def checksum_at(self, position: int) -> int | None:
+        """None if the event was never committed, or has been pruned."""
+
+    def load(self, machine: Machine[S]) -> Replica[S]: ...
+
+    def newest_snapshot(self) -> Snapshot | None:
+        """The one that the last `load` began from, which is the newest that is whole."""
+
+    def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
+        """Publish a snapshot, and then prune."""
+
+    def sibling(self, stream: str, role: str) -> "Store":
+        """Take another stream of the same journal, on the same terms."""
+
+
+class SqlStore:
+    """Takes the stream when made, which blocks for as long as `if_owned` says.
+
+    While it waits it replays the stream into the machine `following`, if it is given one.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        stream: str,
+        role: str,
+        *,
+        if_owned: IfOwned = IfOwned.MAKE_SURE,
+        lease_seconds: float = LEASE_SECONDS,
+        retain_bytes: int = DEFAULT_RETAIN_BYTES,
+        following: Machine[Any] | None = None,
+    ) -> None:
+        self.claim = Ownership(database, stream, role, lease_seconds)
+        self._reader = StreamReader(database, stream)
+        self._retain_bytes = retain_bytes
+        self._follower = following and Follower(self._reader, following)
+        try:
+            self.claim.take(if_owned, self._follower.keep_up if self._follower else lambda: None)
+        except BaseException:
+            self.claim.connection.close()
+            raise
+
+    def append(self, records: Sequence[Record]) -> None:
+        if not self.claim.connection.append(self.claim.stream, records[0].epoch, records):
+            raise self.claim.deposed()
+
+    def checksum_at(self, position: int) -> int | None:
+        return self._reader.checksum_at(position)
+
+    def load(self, machine: Machine[S]) -> Replica[S]:
+        follower, self._follower = self._follower, None
+        return follower.hand_over() if follower else self._reader.load(machine)
+
+    def newest_snapshot(self) -> Snapshot | None:
+        return self._reader.loaded_from
+
+    def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
+        drop_unpublished_chunks(self.claim.fenced, self.claim.stream)
+        snapshot = write_snapshot(self.claim.fenced, self.claim.stream, head, parts)
+        prune(self._reader, self.claim.fenced, snapshot.head, self._retain_bytes)
+        return snapshot
+
+    def sibling(self, stream: str, role: str) -> "SqlStore":
+        database, lease = self.claim.database, self.claim.lease_seconds
+        return SqlStore(
+            database, stream, role, lease_seconds=lease, retain_bytes=self._retain_bytes
+        )

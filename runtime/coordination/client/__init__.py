@@ -1,0 +1,1 @@
+"""A task's side of coordination, which runs in the user's process."""

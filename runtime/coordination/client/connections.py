@@ -1,0 +1,118 @@
+"""Connections to a coordinator, which agents may share."""
+
+import threading
+from typing import Any, Self
+
+import grpc
+
+from runtime.cluster.names import Task
+from runtime.cluster.spec import ClusterSpec, Jobs
+from runtime.coordination import methods
+from runtime.coordination.config import MAX_OUTAGE_SECONDS, parse_task
+from runtime.errors import ConfigError
+from runtime.wire.addresses import parse_addresses
+from runtime.wire.client.dialing import PLAINTEXT
+from runtime.wire.client.peer import Peer
+from runtime.wire.pb.coordination_pb2 import Postscript
+
+_HOLD_MARGIN = 1.15  # A try must outlast the time for which it asked to be held.
+
+
+class _CoordinatorPeer(Peer):
+    _issues_ids = methods.REGISTER_CLIENT
+
+    def __init__(self, target: str | grpc.Channel, timeout: float) -> None:
+        self._borrows = not isinstance(target, str)
+        addresses = parse_addresses(target) if isinstance(target, str) else []
+        # A borrowed channel may be plaintext for all we know, so it never carries the token's pass.
+        dialer = PLAINTEXT if self._borrows else None
+        super().__init__("coordinator", addresses, timeout=timeout, dialer=dialer)
+        if not isinstance(target, str):
+            self._channels, self.description = [target], "the coordinator"
+
+    def close(self) -> None:
+        if self._borrows:
+            self._closed.set()
+        else:
+            super().close()
+
+    def _invoke(self, stub: Any, data: bytes, **options: Any) -> Any:
+        """Sleep until the answer comes, while one thread polls for the whole channel.
+
+        In a blocking gRPC call each thread polls by itself, and thousands of them fill a machine.
+        """
+        held = Postscript.FromString(data).caller.hold_ms / 1000
+        options["timeout"] = max(options["timeout"], _HOLD_MARGIN * held)
+        done = threading.Event()
+        call = stub.future(data, **options)
+        try:
+            call.add_done_callback(lambda _: done.set())
+            done.wait()
+        finally:
+            call.cancel()  # Does nothing unless the wait was interrupted.
+        return call.result(), call
+
+
+class Client:
+    """Reaches a coordinator at `HOST:PORT`, at one of several with commas between, or on a channel.
+
+    Calls ride through outages of up to `max_outage` seconds. A channel stays its owner's to close.
+    """
+
+    def __init__(
+        self, target: str | grpc.Channel, *, max_outage: float = MAX_OUTAGE_SECONDS
+    ) -> None:
+        self._max_outage = max_outage
+        self._peer = _CoordinatorPeer(target, max_outage)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._peer.close()
+
+
+class ClientCache:
+    """Clients for the tasks of a cluster. A target is a `Task`, or a name like /job:ps/task:0."""
+
+    def __init__(
+        self, cluster: Jobs | ClusterSpec, *, max_outage: float = MAX_OUTAGE_SECONDS
+    ) -> None:
+        self._cluster = (
+            cluster if isinstance(cluster, ClusterSpec) else ClusterSpec.from_jobs(cluster)
+        )
+        self._max_outage = max_outage
+        self._shared: dict[str, Client] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def shared(self, target: Task | str) -> Client:
+        """The same client each time, which is closed with the cache."""
+        address = self._address(target)
+        with self._lock:
+            if address not in self._shared:
+                self._shared[address] = self.owned(target)
+            return self._shared[address]
+
+    def owned(self, target: Task | str) -> Client:
+        """A new client on a connection of its own, for the caller to close."""
+        return Client(self._address(target), max_outage=self._max_outage)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._shared:
+                self._shared.popitem()[1].close()
+
+    def _address(self, target: Task | str) -> str:
+        task = parse_task(target) if isinstance(target, str) else target
+        if task not in self._cluster:
+            raise ConfigError(f"the cache's cluster has no {task}. Add it, or name another task.")
+        return self._cluster[task]

@@ -1,0 +1,273 @@
+"""TensorFlow's and JAX's protocols, as adapters on one `Coordinator`.
+
+Their requests give the same fields the same names, so most calls share a handler. They differ in
+how they name a task, in what they say about the sender, and in a few calls of their own.
+"""
+
+import random
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
+
+from google.protobuf.message import Message
+
+from eventstore.status import StatusError
+from runtime.cluster.spec import ClusterSpec
+from runtime.coordination import methods
+from runtime.coordination.config import XLA_SHUTDOWN_TIMEOUT_SECONDS, beat_seconds, milliseconds
+from runtime.coordination.decide import barriers, keys, tasks
+from runtime.coordination.decide.barriers import Arrival
+from runtime.coordination.decide.checks import Caller
+from runtime.coordination.errors import (
+    SERVICE_ERROR,
+    STILL_WAITING,
+    failure_error,
+    task_id,
+    task_name,
+)
+from runtime.coordination.server.service import Coordinator
+from runtime.coordination.state import State
+from runtime.wire.calls import Method
+from runtime.wire.pb import coordination_pb2 as pb
+from runtime.wire.pb import coordination_xla_pb2 as xla
+from runtime.wire.server.rpc import Call, RpcServer
+
+Handler = Callable[[Any, Caller, Call[State]], Awaitable[Message]]
+
+
+def serve_coordination(
+    server: RpcServer[State], config: pb.Config, cluster: ClusterSpec
+) -> Coordinator:
+    addresses = {f"{task.job}/{task.index}": address for task, address in cluster.items()}
+    coordinator = Coordinator(server.host, config, addresses)
+    _TensorFlow(server, coordinator)
+    _Xla(server, coordinator)
+    server.query(methods.PING, lambda state, request: pb.Empty())
+    server.unary(methods.REGISTER_CLIENT, server.register_client)
+    return coordinator
+
+
+class _Dialect:
+    prefix: str
+    messages: Any  # The module that defines its requests.
+
+    def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
+        self._server = server
+        self._service = coordinator
+        for method, handler in (
+            (methods.SHUT_DOWN, self._shut_down),
+            (methods.POLL, self._poll),
+            (methods.INSERT, self._insert),
+            (methods.GET, self._get),
+            (methods.TRY_GET, self._try_get),
+            (methods.INCREMENT, self._increment),
+            (methods.DIRECTORY, self._directory),
+            (methods.DELETE, self._delete),
+            (methods.BARRIER, self._barrier),
+            (methods.CANCEL_BARRIER, self._cancel_barrier),
+        ):
+            self._serve(method.path, getattr(self.messages, method.request.__name__), handler)
+
+    def _name(self, task: Any) -> str:
+        raise NotImplementedError
+
+    def _incarnations(self, request: Any) -> tuple[int | None, int | None]:
+        """Of the service and of the task, as far as the request states them."""
+        return request.caller.service_incarnation or None, request.caller.task_incarnation or None
+
+    def _translated(self, error: StatusError) -> StatusError:
+        return error
+
+    def _serve(self, path: str, request_type: type[Message], handler: Handler) -> None:
+        async def handle(request: Any, call: Call[State]) -> Message:
+            said = request.caller
+            caller = Caller(
+                said.attempt,
+                *self._incarnations(request),
+                said.call or random.getrandbits(64),
+                said.hold_ms / 1000 or None,
+            )
+            try:
+                return await handler(request, caller, call)
+            except StatusError as error:
+                raise self._translated(error) from None
+
+        method = Method(self.prefix + methods.name_of(path), request_type, Message)
+        self._server.unary(method, handle)
+
+    async def _shut_down(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.shut_down(caller, self._name(request.source))
+
+    async def _poll(self, request: Any, caller: Caller, call: Call[State]) -> NoReturn:
+        await self._service.poll(caller, self._name(request.source))
+
+    async def _insert(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        key, value, overwrite = request.entry.key, request.entry.value, request.overwrite
+        return await self._service.change(
+            call, caller, lambda attempt, _: keys.insert(attempt, key, value, overwrite), pb.Empty
+        )
+
+    async def _get(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.get(caller, request.key)
+
+    async def _try_get(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.read(caller, lambda attempt: keys.try_get(attempt, request.key))
+
+    async def _increment(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.change(
+            call, caller, lambda a, _: keys.increment(a, request.key, request.by), pb.EntryResponse
+        )
+
+    async def _directory(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.read(caller, lambda a: keys.directory(a, request.key))
+
+    async def _delete(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.change(
+            call, caller, lambda attempt, _: keys.delete(attempt, request.key), pb.Empty
+        )
+
+    async def _barrier(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task, members = self._name(request.source), [self._name(m) for m in request.members]
+        arrival = Arrival(request.barrier, request.counter, task, members, request.timeout_ms)
+        return await self._service.barrier(caller, arrival)
+
+    async def _cancel_barrier(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        name, counter, task = request.barrier, request.counter, self._name(request.source)
+        return await self._service.change(
+            call, caller, lambda a, _: barriers.cancel(a, caller, name, counter, task), pb.Empty
+        )
+
+
+class _TensorFlow(_Dialect):
+    prefix = methods.TF
+    messages = pb
+
+    def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
+        super().__init__(server, coordinator)
+        for method, handler in (
+            (methods.REGISTER, self._register),
+            (methods.HEARTBEAT, self._heartbeat),
+            (methods.WAIT_FOR_ALL, self._wait_for_all),
+            (methods.RESET, self._reset),
+            (methods.REPORT_ERROR, self._report_error),
+            (methods.TASK_STATES, self._task_states),
+            (methods.WATCH, self._watch),
+            (methods.ALIVE, self._alive),
+        ):
+            self._serve(method.path, method.request, handler)
+
+    def _name(self, task: pb.TaskId) -> str:
+        return task_name(task)
+
+    async def _register(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task, caller = request.registering, caller._replace(incarnation=request.incarnation)
+        config = self._service.config
+        return await self._service.register(caller, task_name(task), task.recoverable, config)
+
+    async def _heartbeat(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task, caller = task_name(request.beating), caller._replace(incarnation=request.incarnation)
+        reply = await self._service.heartbeat(caller, task)
+        if caller.hold_seconds is not None:  # Our agent's heartbeat is its poll as well.
+            # It may have asked before a restart that shortened the time-out.
+            hold = min(caller.hold_seconds, beat_seconds(reply.heartbeat_timeout_ms))
+            try:
+                await self._service.poll(caller._replace(hold_seconds=hold), task, alone=False)
+            except StatusError as error:
+                if STILL_WAITING not in error.payloads:
+                    raise
+        # Stock agents do not poll, and a push needs an address and may be lost.
+        elif failure := await self._service.read(caller, lambda attempt: attempt.failure):
+            raise failure_error(failure)
+        return reply
+
+    async def _wait_for_all(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task = task_name(request.source)
+        return await self._service.wait_for_all(caller, task, request.devices.devices)
+
+    async def _reset(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task = task_name(request.source)
+        return await self._service.change(
+            call, caller, lambda attempt, now: tasks.reset(attempt, caller, task, now), pb.Empty
+        )
+
+    async def _report_error(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task, code, text = task_name(request.source), request.code, request.message
+        return await self._service.change(
+            call, caller, lambda a, _: tasks.report_error(a, caller, task, code, text), pb.Empty
+        )
+
+    async def _task_states(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        names = [task_name(member) for member in request.members]
+        return await self._service.read(caller, lambda a: tasks.states(a, names or a.tasks))
+
+    async def _watch(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await self._service.watch(caller, request.job, request.version)
+
+    async def _alive(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        members = [task_name(member) for member in request.members]
+        agreed = await self._service.alive(caller, task_name(request.source), members)
+        return pb.AliveResponse(alive=map(task_id, agreed.alive), incarnations=agreed.incarnations)
+
+
+class _Xla(_Dialect):
+    """JAX's processes are the tasks of the first job. They start together and stop together."""
+
+    prefix = methods.XLA
+    messages = xla
+
+    def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
+        super().__init__(server, coordinator)
+        self._config = pb.Config(shutdown_timeout_ms=milliseconds(XLA_SHUTDOWN_TIMEOUT_SECONDS))
+        self._config.MergeFrom(coordinator.config)
+        self._config.register_together = True
+        self._job = self._config.jobs[0].name
+        self._serve(methods.REGISTER.path, xla.RegisterRequest, self._register)
+        self._serve(methods.HEARTBEAT.path, xla.HeartbeatRequest, self._heartbeat)
+        self._serve(methods.ALIVE.path, xla.AliveRequest, self._alive)
+        self._serve("WatchTasks", xla.WatchRequest, self._watch)
+
+    def _name(self, task: int) -> str:
+        return f"{self._job}/{task}"
+
+    def _incarnations(self, request: Any) -> tuple[int | None, int | None]:
+        if isinstance(request, xla.RegisterRequest):
+            return None, request.incarnation
+        return request.incarnations.service, request.incarnations.task or None
+
+    def _translated(self, error: StatusError) -> StatusError:
+        if not error.payloads.get(SERVICE_ERROR):
+            return error
+        payload = _in_xla(pb.ServiceError.FromString(error.payloads[SERVICE_ERROR]))
+        payloads = error.payloads | {SERVICE_ERROR: payload.SerializeToString()}
+        return StatusError(error.code, error.message, payloads)
+
+    async def _register(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        task = self._name(request.registering)
+        return await self._service.register(caller, task, False, self._config)
+
+    async def _heartbeat(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        caller = caller._replace(incarnation=request.incarnation)
+        return await self._service.heartbeat(caller, self._name(request.beating))
+
+    async def _alive(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        members = [self._name(member) for member in request.members]
+        agreed = await self._service.alive(caller, self._name(request.source), members)
+        alive = [task_id(name).index for name in agreed.alive]
+        return xla.AliveResponse(alive=alive, incarnations=agreed.incarnations)
+
+    async def _watch(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        states = await self._service.watch(caller, self._job, request.version)
+        reply = xla.TaskStates(version=states.version)
+        for info in states.tasks:
+            reply.tasks.add(
+                task=info.task.index,
+                state=info.state,
+                error_code=info.error_code,
+                error_message=info.error_message,
+                error_payload=_in_xla(info.error_payload) if info.error_code else None,
+                incarnation=info.incarnation,
+            )
+        return reply
+
+
+def _in_xla(error: pb.ServiceError) -> xla.ServiceError:
+    return xla.ServiceError(reported=error.reported, source=error.source.index)

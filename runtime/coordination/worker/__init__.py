@@ -1,1 +1,0 @@
-"""Coordination inside a `perdure worker`: an agent on each, and the service on the leader."""

@@ -1,1 +1,0 @@
-"""`/tensorflow.data.DispatcherService/`, as an adapter on the dispatcher's own model."""

@@ -1,0 +1,164 @@
+"""A loader's seat at the dispatcher: taking it, keeping it, and taking it again if it is lost."""
+
+import itertools
+import logging
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from eventstore.status import HISTORY_DIFFERS, Code, StatusError
+from runtime.data import methods
+from runtime.data.errors import ReplacedError, StateError
+from runtime.data.loader.batch_log import BatchLog
+from runtime.wire.addresses import Address
+from runtime.wire.client.dialing import Dialer
+from runtime.wire.client.peer import Peer
+from runtime.wire.pb import data_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+# Background calls give up this often, to see whether they are still wanted.
+PATIENCE_SECONDS = 5.0
+_REPORT_SECONDS = 1.0
+_FAREWELL_SECONDS = 0.5
+
+
+def is_lost(error: StatusError) -> bool:
+    """Whether the dispatcher no longer knows the reader or the iteration that a call named."""
+    return error.code is Code.NOT_FOUND or HISTORY_DIFFERS in error.payloads
+
+
+class Seat(NamedTuple):
+    """Ids mean something only in one history, so they travel with the peer that checks it."""
+
+    peer: Peer
+    reader: int
+
+
+class DispatcherClient:
+    def __init__(
+        self,
+        dispatcher: Sequence[Address],
+        dialer: Dialer,
+        request: pb.OpenReaderRequest,
+        definition: pb.DatasetDef,
+        batch_log: BatchLog,
+    ) -> None:
+        self.peer = Peer("dispatcher", dispatcher, timeout=PATIENCE_SECONDS, dialer=dialer)
+        self.starved_since: float | None = None  # While the trainer waits for data.
+        self.iteration_numbers = itertools.count(1)
+        self.first_reply: pb.OpenReaderResponse | None = None
+        self.replaced: ReplacedError | None = None
+        self._request = request
+        self._request.info.key, self._request.info.host = secrets.randbits(64), socket.gethostname()
+        self._definition = definition
+        self._seat: Seat | None = None
+        self._seating = threading.Lock()
+        self._batch_log = batch_log
+        self._report_seconds = _REPORT_SECONDS
+        self._unsent = pb.ReportRequest(sequence=1)
+        self._reporting = threading.Lock()
+        # It must tell the dispatcher how its iteration ended, before anything else ends that.
+        self.last_fetcher: threading.Thread | None = None
+        self._closing = threading.Event()
+        self._reporter = threading.Thread(
+            target=self._keep_seat, name="perdure-report", daemon=True
+        )
+        self._reporter.start()
+
+    def as_reader(self, call: Callable[[Seat], None], timeout: float = PATIENCE_SECONDS) -> None:
+        """Make a call that names our reader, taking the seat first or again as needed."""
+        while True:
+            seat = self.seat(timeout)
+            try:
+                return call(seat)
+            except StatusError as error:
+                if not is_lost(error):
+                    raise
+                self.lost(seat)
+
+    def lost(self, seat: Seat) -> None:
+        with self._seating:
+            if self._seat is seat:
+                self._seat = None
+
+    def commit(self, state: str, timeout: float) -> None:
+        def send(seat: Seat) -> None:
+            request = pb.CommitRequest(reader=seat.reader, state=state)
+            seat.peer.call_once(methods.COMMIT, request, timeout=timeout)
+
+        self.as_reader(send, timeout)
+
+    def close(self) -> None:
+        """Say goodbye if that is quick. If not, the dispatcher collects the reader by itself."""
+        self._closing.set()
+        goodbye = threading.Thread(target=self._say_goodbye, name="perdure-close", daemon=True)
+        goodbye.start()
+        goodbye.join(_FAREWELL_SECONDS)
+        self.peer.close()
+
+    def seat(self, timeout: float = PATIENCE_SECONDS) -> Seat:
+        with self._seating:
+            while self._seat is None:
+                if self.replaced is not None:
+                    raise self.replaced
+                try:
+                    self._seat = self._open(timeout)
+                except StatusError as error:
+                    self._handle_refusal(error)
+            return self._seat
+
+    def _open(self, timeout: float) -> Seat:
+        reply = self.peer.call(methods.OPEN_READER, self._request, timeout=timeout)
+        if reply.needs_definition:
+            request = pb.OpenReaderRequest(definition=self._definition)
+            request.MergeFrom(self._request)
+            reply = self.peer.call(methods.OPEN_READER, request, timeout=max(timeout, 60))
+        self._request.info.since = reply.since
+        self._report_seconds = min(_REPORT_SECONDS, reply.report_seconds)
+        self.first_reply = self.first_reply or reply
+        return Seat(self.peer, reply.reader)
+
+    def _handle_refusal(self, error: StatusError) -> None:
+        if error.code is Code.ABORTED:
+            self.replaced = ReplacedError(error.message)
+        elif error.code is Code.ALREADY_EXISTS:
+            raise StateError(error.message) from None
+        elif HISTORY_DIFFERS in error.payloads:
+            log.warning("%s. Going on from this loader's own position.", error.message)
+            self.peer = self.peer.afresh()
+        else:
+            raise error
+
+    def _keep_seat(self) -> None:
+        while not self._closing.wait(self._report_seconds) and self.replaced is None:
+            # The trainer's own next call meets the same errors, and can raise them.
+            with suppress(StatusError, ReplacedError, StateError):
+                if self.first_reply is not None:
+                    self.as_reader(self._report)
+
+    def _report(self, seat: Seat) -> None:
+        with self._reporting:
+            report = self._unsent
+            # One that may have arrived has to be sent again as it was.
+            if not (report.logs or report.marks):
+                self._batch_log.drain_into(report)
+            report.reader = seat.reader
+            since = self.starved_since
+            report.starved_seconds = 0 if since is None else time.monotonic() - since
+            seat.peer.call(methods.REPORT, report)
+            self._unsent = pb.ReportRequest(sequence=report.sequence + 1)
+
+    def _say_goodbye(self) -> None:
+        if self.last_fetcher is not None:
+            self.last_fetcher.join()
+        with suppress(StatusError):
+            if (seat := self._seat) is not None:
+                if self._unsent.logs or self._unsent.marks:
+                    self._report(seat)
+                self._report(seat)
+                seat.peer.call(methods.CLOSE_READER, pb.CloseReaderRequest(reader=seat.reader))

@@ -1,0 +1,1 @@
+"""Stock tf.data clients and workers, served by adapters on our dispatcher and data worker."""

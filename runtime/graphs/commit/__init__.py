@@ -1,0 +1,1 @@
+"""Making a step's writes durable: at once, or every few seconds."""

@@ -1,0 +1,212 @@
+"""The commit committer, through which every write to a variable passes, one step at a time.
+
+A step hands in work, not results. The committer runs that work on the current values, so concurrent
+steps lose no update, and then journals the results as one event. It is free again as soon as
+that event is applied in memory, so many steps share one commit to the disk.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import Message
+
+from eventstore.hosting.host import Host
+from eventstore.machine import Decide, Decision, Q, R
+from eventstore.replies import RequestId
+from runtime.graphs import decide, offload
+from runtime.graphs.cancellation import Cancellation
+from runtime.graphs.state import GraphState, staged_pieces
+from runtime.graphs.values import encode_tensor
+from runtime.graphs.variables.tables import Name, Table
+from runtime.graphs.variables.transaction import Change, Transaction
+from runtime.wire import tensors
+from runtime.wire.pb import graphs_journal_pb2 as pb
+from runtime.wire.pb import worker_pb2 as stock
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# Values past this, in one event, are staged first. Every reply waits for a commit under way.
+INLINE_BYTES = 16 << 20
+
+
+class Writer(NamedTuple):
+    """Whose commit it is."""
+
+    cancellation: Cancellation
+    request_id: RequestId | None = None  # If the table of replies should note it as applied.
+
+
+class StepCommitter:
+    """`host` runs the worker's machine, of whose state `state` is the part named `graphs`."""
+
+    def __init__(self, host: Host[Any], state: GraphState) -> None:
+        self.host = host
+        self.state = state
+        self._turn = asyncio.Lock()
+        self._cleaned_up: list[int] = []
+
+    def table(self, name: Name) -> Table | None:
+        """It may be ahead of the journal. Call `settled` before telling anyone of it."""
+        return self.state.variables.get(name)
+
+    def record_of(self, step_id: int, graph: str) -> pb.StepRecord | None:
+        return self.state.steps.find(step_id, graph)
+
+    def is_spent(self, request_id: int) -> bool:
+        return request_id in self.state.steps.spent
+
+    def clean_up(self, step_id: int) -> None:
+        """The step's record goes with the next commit, and costs none of its own."""
+        if step_id in self.state.steps and step_id not in self._cleaned_up:
+            self._cleaned_up.append(step_id)
+
+    def end_session(self, handle: str) -> None:
+        """The state has already dropped what the session owned."""
+
+    async def settled(self) -> None:
+        await self.host.record(())
+
+    async def execute(self, rule: Decide[GraphState, Q, R], request: Q) -> R:
+        return await self.host.execute(within_worker(rule), request)
+
+    async def end_partial_run(self, event: pb.PartialRunEnded) -> None:
+        await self.execute(decide.end_partial_run, event)
+
+    async def run(self) -> None:
+        """Do any background work, until cancelled."""
+
+    async def save(self) -> None:
+        """Make all variables durable. Here they always are."""
+
+    async def clear(self, request: stock.CleanupAllRequest, once: RequestId | None) -> None:
+        async with self._turn:
+            await self._execute_once(decide.clear_variables, request, once)
+
+    async def commit(self, work: Callable[[Transaction, pb.StepRecord], T], writer: Writer) -> T:
+        """Run `work`, which may be run twice. It fills in the record if the step needs one."""
+        await self._turn.acquire()
+        is_mine = True
+
+        def hand_on() -> None:
+            nonlocal is_mine
+            if is_mine:
+                is_mine = False
+                self._turn.release()
+
+        try:
+            writer.cancellation.check()
+            result: T
+            result, changes, event = await offload.wherever_fits(self._evaluate, work)
+            if event.step.graph:
+                await self._persist(changes, event, writer, hand_on)
+        finally:
+            hand_on()
+        return result
+
+    def _evaluate(
+        self, work: Callable[[Transaction, pb.StepRecord], T]
+    ) -> tuple[T, list[Change], pb.StepCommitted]:
+        transaction, event = Transaction(self.table), pb.StepCommitted()
+        return work(transaction, event.step), transaction.changes(), event
+
+    async def _persist(
+        self,
+        changes: Sequence[Change],
+        event: pb.StepCommitted,
+        writer: Writer,
+        hand_on: Callable[[], None],
+    ) -> None:
+        await self._encode(changes, event, writer.cancellation)
+        notes = reinitialised(changes, event.step.session)
+
+        def commit(state: GraphState, _: None, now: int) -> Decision[Empty]:
+            hand_on()  # The host applies these events before any other task can run.
+            writer.cancellation.check()
+            decide.find_graph(state, event.step.session, event.step.graph)
+            event.cleaned_up.extend(self._take_cleaned_up(event.step.step_id))
+            return Decision([event, *notes], Empty())
+
+        await self._execute_once(commit, None, writer.request_id)
+
+    async def _encode(
+        self,
+        changes: Sequence[Change],
+        event: pb.StepCommitted | pb.VariablesSaved,
+        cancellation: Cancellation,
+    ) -> None:
+        """Fill in the writes, and do beforehand whatever would make applying them slow."""
+        for change in changes:
+            table = None if change.rows is None else self.state.variables.get(change.name)
+            if table is not None and not table.is_open:
+                table.open(await offload.wherever_fits(copy_of, table.array))
+        large = await offload.wherever_fits(_encode_writes, changes, event)
+        for number, value in enumerate(large, 1):
+            data = await offload.on_thread(tensors.raw_bytes, value)
+            for piece in staged_pieces(number, data, len(data)):
+                cancellation.check()
+                await self.host.record([piece])
+
+    def _take_cleaned_up(self, in_use: int | None = None) -> list[int]:
+        steps, self._cleaned_up = self._cleaned_up, []
+        return [step_id for step_id in steps if step_id != in_use]
+
+    async def _execute_once(
+        self, rule: Decide[GraphState, Q, Any], request: Q, once: RequestId | None
+    ) -> None:
+        if once is None:
+            await self.execute(rule, request)
+        else:
+            await self.host.execute_once(once, within_worker(rule), request, Empty)
+
+
+def within_worker(rule: Decide[GraphState, Q, R]) -> Decide[Any, Q, R]:
+    return lambda worker, request, now: rule(worker.graphs, request, now)
+
+
+def copy_of(array: tensors.Array) -> tensors.Array:
+    offload.spend(array.nbytes)
+    return array.copy()
+
+
+def reinitialised(changes: Sequence[Change], session: str) -> list[Message]:
+    notes: list[Message] = []
+    for change in changes:
+        if change.updates_lost:
+            log.warning(
+                "session %r initialises variable %r again, which discards %d updates. A chief "
+                "does this when it recovers from an error: see docs/graphs.md.",
+                *(session, change.name.name, change.updates_lost),
+            )
+            note = pb.VariableReinitialised(
+                variable=change.name.proto(), session=session, updates_lost=change.updates_lost
+            )
+            notes.append(note)
+    return notes
+
+
+def _encode_writes(
+    changes: Sequence[Change], event: pb.StepCommitted | pb.VariablesSaved
+) -> list[tensors.Array]:
+    """Returns the values that must be staged."""
+    event.ClearField("writes")
+    large: list[tensors.Array] = []
+    room = INLINE_BYTES
+    for name, rows, value, updates, _ in changes:
+        write = event.writes.add(variable=name.proto(), updates=updates)
+        if rows is not None:
+            encode_tensor(rows, write.rows)
+        if tensors.encode_if_uniform(value, write.value):
+            continue
+        if value.nbytes <= room or value.dtype == tensors.STRING:
+            room = max(0, room - value.nbytes)
+            encode_tensor(value, write.value)
+        else:
+            large.append(value)
+            write.staged = len(large)
+            tensors.encode_layout(value, write.value)
+    return large

@@ -1,0 +1,1 @@
+"""Compiling a graph, and running it for one step."""

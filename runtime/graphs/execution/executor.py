@@ -1,0 +1,305 @@
+"""One execution of a graph.
+
+Nodes run as they become ready: light ones on the event loop, heavy ones on threads, and receives
+whenever their tensors come. Writes, and all that follows from them, are put off until nothing else
+is left, and then run in the committer as one transaction. So a step that fails changes nothing.
+`phases` has the one exception.
+"""
+
+import asyncio
+import functools
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from eventstore.replies import RequestId
+from eventstore.status import Code, StatusError
+from runtime.errors import invalid, quoted
+from runtime.graphs import decide, offload
+from runtime.graphs.cancellation import Cancellation
+from runtime.graphs.commit.committer import StepCommitter, Writer
+from runtime.graphs.execution.compiler import NODE_ERRORS, CompiledGraph, Node, Transfer, node_error
+from runtime.graphs.execution.phases import Phases
+from runtime.graphs.execution.progress import (
+    Progress,
+    Result,
+    Results,
+    evaluate,
+    inputs_of,
+    note_finished,
+)
+from runtime.graphs.execution.timeline import Timeline
+from runtime.graphs.transfer.rendezvous import Step
+from runtime.graphs.values import DEAD, Handle, Sent, Value, decode_sent, encode_value
+from runtime.graphs.variables.transaction import Transaction
+from runtime.wire.pb import graphs_journal_pb2 as pb
+from runtime.wire.tensors import describe
+
+TURN_SECONDS = 0.005  # How long one step may keep the event loop.
+
+
+@dataclass(frozen=True)
+class Graph:
+    session: str
+    handle: str
+    compiled: CompiledGraph
+    phases: Phases
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecutionOptions:
+    """What a caller asks of one execution."""
+
+    request_id: int
+    once: RequestId | None  # Our own client's id. Its sends are journaled, as it resends calls.
+    fetches: Sequence[str] | None  # None for a partial run, which may be asked for any.
+    cancellation: Cancellation
+    timeline: Timeline | None
+    receive: Callable[[Transfer], Awaitable[Sent]]
+
+
+class Execution:
+    def __init__(
+        self, graph: Graph, step: Step, committer: StepCommitter, options: ExecutionOptions
+    ) -> None:
+        self.fetched: dict[str, Sent] = {}
+        self.on_fetched: Callable[[], object] = lambda: None
+        self._graph, self._step, self._committer, self._options = graph, step, committer, options
+        self._progress = Progress(graph.compiled)
+        self._feeds: dict[str, Sent] = {}
+        self._unfed: dict[str, Node] = {}
+        self._journaled_sends: dict[str, Sent] = {}
+        self._has_unjournaled_sends = False
+        self._pending: dict[asyncio.Future[Any], Node] = {}
+        self._arrived: list[asyncio.Future[Any]] = []
+        self._on_threads = 0
+        self._wakeup: asyncio.Future[bool] | None = None
+        self._committed: frozenset[int] = frozenset()
+        self._cuts: list[frozenset[int]] | None = None  # None until a send is held back.
+        self._longest_wait = 0.0
+
+    def feed(self, feeds: Mapping[str, Sent]) -> None:
+        self._feeds.update(feeds)
+        self._progress.ready.extend(self._unfed.pop(key) for key in feeds if key in self._unfed)
+        self._wake()
+
+    def resume(self, record: pb.StepRecord) -> None:
+        """Take up from the last commit of an earlier try, before `run`."""
+        self._progress.resume(record)
+        self._committed = frozenset(
+            at for at in self._progress.writes_reached if self._progress.results[at] is not None
+        )
+        self.fetched.update((value.name, decode_sent(value)) for value in record.fetched)
+        self._journaled_sends.update((value.name, decode_sent(value)) for value in record.sent)
+        for key, node in self._graph.compiled.sends.items():
+            if key in self._journaled_sends:
+                self._step.send(key, self._journaled_sends[key])
+            elif record.complete or self._progress.results[node.index] is not None:
+                lost = f"the worker restarted after it had sent {quoted(node.name)}."
+                self._step.send(key, StatusError(Code.ABORTED, lost))
+
+    async def run(self) -> None:
+        progress, cancellation = self._progress, self._options.cancellation
+        cancellation.on_cancel(lambda _: self._wake())
+        quiet_since = time.monotonic()
+        try:
+            while progress.unfinished:
+                cancellation.check()
+                if self._arrived or progress.ready:
+                    self._longest_wait = max(self._longest_wait, time.monotonic() - quiet_since)
+                    if not self._advance():
+                        await asyncio.sleep(0)
+                    quiet_since = time.monotonic()
+                elif (patience := self._patience()) == 0:
+                    await self._commit()
+                elif not await self._wait(patience):
+                    self._cuts = [*(self._cuts or ()), frozenset(progress.writes_reached)]
+                    await self._commit()
+            if self._has_unjournaled_sends:
+                await self._commit()
+            await self._note_phases()
+        finally:
+            for future in self._pending:
+                if not future.cancel() and not future.cancelled():
+                    future.exception()  # Only the first error is told.
+            self._pending.clear()
+            self._feeds.clear()
+            progress.results.clear()
+
+    # Nodes that run as they become ready
+
+    def _advance(self) -> bool:
+        """False if there is more to do, once others have had a turn."""
+        while self._arrived:
+            future = self._arrived.pop()
+            node = self._pending.pop(future)
+            if node.receives is not None:
+                self._received(node, node.receives, future.result)
+            else:
+                self._on_threads -= 1
+                self._finish(node, future.result())
+        ready, deadline = self._progress.ready, time.monotonic() + TURN_SECONDS
+        while ready and time.monotonic() < deadline:
+            node = ready.popleft()
+            if self._options.timeline is not None:
+                self._options.timeline.begin(node)
+            if node.receives is None:
+                self._start(node)
+            else:
+                self._start_receiving(node, node.receives)
+        return not ready
+
+    def _start(self, node: Node) -> None:
+        inputs, table = inputs_of(node, self._progress.results), self._committer.table
+        try:
+            result = offload.on_loop(evaluate, node, inputs, Transaction(table))
+        except offload.TooHeavyError:
+            names = (value.name for value in inputs or () if isinstance(value, Handle))
+            frozen = {name: found.freeze() for name in names if (found := table(name))}
+            self._on_threads += 1
+            self._await(node, offload.on_thread(evaluate, node, inputs, Transaction(frozen.get)))
+        else:
+            self._finish(node, result)
+
+    def _start_receiving(self, node: Node, transfer: Transfer) -> None:
+        if transfer.text in self._feeds:
+            self._received(node, transfer, lambda: self._feeds.pop(transfer.text))
+        elif transfer.is_callers:
+            self._unfed[transfer.text] = node
+        else:
+            self._await(node, asyncio.ensure_future(self._options.receive(transfer)))
+
+    def _received(self, node: Node, transfer: Transfer, take: Callable[[], Sent]) -> None:
+        try:
+            value = take()
+            check_type(transfer, value)
+        except NODE_ERRORS as error:
+            raise node_error(node.name, node.op, error) from None
+        self._finish(node, DEAD if value is DEAD else (value,))
+
+    def _await(self, node: Node, future: asyncio.Future[Any]) -> None:
+        self._pending[future] = node
+        future.add_done_callback(self._arrive)
+
+    def _arrive(self, future: asyncio.Future[Any]) -> None:
+        if future in self._pending:
+            self._arrived.append(future)
+            self._wake()
+
+    def _finish(self, node: Node, result: Result) -> None:
+        self._progress.finish(node, result)
+        if self._options.timeline is not None and not node.is_deferred:
+            self._options.timeline.end(node)
+        if (transfer := node.sends) is None:
+            return
+        value = _sent(result)
+        if self._is_fetch(transfer):
+            self.fetched[transfer.text] = value
+            self.on_fetched()
+            return
+        self._step.send(transfer.text, value)
+        if node.is_deferred or self._options.once is not None:
+            self._journaled_sends[transfer.text] = value
+            self._has_unjournaled_sends |= not node.is_deferred
+
+    def _is_fetch(self, transfer: Transfer) -> bool:
+        return transfer.is_callers or transfer.text in (self._options.fetches or ())
+
+    def _wake(self, was_woken: bool = True) -> None:
+        if self._wakeup is not None and not self._wakeup.done():
+            self._wakeup.set_result(was_woken)
+
+    async def _wait(self, seconds: float | None) -> bool:
+        loop = asyncio.get_running_loop()
+        self._wakeup = loop.create_future()
+        if seconds is None:
+            return await self._wakeup
+        timer = loop.call_later(seconds, self._wake, False)
+        try:
+            return await self._wakeup or bool(self._arrived)
+        finally:
+            timer.cancel()
+
+    # Nodes that run in the committer
+
+    def _patience(self) -> float | None:
+        """How long to wait for more, before committing the batch. None for as long as it takes."""
+        progress, is_partial = self._progress, self._options.fetches is None
+        if not progress.batch or self._on_threads:
+            return None
+        if progress.unfinished == len(progress.batch):
+            return 0
+        sends = (node.sends for node in progress.batch if node.sends is not None)
+        if not any(is_partial or not self._is_fetch(transfer) for transfer in sends):
+            return None  # Nothing outside can be waiting for this commit.
+        reached = progress.writes_reached
+        if is_partial or len(reached) in (len(self._committed), self._graph.compiled.writes):
+            return 0
+        self._cuts = self._cuts or []
+        return self._graph.phases.patience(reached, self._committed)
+
+    async def _commit(self) -> None:
+        progress, batch = self._progress, self._progress.take_batch()
+        is_last = len(self._committed) < len(progress.writes_reached) == self._graph.compiled.writes
+        once = self._options.once if is_last and self._options.fetches is not None else None
+        work = functools.partial(self._transact, batch)
+        results = await self._committer.commit(work, Writer(self._options.cancellation, once))
+        self._committed = frozenset(progress.writes_reached)
+        self._has_unjournaled_sends = False
+        for node in batch:
+            self._finish(node, results[node.index])
+
+    def _transact(
+        self, batch: list[Node], transaction: Transaction, record: pb.StepRecord
+    ) -> Results:
+        results, timeline = self._progress.results.copy(), self._options.timeline
+        fetched, sent = dict(self.fetched), dict(self._journaled_sends)
+        offload.spend(len(batch) * offload.NODE_BYTES)
+        for node in batch:
+            self._options.cancellation.check()
+            if timeline is not None:
+                timeline.begin(node)
+            result = results[node.index] = evaluate(node, inputs_of(node, results), transaction)
+            if timeline is not None:
+                timeline.end(node)
+            if node.sends is not None:
+                (fetched if self._is_fetch(node.sends) else sent)[node.sends.text] = _sent(result)
+        for key in fetched.keys() & (self._options.fetches or ()):
+            check_alive(key, fetched[key])
+        if self._committed or self._progress.writes_reached or self._has_unjournaled_sends:
+            record.step_id, record.request_id = self._step.id, self._options.request_id
+            record.session, record.graph = self._graph.session, self._graph.handle
+            note_finished(self._graph.compiled, results, record)
+            for values, into in ((fetched, record.fetched), (sent, record.sent)):
+                for key, value in values.items():
+                    encode_value(value, into.add(name=key))
+        return results
+
+    async def _note_phases(self) -> None:
+        graph = self._graph
+        if self._cuts is not None:
+            phases = graph.phases.learn(self._cuts, self._longest_wait)
+            if phases is not None:
+                found = pb.PhasesFound(session=graph.session, graph=graph.handle, phases=phases)
+                await self._committer.execute(decide.note_phases, found)
+
+
+def _sent(result: Result) -> Sent:
+    value: Value = DEAD if result is DEAD else result[0]
+    assert not isinstance(value, Handle)  # A send's kernel reads a variable.
+    return value
+
+
+def check_type(transfer: Transfer, value: Sent) -> None:
+    if value is not DEAD and transfer.dtype is not None and value.dtype != transfer.dtype:
+        raise invalid(
+            f"{quoted(transfer.key.name)} must be {describe(transfer.dtype, None)}, and is "
+            f"{describe(value.dtype, value.shape)}."
+        )
+
+
+def check_alive(key: str, value: Sent) -> None:
+    if value is DEAD:
+        name = quoted(key.split(";")[3])
+        raise invalid(f"{name} cannot be fetched: it is on a branch that was not taken.")

@@ -1,0 +1,1 @@
+"""Partial runs: one execution that is fed and fetched over several calls."""

@@ -1,0 +1,1 @@
+"""Tensors on their way to and from other tasks."""

@@ -1,0 +1,1 @@
+"""Variables in memory, and a step's private view of them."""

@@ -1,0 +1,1 @@
+"""Making calls: channels, retries and request ids."""

@@ -1,0 +1,1 @@
+"""Answering calls: ports, access, and the live half that every role shares."""

@@ -1,0 +1,63 @@
+"""Noticing that a peer has gone silent.
+
+Heartbeats are not events: only the verdicts drawn from them are. Silence counts only while this
+server was itself able to listen, so after a restart, a freeze or a database outage everyone gets
+a full new time-out.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, NoReturn, TypeVar
+
+from eventstore.hosting.host import Host
+from eventstore.machine import Decide, Decision, S
+from eventstore.status import StatusError
+
+K = TypeVar("K", bound=Hashable)
+
+_SWEEPS_PER_TIMEOUT = 10
+
+
+class Watchdog(Generic[S, K]):
+    """Commits `expire`'s verdict on each of the `expected` peers that is silent for too long."""
+
+    def __init__(
+        self,
+        host: Host[S],
+        timeout: float,
+        expected: Callable[[S], Iterable[K]],
+        expire: Decide[S, K, None],
+    ) -> None:
+        self.timeout = timeout
+        self._host = host
+        self._expected = expected
+        self._expire = expire
+        # Counted in sweeps and not in seconds, since no sweep happens while we are frozen.
+        self._silent_sweeps: dict[K, int] = {}
+
+    def heard(self, peer: K) -> None:
+        self._silent_sweeps.pop(peer, None)
+
+    def silent_seconds(self, peer: K) -> float:
+        """At least this long, and less than a sweep more."""
+        return max(0, self._silent_sweeps.get(peer, 0) - 1) * self.timeout / _SWEEPS_PER_TIMEOUT
+
+    async def run(self) -> NoReturn:
+        cause = f"silent for {self.timeout:g} s"
+        while True:
+            await self._host.clock.sleep(self.timeout / _SWEEPS_PER_TIMEOUT)
+            try:
+                for peer in await self._host.read(self._sweep):
+                    await self._host.execute(self._expire_if_still_silent, peer, cause=cause)
+            except StatusError:
+                self._silent_sweeps.clear()
+
+    def _sweep(self, state: S) -> list[K]:
+        silent = self._silent_sweeps
+        self._silent_sweeps = {peer: silent.get(peer, 0) + 1 for peer in self._expected(state)}
+        return [peer for peer in self._silent_sweeps if self._is_overdue(peer)]
+
+    def _is_overdue(self, peer: K) -> bool:
+        return self._silent_sweeps.get(peer, 0) > _SWEEPS_PER_TIMEOUT
+
+    def _expire_if_still_silent(self, state: S, peer: K, now: int) -> Decision[None]:
+        return self._expire(state, peer, now) if self._is_overdue(peer) else Decision([], None)

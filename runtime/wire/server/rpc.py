@@ -1,0 +1,154 @@
+"""The calls that a host serves. Every handler gets the same checks, ids and errors."""
+
+import copy
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Generic, NoReturn, TypeVar, cast
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from eventstore.hosting.host import Host
+from eventstore.machine import Decide, Q, S
+from eventstore.replies import RequestId
+from eventstore.status import Code, StatusError
+from runtime.wire import calls
+from runtime.wire.calls import Context, Handler, Method, Req, Resp
+from runtime.wire.pb import call_pb2 as pb
+from runtime.wire.pb.status_pb2 import Status
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+Send = Callable[[bytes], Awaitable[None]]
+
+# Our agent in a stock cluster needs these two calls, a ping and the issue of request ids.
+_BESIDE_STOCK_CALLS = "/perdure.coordination.Coordinator/"
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[S]):
+    """One incoming call, as its handler sees it."""
+
+    host: Host[S]
+    request_id: RequestId | None
+
+    async def execute(self, decide: Decide[S, Q, Resp], request: Q, reply: type[Resp]) -> Resp:
+        """Decide a request: once however often it is sent, if the caller gave it an id."""
+        if self.request_id is None:
+            return await self.host.execute(decide, request)
+        return await self.host.execute_once(self.request_id, decide, request, reply)
+
+
+class RpcServer(Generic[S]):
+    def __init__(self, host: Host[S]) -> None:
+        self.host = host
+        self.describers: dict[str, Callable[[], Awaitable[Status]]] = {}  # By role.
+        self._handlers: dict[str, Handler] = {}
+        self._withdrawn: dict[str, StatusError] = {}  # By the prefix of a path.
+        self.unary(calls.REGISTER_CLIENT, self.register_client)
+
+    def shared_with(self, host: Host[T]) -> "RpcServer[T]":
+        """The same port, for the calls of a second state machine."""
+        guest = cast("RpcServer[T]", copy.copy(self))
+        guest.host = host
+        return guest
+
+    def withdraw(self, prefix: str, error: StatusError) -> None:
+        """Answer `error` on every path under `prefix`, except those that are served from now on."""
+        for path in [path for path in self._handlers if path.startswith(prefix)]:
+            del self._handlers[path]
+        self._withdrawn[prefix] = error
+
+    def command(self, method: Method[Req, Resp], decide: Decide[S, Req, Resp]) -> None:
+        """Serve a call that is nothing more than one decision."""
+        self.unary(method, lambda request, call: call.execute(decide, request, method.response))
+
+    def query(self, method: Method[Req, Resp], view: Callable[[S, Req], Resp]) -> None:
+        """Serve a call that only reads the state."""
+        self.unary(method, lambda request, _: self.host.read(lambda state: view(state, request)))
+
+    def unary(
+        self, method: Method[Req, Resp], handle: Callable[[Req, Call[S]], Awaitable[Resp | bytes]]
+    ) -> None:
+        """Serve a call. A handler may serialize a large reply itself."""
+
+        async def serve(data: bytes, context: Context) -> bytes:
+            try:
+                call = await self._admit(context)
+                reply = await handle(_parse(method.request, data), call or Call(self.host, None))
+            except Exception as error:
+                await _abort(context, method.path, error)
+            if call is not None:
+                stamp = self.host.stamp().SerializeToString()
+                context.set_trailing_metadata(((calls.STAMP_KEY, stamp),))
+            return reply if isinstance(reply, bytes) else reply.SerializeToString()
+
+        self._handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
+
+    def streaming(
+        self, path: str, request: type[Req], handle: Callable[[Req, Send], Awaitable[None]]
+    ) -> None:
+        """Serve a call that answers with a stream of frames, which the handler encodes itself."""
+
+        async def serve(data: bytes, context: Context) -> None:
+            try:
+                await handle(_parse(request, data), context.write)
+            except Exception as error:
+                await _abort(context, path, error)
+
+        self._handlers[path] = grpc.unary_stream_rpc_method_handler(serve)
+
+    def route(self, path: str) -> Handler:
+        if handler := self._handlers.get(path):
+            return handler
+        message = f"this is a Perdure {self.host.machine.role}, which does not serve {path}"
+        withdrawn = self._withdrawn.get(path.rpartition("/")[0] + "/")
+        return _refusal(path, withdrawn or StatusError(Code.UNIMPLEMENTED, message))
+
+    def stock_route(self, path: str) -> Handler:
+        if not path.startswith("/perdure.") or path.startswith(_BESIDE_STOCK_CALLS):
+            return self.route(path)
+        message = "this port is for stock peers. Dial the server's --listen address, with TLS."
+        return _refusal(path, StatusError(Code.PERMISSION_DENIED, message))
+
+    async def register_client(
+        self, request: pb.RegisterClientRequest, call: Call[S]
+    ) -> pb.RegisterClientResponse:
+        return pb.RegisterClientResponse(client=await self.host.register_client())
+
+    async def _admit(self, context: Context) -> Call[S] | None:
+        """Check what our own clients send beside a request. None for a stock peer."""
+        data = calls.metadata_value(context.invocation_metadata(), calls.HEADER_KEY)
+        if data is None:
+            return None
+        header = _parse(pb.CallHeader, data)
+        if header.HasField("seen"):
+            await self.host.check_history(header.seen)
+        request_id = RequestId(header.client, header.sequence, header.oldest_open)
+        return Call(self.host, request_id if header.client else None)
+
+
+def _refusal(path: str, error: StatusError) -> Handler:
+    async def refuse(requests: object, context: Context) -> None:
+        await _abort(context, path, error)
+
+    return grpc.stream_stream_rpc_method_handler(refuse)
+
+
+def _parse(kind: type[Req], data: bytes) -> Req:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        message = f"the request is not a well-formed {kind.__name__}"
+        raise StatusError(Code.INVALID_ARGUMENT, message) from None
+
+
+async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
+    if not isinstance(error, StatusError):
+        if not (context.done() or isinstance(error, grpc.aio.InternalError)):  # The caller left.
+            log.error("%s hit a bug", path, exc_info=error)
+        error = StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}")
+    await context.abort(*calls.to_grpc(error))

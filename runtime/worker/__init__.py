@@ -1,0 +1,1 @@
+"""The server behind `perdure worker`. It joins sessions, graphs and coordination."""

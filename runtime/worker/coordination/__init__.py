@@ -1,0 +1,1 @@
+"""Coordination inside a worker: an agent on each, and the service on the leader."""

@@ -1,0 +1,275 @@
+"""SessionMgr: serves a worker's calls, and keeps one `WorkerSession` for each durable session."""
+
+import asyncio
+import functools
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+from google.protobuf.message import Message
+
+from eventstore.machine import Decide
+from eventstore.status import Code, StatusError
+from runtime.cluster.config import Placement
+from runtime.coordination.client.agent import Agent
+from runtime.coordination.client.membership import ErrorCallback
+from runtime.errors import quoted
+from runtime.graphs import methods as graph_methods
+from runtime.graphs.execution.manager import GraphMgr
+from runtime.graphs.service import GraphOptions, GraphService
+from runtime.sessions import methods
+from runtime.wire.addresses import parse_address
+from runtime.wire.calls import Method, Req, Resp
+from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.wire.pb import worker_pb2 as stock
+from runtime.wire.pb.coordination_pb2 import Empty
+from runtime.wire.pb.core_pb2 import DeviceAttributes
+from runtime.wire.pb.graphs_journal_pb2 import GraphDeregistered
+from runtime.wire.pb.status_pb2 import Status
+from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
+from runtime.wire.server.rpc import Call, RpcServer
+from runtime.wire.server.service import Endpoints, Service
+from runtime.worker import decide
+from runtime.worker.coordination.decide import tear_down
+from runtime.worker.coordination.participant import Participant
+from runtime.worker.session import WorkerSession
+from runtime.worker.state import WorkerState, updated
+from runtime.worker.status import describe
+
+log = logging.getLogger(__name__)
+
+# Only a hint to a master's placer, and the figure that stock CPU devices report.
+DEVICE_MEMORY_BYTES = 256 << 20
+CONFIGURE_PAUSE_SECONDS = 0.1
+
+
+class SessionMgr(Service[WorkerState]):
+    def __init__(
+        self,
+        server: RpcServer[WorkerState],
+        placement: Placement,
+        options: GraphOptions,
+        *,
+        on_coordination_error: ErrorCallback | None = None,
+    ) -> None:
+        self._server = server
+        self._host = server.host
+        self._placement = placement
+        self._options = options
+        self._coordination = Participant(server, on_coordination_error)
+        self._live: tuple[WorkerState, GraphService] | None = None
+        self._sessions: dict[str, WorkerSession] = {}  # The default one under the empty handle.
+        self._configuring: asyncio.Task[None] | None = None
+        self._configured = asyncio.Event()
+
+        self._query(methods.GET_STATUS, decide.get_status)
+        self._query(methods.LOOK_UP_SESSION, decide.look_up_session)
+        self._query(methods.LIST_SESSIONS, decide.list_sessions)
+        self._serve(methods.CREATE_SESSION, self.create_session)
+        self._serve(methods.TEAR_DOWN_COORDINATION, self._tear_down_coordination)
+        self._command(methods.UPDATE_SESSION, decide.update_session)
+        self._command(methods.DELETE_SESSION, decide.delete_session)
+        self._command(methods.RESET_DEFAULTS, decide.reset_defaults)
+        self._serve(methods.LOGGING, self._logging)
+        self._graph_call(graph_methods.REGISTER_GRAPH, GraphService.register_graph)
+        self._graph_call(graph_methods.DEREGISTER_GRAPH, GraphService.deregister_graph)
+        self._graph_call(graph_methods.RUN_GRAPH, GraphService.run_graph)
+        self._graph_call(graph_methods.RECV_TENSOR, GraphService.recv_tensor)
+        self._graph_call(graph_methods.MARK_RECV_FINISHED, GraphService.mark_recv_finished)
+        self._graph_call(graph_methods.CLEANUP_GRAPH, GraphService.cleanup_graph)
+        self._graph_call(graph_methods.CLEANUP_ALL, GraphService.cleanup_all)
+
+    async def session(self, handle: str) -> WorkerSession:
+        """The live session for a handle, or ABORTED with what became of it."""
+        # It may end while the journal's answer waits for a commit. The next look says how.
+        while (session := self._sessions.get(handle)) is None:
+            await self._host.read(lambda state: decide.find_session(state, handle))
+        return session
+
+    async def create_session(
+        self,
+        request: stock.CreateWorkerSessionRequest,
+        call: Call[WorkerState] | None = None,
+        *,
+        on_coordination_error: ErrorCallback | None = None,
+    ) -> stock.CreateWorkerSessionResponse:
+        """If the session starts a coordination agent, the callback hears that agent's error."""
+        await self._configured.wait()
+        with self._coordination.offering(on_coordination_error) as incarnation:
+            rule = functools.partial(decide.create_session, incarnation=incarnation)
+            call = call or Call(self._host, None)
+            return await call.execute(rule, request, stock.CreateWorkerSessionResponse)
+
+    @property
+    def coordination_agent(self) -> Agent | None:
+        """Its calls block, so make them off the event loop."""
+        return self._coordination.agent
+
+    async def teardown_coordination_agent(self) -> None:
+        await self._tear_down_coordination(TeardownRequest(agent=True), Call(self._host, None))
+
+    async def teardown_coordination_service(self) -> None:
+        await self._tear_down_coordination(TeardownRequest(service=True), Call(self._host, None))
+
+    async def run(self, where: Endpoints) -> None:
+        task, cluster = self._placement.task, self._placement.cluster
+        ports = {address.port for address in (where.advertised, where.stock) if address}
+        if task in cluster and parse_address(cluster[task]).port not in ports:
+            log.warning(
+                "the cluster puts %s at %s, but this worker serves on %s. Unless that port is "
+                "forwarded, peers will not find it: set --listen.",
+                *(task, cluster[task], where.bound),
+            )
+        try:
+            await self._coordination.run(where)
+        finally:
+            with suppress(StatusError):  # The next start reports what could not be saved.
+                await self._serving()[1].committer.save()
+
+    def describe(self, state: WorkerState) -> Status:
+        return describe(state)
+
+    # Following the journal
+
+    def recovered(self, state: WorkerState) -> None:
+        async def graphs_of(handle: str) -> GraphMgr:
+            return (await self.session(handle)).graphs
+
+        shared = GraphService(
+            self._host, state.graphs, self._options, graphs_of, lambda: state.devices[0].incarnation
+        )
+        self._live = state, shared
+        for definition in (state.default_session(), *state.sessions.values()):
+            self._sessions[definition.handle] = WorkerSession(definition, state, shared)
+        shared.take_up_steps(lambda handle: self._sessions[handle].graphs)
+        log.info(
+            "recovered %d sessions, %d graphs and %d variables",
+            *(len(state.sessions), len(state.graphs.graphs), len(state.graphs.variables)),
+        )
+        self._coordination.recovered(state.coordination)
+        self._configuring = asyncio.create_task(self._configure())
+
+    def committed(self, event: Message) -> None:
+        self._coordination.committed(event)
+        match event:
+            case pb.SessionCreated(session=definition):
+                self._sessions[definition.handle] = WorkerSession(definition, *self._serving())
+            case pb.SessionUpdated():
+                session = self._sessions[event.handle]
+                session.definition = updated(session.definition, event)
+                session.graphs.puller.prune()
+            case GraphDeregistered():
+                self._sessions[event.session].graphs.discard(event.graph)
+            case pb.SessionDeleted():
+                self._close([event.handle], "was deleted")
+            case pb.SessionsCollected():
+                self._close(event.handles, "was collected when its master restarted")
+                log.info(
+                    "master %r restarted: collected %d sessions",
+                    *(event.master_task, len(event.handles)),
+                )
+            case pb.WorkerConfigured() | pb.DefaultsReset():
+                self._sessions[""].definition = WorkerState(event.defaults).default_session()
+            case pb.LoggingSwitched():
+                for session in self._sessions.values():
+                    session.log.enabled = event.enabled
+
+    def dropped(self) -> None:
+        if self._configuring is not None:
+            self._configuring.cancel()
+        self._configured.clear()
+        reason = StatusError(Code.UNAVAILABLE, "the worker is stopping, or replaying its journal")
+        while self._sessions:
+            self._sessions.popitem()[1].close(reason)
+        if self._live is not None:
+            self._live[1].close(reason)
+        self._live = None
+
+    def _close(self, handles: Iterable[str], fate: str) -> None:
+        for handle in handles:
+            message = f"session {quoted(handle)} {fate} while this step ran."
+            self._sessions.pop(handle).close(StatusError(Code.ABORTED, message))
+            self._serving()[1].committer.end_session(handle)
+
+    def _serving(self) -> tuple[WorkerState, GraphService]:
+        if self._live is None:
+            raise StatusError(Code.UNAVAILABLE, "the worker is replaying its journal")
+        return self._live
+
+    async def _configure(self) -> None:
+        name = str(self._placement.task)
+        device = DeviceAttributes(
+            name=f"{name}/device:CPU:0",
+            device_type="CPU",
+            memory_limit=DEVICE_MEMORY_BYTES,
+            incarnation=1 + secrets.randbelow(2**64 - 1),  # TensorFlow takes 0 for "no device".
+        )
+        defaults = pb.Defaults(worker_name=name, peers=self._placement.cluster.peer_table())
+        boot = pb.WorkerConfigured(defaults=defaults, devices=[device])
+        while not self._configured.is_set():
+            try:
+                await self._host.execute(decide.configure, boot)
+                await self._serving()[1].report_lost_updates()
+            except StatusError as error:
+                if error.code is not Code.UNAVAILABLE:
+                    raise
+                await self._host.clock.sleep(CONFIGURE_PAUSE_SECONDS)
+            else:
+                self._configured.set()
+
+    # Calls
+
+    async def _tear_down_coordination(
+        self, request: TeardownRequest, call: Call[WorkerState]
+    ) -> Empty:
+        # A late repeat of this call must not shut down an agent that has started since.
+        if request.agent and not (call.request_id and self._host.has_answered(call.request_id)):
+            await self._coordination.say_farewell()
+        reply = await call.execute(
+            lambda state, request, now: tear_down(state.coordination, request), request, Empty
+        )
+        await self._coordination.service_stopped()
+        return reply
+
+    async def _logging(
+        self, request: stock.LoggingRequest, call: Call[WorkerState]
+    ) -> stock.LoggingResponse:
+        await call.execute(decide.switch_logging, request, stock.LoggingResponse)
+        step_ids = set(request.fetch_step_id)
+        steps: dict[int, stock.LabeledStepStats] = {}
+        for session in self._sessions.values():
+            for step_id, stats in session.log.retrieve(step_ids).items():
+                step = steps.setdefault(step_id, stock.LabeledStepStats(step_id=step_id))
+                step.step_stats.dev_stats.extend(stats)
+            if request.clear:
+                session.log.clear()
+        return stock.LoggingResponse(step=steps.values())
+
+    def _command(self, method: Method[Req, Resp], rule: Decide[WorkerState, Req, Resp]) -> None:
+        self._serve(method, lambda request, call: call.execute(rule, request, method.response))
+
+    def _query(self, method: Method[Req, Resp], view: Callable[[WorkerState, Req], Resp]) -> None:
+        self._serve(method, lambda request, _: self._host.read(lambda state: view(state, request)))
+
+    def _graph_call(
+        self,
+        method: Method[Req, Resp],
+        handle: Callable[[GraphService, Req, Call[WorkerState]], Awaitable[Resp | bytes]],
+    ) -> None:
+        self._serve(method, lambda request, call: handle(self._serving()[1], request, call))
+
+    def _serve(
+        self,
+        method: Method[Req, Resp],
+        handle: Callable[[Req, Call[WorkerState]], Awaitable[Resp | bytes]],
+    ) -> None:
+        """No call is decided before the worker has its name and its devices."""
+
+        async def once_configured(request: Req, call: Call[WorkerState]) -> Resp | bytes:
+            if not self._configured.is_set():
+                self._serving()
+                await self._configured.wait()
+            return await handle(request, call)
+
+        self._server.unary(method, once_configured)

@@ -1,0 +1,20 @@
+"""The worker's part of a server's status."""
+
+from runtime.wire.pb import status_pb2 as pb
+from runtime.wire.server.status import first_rows
+from runtime.worker.state import WorkerState
+
+
+def describe(state: WorkerState) -> pb.Status:
+    graphs = state.graphs
+    mine = pb.Worker(
+        name=state.defaults.worker_name,
+        session_count=len(state.sessions),
+        graph_count=len(graphs.graphs),
+        variable_count=len(graphs.variables),
+        variable_bytes=sum(table.array.nbytes for table in graphs.variables.values()),
+    )
+    for handle, session in first_rows(state.sessions.items()):
+        registered = len(graphs.graphs_by_session[handle])
+        mine.sessions.add(handle=handle, master=session.master_task, graphs=registered)
+    return pb.Status(worker=mine)
