@@ -3,16 +3,21 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PROTOS := $(shell find protos -name '*.proto' | sort)
+# Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE each would compile the source.
+COMPILE := $(BIN)/python -m compileall -q eventstore migrations runtime tools
 
-.PHONY: demo test lint protos clean
+.PHONY: demo test test-all lint protos clean
 
 demo: $(VENV)/.product
 	$(BIN)/perdure demo $(ARGS)
 
-# Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE each would compile the source.
-test: $(VENV)/.peers
-	$(BIN)/python -m compileall -q eventstore migrations runtime tools
-	$(BIN)/pytest $(ARGS)
+test: $(VENV)/.torch
+	$(COMPILE)
+	$(BIN)/pytest -n auto -m 'not slow' $(ARGS)
+
+test-all: $(VENV)/.peers
+	$(COMPILE)
+	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -40,6 +45,10 @@ $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev $(VENV)/.peers: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(INSTALL) --editable '.[dev,$*]'
+	@touch $@
+
+$(VENV)/.torch: $(VENV)/.dev
+	$(BIN)/python $(INSTALL) torch
 	@touch $@
 
 .venv-protoc/.ready:

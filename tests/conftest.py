@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,31 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+PEERS = Path(__file__).with_name("peers")
+MAX_WORKERS = 12
+
+
+def pytest_xdist_auto_num_workers():
+    """More than there are cores, since tests spend much of their time waiting."""
+    return min(2 * len(os.sched_getaffinity(0)), MAX_WORKERS)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` and xdist read the marks.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(PEERS):
+            item.add_marker(pytest.mark.slow)
+        if (group := _sharing_group(item)) and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(group))
+
+
+def _sharing_group(item):
+    """Tests that share a package's or a module's fixture go to one worker, which makes it once."""
+    scopes = {stack[-1].scope for stack in item._fixtureinfo.name2fixturedefs.values()}
+    if "package" in scopes:
+        return item.path.parent.name
+    return f"{item.path.parent.name}.{item.path.stem}" if "module" in scopes else None
 
 
 @pytest.hookimpl(wrapper=True)

@@ -88,6 +88,7 @@ def test_contenders_take_turns():
     assert interleaved_medians(3, figures.__next__, figures.__next__) == [2, 20]
 
 
+@pytest.mark.slow
 def test_the_workers_benchmark_measures_and_leaves_nothing(tmp_path):
     if importlib.util.find_spec("tensorflow") is None:
         pytest.skip("install the `peers` extra")

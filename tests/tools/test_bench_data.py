@@ -12,6 +12,7 @@ PEERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PEERS)
 def test_it_measures_every_row(name):
     result = perdure("bench", name, "--scale", 0.02, "--json", timeout=280)
