@@ -11,17 +11,18 @@ import click
 from eventstore.databases.location import Location
 from eventstore.databases.schema import REVISION
 from eventstore.errors import DamageError, JournalError, OlderFormatError
+from eventstore.history import upkeep
 from eventstore.history.retention import stored_bytes
+from eventstore.hosting import compaction
 from eventstore.journal import list_streams, open_journal
-from runtime.replay import upkeep
-from runtime.replay.remains import Remains
-from runtime.replay.streams import STOPPED, Stream
-from runtime.replay.times import local, to_datetime
-from runtime.replay.words import escaped
+from runtime.replay.storage.salvage import SalvagedJournal
+from runtime.replay.storage.view import STOPPED, Stream
+from runtime.replay.text.times import local, to_datetime
+from runtime.replay.text.words import escaped
 
 from .options import JOURNAL, SIZE
+from .replay.options import journal_argument, journal_options, open_database, open_view
 from .replay.output import json_line, progress, show, tell
-from .replay.reading import journal_argument, open_database, open_reading, reading_options
 from .replay.tables import Prose, size, table
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="One object per line.")
@@ -33,13 +34,13 @@ def command() -> None:
 
 
 @command.command()
-@reading_options(json_help="One object per line, for each stream.")
+@journal_options(json_help="One object per line, for each stream.")
 def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
     """List the streams, with their positions, sizes and last owners."""
-    with open_reading(journal, names) as reading:
+    with open_view(journal, names) as view:
         rows = []
-        for stream in reading.streams:
-            with reading.deferring():
+        for stream in view.streams:
+            with view.deferring_problems():
                 rows.append(_describe(stream))
         if as_json:
             show(map(json_line, rows))
@@ -47,7 +48,7 @@ def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
         on_disk = f", {size(_file_bytes(journal))}" if isinstance(journal, Path) else ""
         show(
             [
-                f"{escaped(reading.database.name)}: schema {REVISION}{on_disk}",
+                f"{escaped(view.database.name)}: schema {REVISION}{on_disk}",
                 "",
                 *table([*map(_row, rows)]),
             ]
@@ -69,7 +70,7 @@ def upgrade(journal: Location, as_json: bool) -> None:
 
 
 @command.command()
-@reading_options(json_help="One object per line, for each stream.")
+@journal_options(json_help="One object per line, for each stream.")
 @click.option(
     "--retain",
     type=SIZE,
@@ -82,20 +83,20 @@ def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int)
 
     Pruned events are gone for good. A stream whose server is running is left to that server.
     """
-    with open_reading(journal, names) as reading, ExitStack() as stack:
-        if isinstance(reading.database, Remains):
+    with open_view(journal, names) as view, ExitStack() as stack:
+        if isinstance(view.database, SalvagedJournal):
             return  # The file must not be written to, and the reading ends by saying why.
         database, rows = stack.enter_context(open_journal(journal)), []
-        for stream in reading.streams:
+        for stream in view.streams:
             progress(stream.name, 0, stream.end)
-            with reading.deferring():
+            with view.deferring_problems():
                 before = stored_bytes(stream)
-                upkeep.compact(database, stream.name, stream.machine, retain)
+                compaction.compact(database, stream.name, stream.machine, retain)
                 pruned = stream.start().position - stream.first
                 sizes = {"bytes_before": before, "bytes_after": stored_bytes(stream)}
                 rows.append({"stream": stream.name, "events_pruned": pruned, **sizes})
                 if sizes["bytes_after"] > retain:
-                    reading.notice(
+                    view.notice(
                         f"stream {stream.name!r} is still larger than --retain. It keeps two "
                         "snapshots and all events after the older, so that either can be lost."
                     )
@@ -118,7 +119,7 @@ def copy(source: Location, target: Location, salvage: bool, as_json: bool) -> No
     Each is a SQLite path or a Postgres URL. The source is only read.
     """
     with open_database(source) as old:
-        if isinstance(old, Remains) and not salvage:
+        if isinstance(old, SalvagedJournal) and not salvage:
             raise old.loss
         _require_empty(target)
         with open_journal(target) as new:
@@ -136,7 +137,7 @@ def copy(source: Location, target: Location, salvage: bool, as_json: bool) -> No
         for c in copied
     ]
     show(map(json_line, copied) if as_json else table(rows))
-    if isinstance(old, Remains):
+    if isinstance(old, SalvagedJournal):
         tell(f"{old.cut}.")
     for each in copied:
         for loss in each.left_out:

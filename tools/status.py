@@ -13,7 +13,7 @@ import click
 from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
-from runtime.replay.words import counted, duration, escaped, gist, listed, quoted
+from runtime.replay.text.words import counted, duration, escaped, first_line, in_quotes, listed
 from runtime.wire.addresses import Address
 from runtime.wire.calls import GET_STATUS
 from runtime.wire.client.peer import Peer
@@ -108,11 +108,11 @@ def _plain(value: Any) -> Any:
 def _describe(status: pb.Status) -> Iterator[str]:
     if status.role:
         yield (
-            f"{escaped(status.role)} of stream {quoted(status.stream)}: {escaped(status.owner)}, "
-            f"epoch {status.epoch:,}, position {status.position:,}"
+            f"{escaped(status.role)} of stream {in_quotes(status.stream)}: "
+            f"{escaped(status.owner)}, epoch {status.epoch:,}, position {status.position:,}"
         )
     if status.trouble:
-        yield f"Not serving: {gist(status.trouble)}."
+        yield f"Not serving: {first_line(status.trouble)}."
         return
     if status.HasField("worker"):
         yield from _worker(status.worker)
@@ -189,14 +189,14 @@ def _data_worker(worker: pb.DataWorker) -> Iterator[str]:
         f"for the dispatcher at {escaped(worker.dispatcher)}"
     )
     if worker.dispatcher_trouble:
-        yield f"The dispatcher is not answering: {gist(worker.dispatcher_trouble)}."
+        yield f"The dispatcher is not answering: {first_line(worker.dispatcher_trouble)}."
 
 
 def _coordinator(coordinator: pb.Coordinator) -> Iterator[str]:
     if not coordinator.attempt:
         yield "No task has registered yet."
         return
-    name = coordinator.attempt_id and f" ({quoted(coordinator.attempt_id)})"
+    name = coordinator.attempt_id and f" ({in_quotes(coordinator.attempt_id)})"
     phases = (f"{n:,} {p.replace('_', ' ')}" for p, n in sorted(coordinator.tasks.items()) if n)
     yield (
         f"Attempt {coordinator.attempt}{name}: tasks {escaped(', '.join(phases))}; "
@@ -204,7 +204,7 @@ def _coordinator(coordinator: pb.Coordinator) -> Iterator[str]:
         f"{counted(coordinator.waiting_calls, 'waiting call')}"
     )
     if coordinator.failure:
-        yield f"It has failed: {gist(coordinator.failure)}."
+        yield f"It has failed: {first_line(coordinator.failure)}."
     yield from _rows(
         [
             {

@@ -1,7 +1,7 @@
 """Reading one stream, live or not. Readers take no lock and check every row that they hand on."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from eventstore import failpoints
 from eventstore.databases.base import Database
-from eventstore.databases.schema import events
+from eventstore.databases.schema import events, streams
 from eventstore.errors import CorruptDatabaseError, DamageError, JournalError, PrunedError
 from eventstore.history.snapshots import Snapshot, is_intact, list_snapshots, read_parts
 from eventstore.journal import StreamInfo, find_stream
@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 PAGE_ROWS = 4096
 PAGE_BYTES = 4 << 20
 RACES_WITH_PRUNING = 100  # How often a reader begins again before it gives up.
+_BEYOND_ANY_POSITION = 1 << 62
+
+# Told a stream's name, how far into it the reading is, and where it ends.
+Progress = Callable[[str, int, int], None]
 
 
 class StreamReader:
@@ -158,3 +162,27 @@ class StreamReader:
             f"stream {self.name!r} was pruned through position {pruned_through}, so position "
             f"{position} is gone. A larger --retain keeps more history."
         )
+
+
+def known_end(reader: StreamReader) -> int:
+    """The last position or, if the database cannot find that, one past what it can read.
+
+    Reading then gets as far as it can, and ends by naming the damage.
+    """
+    try:
+        return reader.last_position()
+    except CorruptDatabaseError:
+        last = reader.start().position
+        with suppress(DamageError):
+            for record in reader.records(reader.start(), _BEYOND_ANY_POSITION):
+                last = record.position
+        return max(reader.info().reached, last + 1)
+
+
+def consistent_ends(database: Database) -> dict[str, int]:
+    """Each stream's last position, from one statement, so that no effect lacks its cause."""
+    last = sa.select(sa.func.max(events.c.position)).where(events.c.stream == streams.c.name)
+    with suppress(CorruptDatabaseError), database.reading() as connection:
+        rows = connection.execute(sa.select(streams.c.name, last.scalar_subquery()))
+        return {name: end for name, end in rows if isinstance(end, int)}
+    return {}

@@ -9,18 +9,18 @@ from typing import Any, Self
 
 from eventstore.databases.location import parse_location
 from eventstore.errors import DamageError, JournalError
-from runtime.replay import states
-from runtime.replay.audit import GRACE_SECONDS, Audit
-from runtime.replay.batches import batches
-from runtime.replay.log import Filter, Log
-from runtime.replay.opening import open_to_read
-from runtime.replay.reading import Reading
+from runtime.replay.queries import states
+from runtime.replay.queries.audit import Audit
+from runtime.replay.queries.batches import batches
+from runtime.replay.queries.log import Filter, Log
+from runtime.replay.queries.states import Point, value_at
+from runtime.replay.queries.stories import story
 from runtime.replay.results import Batch, Change, Event, Finding, Story
 from runtime.replay.roles import ROLES
-from runtime.replay.roles.graphs import value_at
-from runtime.replay.states import Point
-from runtime.replay.stories import story
-from runtime.replay.times import parse_time
+from runtime.replay.roles.rules import GRACE_SECONDS
+from runtime.replay.storage.opening import open_to_read
+from runtime.replay.storage.view import JournalView
+from runtime.replay.text.times import parse_time
 from runtime.wire.tensors import Array
 
 log = logging.getLogger(__name__)
@@ -56,8 +56,8 @@ class Journal:
 
     def streams(self) -> dict[str, range]:
         """The positions of the events that each stream keeps."""
-        with self._reading() as reading:
-            return {s.name: range(s.first + 1, s.end + 1) for s in reading.streams}
+        with self._reading() as view:
+            return {s.name: range(s.first + 1, s.end + 1) for s in view.streams}
 
     def events(
         self,
@@ -79,27 +79,27 @@ class Journal:
             since=None if since is None else parse_time(since),
             until=None if until is None else parse_time(until),
         )
-        with self._reading(stream) as reading:
-            yield from (entry.event() for entry in Log(reading, wanted))
+        with self._reading(stream) as view:
+            yield from (entry.event() for entry in Log(view, wanted))
 
     def state(self, stream: str, *, at: Point = None) -> dict[str, Any]:
         """One stream's state as plain data, with tensors and bytes summarised."""
-        with self._reading(stream) as reading:
-            ((chosen, position),) = states.positions(reading, at).items()
+        with self._reading(stream) as view:
+            ((chosen, position),) = states.positions(view, at).items()
             return states.state_of(chosen, chosen.replica_at(position)).state
 
     def diff(self, before: Point, after: Point = None, *, stream: Names = ()) -> list[Change]:
-        with self._reading(stream) as reading:
-            return list(states.diff(reading, before, after))
+        with self._reading(stream) as view:
+            return list(states.diff(view, before, after))
 
     def variable(self, name: str, *, at: Point = None, stream: Names = ()) -> Array:
-        with self._reading(stream) as reading:
-            return value_at(reading, name, at)[2]
+        with self._reading(stream) as view:
+            return value_at(view, name, at)[2]
 
     def story(self, subject: str, *, stream: Names = ()) -> Story:
         """The life of a subject such as `"session:train"`, `"task:3"` or `"barrier:start"`."""
-        with self._reading(stream) as reading:
-            return story(reading, subject)
+        with self._reading(stream) as view:
+            return story(view, subject)
 
     def batches(
         self,
@@ -113,26 +113,26 @@ class Journal:
         """Each time that a rank yielded batch `number`, counted from 0, or a batch of `step`."""
         if (number is None) == (step is None):
             raise TypeError("give either a batch's number or step=")
-        with self._reading(stream) as reading:
-            return batches(reading, job=job, number=number, step=step, rank=rank)
+        with self._reading(stream) as view:
+            return batches(view, job=job, number=number, step=step, rank=rank)
 
     def audit(self, *, grace: float = GRACE_SECONDS, stream: Names = ()) -> list[Finding]:
         """Faults come first, and damage is one of them. `grace` is in seconds."""
-        with self._reading(stream) as reading:
-            findings = Audit(reading, grace).run()
-            reading.problems[:] = [p for p in reading.problems if not isinstance(p, DamageError)]
+        with self._reading(stream) as view:
+            findings = Audit(view, grace).run()
+            view.problems[:] = [p for p in view.problems if not isinstance(p, DamageError)]
             return findings
 
     @contextmanager
-    def _reading(self, streams: Names = ()) -> Iterator[Reading]:
-        reading = Reading(self._database, ROLES, _several(streams), notice=log.warning)
+    def _reading(self, streams: Names = ()) -> Iterator[JournalView]:
+        view = JournalView(self._database, ROLES, _several(streams), notice=log.warning)
         try:
-            yield reading
+            yield view
         except (JournalError, ValueError):
-            if not reading.problems:  # If there are any, they are the likelier cause.
+            if not view.problems:  # If there are any, they are the likelier cause.
                 raise
-            raise reading.problems[0] from None
-        for problem in reading.problems:
+            raise view.problems[0] from None
+        for problem in view.problems:
             if not self._partial:
                 raise problem
             log.warning("%s", problem)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from eventstore.databases.schema import events
 from runtime.graphs.state import staged_pieces
 from runtime.replay import Journal, JournalError
-from runtime.replay.stories import MOST_MOMENTS
+from runtime.replay.roles.story_builder import MOST_MOMENTS
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as graphs
 from runtime.wire.pb import sessions_journal_pb2 as pb

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runtime.replay.overview import MOST_BARS, MOST_EVENTS
+from runtime.replay.queries.overview import MOST_BARS, MOST_EVENTS
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from tests.replay.browser import ENTER, RIGHT, TAB, chromium
 from tests.replay.support import SECOND, as_json, writing

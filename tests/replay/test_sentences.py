@@ -10,10 +10,9 @@ from eventstore.records import Record
 from eventstore.replies import BOOKKEEPING
 from runtime.errors import ConfigError
 from runtime.replay import Journal
-from runtime.replay.reading import Reading
 from runtime.replay.roles import ROLES
-from runtime.replay.streams import Entry
-from runtime.replay.times import local, parse_time, to_datetime
+from runtime.replay.storage.view import Entry, JournalView
+from runtime.replay.text.times import local, parse_time, to_datetime
 from tests.replay.support import SECOND, objects, writing
 from tests.support.commands import perdure
 
@@ -35,7 +34,7 @@ def test_every_kind_has_a_sentence_of_its_own_that_stays_one_short_line(sqlite_j
     with writing(sqlite_journal, machine=machine):
         pass
     with open_journal(parse_location(sqlite_journal), read_only=True) as database:
-        (stream,) = Reading(database, ROLES, notice=print).streams
+        (stream,) = JournalView(database, ROLES, notice=print).streams
         for name, kind in (machine.kinds | BOOKKEEPING.kinds).items():
             for message in (kind.message(), with_text(kind.message(), "\x1b[2J\r" + "x" * 5000)):
                 record = Record(1, 1, 0, name, "[]", "", message.SerializeToString(), 0)

@@ -10,8 +10,8 @@ from google.protobuf.struct_pb2 import Value
 from google.protobuf.wrappers_pb2 import BytesValue
 
 from eventstore.journal_pb2 import RequestAnswered
-from runtime.replay import words
-from runtime.replay.plain import plain
+from runtime.replay.text import words
+from runtime.replay.text.plain import plain
 from runtime.tools.replay.tables import table
 from runtime.wire import tensors
 from runtime.wire.pb.core_pb2 import JobDef

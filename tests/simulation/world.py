@@ -11,9 +11,9 @@ import grpc
 
 from eventstore.databases.schema import metadata
 from eventstore.databases.sqlite import SqliteDatabase
-from runtime.replay.audit import Audit
-from runtime.replay.reading import Reading
+from runtime.replay.queries.audit import Audit
 from runtime.replay.roles import ROLES
+from runtime.replay.storage.view import JournalView
 from runtime.wire.client.dialing import PLAINTEXT
 from tests.simulation.checker import PROGRESS, Checker
 from tests.simulation.network import Network
@@ -101,7 +101,7 @@ class World:
         self.scheduler.after(self._random.expovariate(1 / mean_pause), strike)
 
     def _audit(self, staged):
-        reading = Reading(self.database, ROLES, notice=lambda text: None)
+        reading = JournalView(self.database, ROLES, notice=lambda text: None)
         faults = [f for f in Audit(reading).run() if f.level == "fault" and f.subject not in staged]
         problems = [*faults, *reading.problems]
         self.scheduler.require(not problems, "the journal passes its audit", problems)

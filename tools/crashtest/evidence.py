@@ -5,9 +5,9 @@ from pathlib import Path
 
 from eventstore.databases.location import Location
 from eventstore.journal import list_streams, open_journal
-from runtime.replay.audit import Audit
-from runtime.replay.reading import Reading
+from runtime.replay.queries.audit import Audit
 from runtime.replay.roles import ROLES
+from runtime.replay.storage.view import JournalView
 
 from ..demo.checks import Check, journal_verifies
 
@@ -18,7 +18,7 @@ def examine(journal: Location, streams: Collection[str], logs: Path) -> Iterator
         made = [info.name for info in list_streams(database) if info.name in streams]
         if not made:
             return
-        reading = Reading(database, ROLES, made, notice=lambda _: None)
+        reading = JournalView(database, ROLES, made, notice=lambda _: None)
         faults = [finding for finding in Audit(reading).run() if finding.level == "fault"]
     for fault in faults:
         yield Check(

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from eventstore.databases.location import Location
-from runtime.replay.words import counted
+from runtime.replay.text.words import counted
 
 from ..demo.checks import Check
 from .schedule import KINDS

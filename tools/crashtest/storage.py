@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode
 import click
 
 from eventstore.databases.location import Location, PostgresUrl
+from eventstore.history.upkeep import copy
 from eventstore.journal import open_journal
-from runtime.replay.upkeep import copy
 
 from ..scratch_postgres import ScratchPostgres, find_binaries
 from .proxy import Proxy

@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 import click
 
 from eventstore.databases.location import Location
-from runtime.replay.audit import Audit
+from runtime.replay.queries.audit import Audit
 from runtime.replay.results import Finding
-from runtime.replay.words import brief, counted, escaped
+from runtime.replay.text.words import brief, counted, escaped
 
+from .options import grace_option, journal_options, open_view
 from .output import json_line, show
-from .reading import grace_option, open_reading, reading_options
 
 
 @click.command()
-@reading_options(json_help="One object per line, for each finding.")
+@journal_options(json_help="One object per line, for each finding.")
 @grace_option
 def audit(journal: Location, names: Sequence[str], as_json: bool, grace: float) -> None:
     """Check the streams against each other. Exits with 1 on a fault."""
-    with open_reading(journal, names) as reading:
-        findings = Audit(reading, grace).run()
+    with open_view(journal, names) as view:
+        findings = Audit(view, grace).run()
         show(map(json_line, findings) if as_json else _lines(findings))
     if any(finding.level == "fault" for finding in findings):
         raise click.exceptions.Exit(1)

@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 import click
 
 from eventstore.databases.location import Location
-from runtime.replay.batches import batches
+from runtime.replay.queries.batches import batches
 from runtime.replay.results import Batch
-from runtime.replay.times import local
-from runtime.replay.words import brief, counted, escaped, listed, quoted
+from runtime.replay.text.times import local
+from runtime.replay.text.words import brief, counted, escaped, in_quotes, listed
 
+from .options import journal_options, open_view
 from .output import json_line, show
-from .reading import open_reading, reading_options
 
 
 @click.command()
-@reading_options(json_help="One object per line, for each time that a rank yielded a batch.")
+@journal_options(json_help="One object per line, for each time that a rank yielded a batch.")
 @click.argument("number", metavar="[N]", type=click.IntRange(min=0), required=False)
 @click.option(
     "--step", type=click.IntRange(min=0), help="In place of N: a step that the trainer marked."
@@ -38,8 +38,8 @@ def batch(
     """
     if (number is None) == (step is None):
         raise click.UsageError("give either a batch's number or --step.")
-    with open_reading(journal, names) as reading:
-        found = batches(reading, job=job, number=number, step=step, rank=rank)
+    with open_view(journal, names) as view:
+        found = batches(view, job=job, number=number, step=step, rank=rank)
         show(map(json_line, found) if as_json else _lines(found))
 
 
@@ -53,7 +53,7 @@ def _lines(found: list[Batch]) -> Iterator[str]:
         total = attempts[each.job, each.rank, each.replica]
         attempt = f", attempt {each.attempt} of {total}" if total > 1 else ""
         yield from [""] if count else []
-        seat = f"job {quoted(each.job)}, rank {each.rank}{replica}"
+        seat = f"job {in_quotes(each.job)}, rank {each.rank}{replica}"
         yield f"Batch {each.number}{step} of {seat}{attempt}"
         yield (
             f"{counted(len(each.records), 'record')} of epoch {each.epoch}, made by "

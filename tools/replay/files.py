@@ -9,14 +9,14 @@ from typing import BinaryIO
 import click
 
 from runtime.errors import ConfigError
-from runtime.replay.reading import Reading
+from runtime.replay.storage.view import JournalView
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 @contextmanager
-def replacing(path: Path, reading: Reading) -> Iterator[BinaryIO]:
-    target, journal = Path(os.path.realpath(path)), os.path.realpath(reading.database.name)
+def replacing(path: Path, view: JournalView) -> Iterator[BinaryIO]:
+    target, journal = Path(os.path.realpath(path)), os.path.realpath(view.database.name)
     if str(target) in (journal, f"{journal}-wal", f"{journal}-shm"):
         raise ConfigError(f"{path} is part of the journal. Name another file.")
     is_special = path.exists() and not path.is_file()  # Such as /dev/stdout.

@@ -9,21 +9,20 @@ from rich.cells import cell_len
 
 from eventstore.databases.location import Location
 from runtime.errors import ConfigError
-from runtime.replay.log import Filter, Log
-from runtime.replay.reading import Reading
-from runtime.replay.streams import Entry, Stream
-from runtime.replay.times import clock, local
-from runtime.replay.words import brief
+from runtime.replay.queries.log import Filter, Log
+from runtime.replay.storage.view import Entry, JournalView, Stream
+from runtime.replay.text.times import clock, local
+from runtime.replay.text.words import brief
 
+from .options import TIME, journal_options, open_view, tell_problems
 from .output import json_line, show
-from .reading import TIME, open_reading, reading_options, tell_problems
 from .tables import row
 
 _POSITION = click.IntRange(0, 2**62)
 
 
 @click.command()
-@reading_options(json_help="One object per line, for each event.")
+@journal_options(json_help="One object per line, for each event.")
 @click.option(
     "--kind", "kinds", metavar="KIND", multiple=True, help="Such as SessionCreated. May repeat."
 )
@@ -43,31 +42,31 @@ def log(
         chosen = Filter(**wanted)
     except ConfigError as error:
         raise click.UsageError(str(error)) from None
-    with open_reading(journal, names) as reading:
-        entries = Log(reading, chosen, follow=follow)
+    with open_view(journal, names) as view:
+        entries = Log(view, chosen, follow=follow)
         is_first = True
         while True:
             if as_json:
                 lines: Iterable[str] = (json_line(entry.event()) for entry in entries)
             else:
-                lines = _table(entries, reading.streams, with_heading=is_first)
+                lines = _table(entries, view.streams, with_heading=is_first)
             if not show(lines):
                 return
             if not follow:
                 break
-            tell_problems(reading)
+            tell_problems(view)
             entries.wait()
             is_first = False
         if not entries.count:
-            _explain_silence(reading)
+            _explain_silence(view)
 
 
-def _explain_silence(reading: Reading) -> None:
+def _explain_silence(view: JournalView) -> None:
     """The usual cause is a time on the wrong day, or in the wrong zone."""
-    ends = (s.entry_at(position) for s in reading.streams for position in (s.first + 1, s.end))
+    ends = (s.entry_at(position) for s in view.streams for position in (s.first + 1, s.end))
     if times := [entry.time for entry in ends if entry]:
         span = f"{clock(min(times))} to {clock(max(times))} {time.strftime('%Z')}"
-        reading.notice(f"no event fits. The journal's events run from {span}.")
+        view.notice(f"no event fits. The journal's events run from {span}.")
 
 
 def time_heading() -> str:

@@ -14,8 +14,8 @@ import click
 
 from runtime.errors import ConfigError
 from runtime.replay.results import Event
-from runtime.replay.times import in_utc
-from runtime.replay.words import escaped
+from runtime.replay.text.times import in_utc
+from runtime.replay.text.words import escaped
 
 _QUIET_SECONDS = 1.0  # Work that is over sooner shows no progress.
 _REDRAW_SECONDS = 0.1

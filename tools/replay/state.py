@@ -9,22 +9,21 @@ import click
 import numpy as np
 
 from eventstore.databases.location import Location
-from runtime.replay import states
-from runtime.replay.plain import Tensor
-from runtime.replay.reading import Reading
+from runtime.replay.queries import states
+from runtime.replay.queries.states import State, is_table, value_at
 from runtime.replay.results import Change
-from runtime.replay.roles.graphs import value_at
-from runtime.replay.states import State, is_table
-from runtime.replay.words import brief, escaped
+from runtime.replay.storage.view import JournalView
+from runtime.replay.text.plain import TensorSummary
+from runtime.replay.text.words import brief, escaped
 
 from . import tables
 from .files import OUTPUT, replacing
+from .options import POINT, POINT_HELP, journal_options, open_view
 from .output import json_line, show, tell
-from .reading import POINT, POINT_HELP, open_reading, reading_options
 
 
 @click.command()
-@reading_options(json_help="One object per line, for each stream.")
+@journal_options(json_help="One object per line, for each stream.")
 @click.option("--at", type=POINT, help=f"Not at the end, but at {POINT_HELP}.")
 @click.option("--variable", metavar="NAME", help="Only this variable's value.")
 @click.option("--save", "-o", type=OUTPUT, metavar="FILE.npy", help="Write that value to a file.")
@@ -39,16 +38,16 @@ def state(
     """Show the state of each stream, as its server had it."""
     if save is not None and variable is None:
         raise click.UsageError("--save writes one variable, so it needs --variable NAME.")
-    with open_reading(journal, names) as reading:
+    with open_view(journal, names) as view:
         if variable is not None:
-            _variable(reading, variable, at, save, as_json)
+            _variable(view, variable, at, save, as_json)
             return
-        for number, found in enumerate(states.states(reading, at)):
+        for number, found in enumerate(states.states(view, at)):
             show([json_line(found._asdict())] if as_json else _tables(found, first=number == 0))
 
 
 @click.command()
-@reading_options(json_help="One object per line, for each difference.")
+@journal_options(json_help="One object per line, for each difference.")
 @click.argument("before", type=POINT, metavar="POINT")
 @click.argument("after", type=POINT, metavar="[POINT]", required=False)
 def diff(
@@ -58,24 +57,24 @@ def diff(
 
     A point is a position, STREAM@POSITION, `start`, or a time such as 10m or 14:05.
     """
-    with open_reading(journal, names) as reading:
-        changes = list(states.diff(reading, before, after))
+    with open_view(journal, names) as view:
+        changes = list(states.diff(view, before, after))
         show(map(json_line, changes) if as_json else _differences(changes))
-        if not (changes or reading.problems):
+        if not (changes or view.problems):
             tell("the state is the same at both points.")
 
 
 def _variable(
-    reading: Reading, name: str, at: str | None, save: Path | None, as_json: bool
+    view: JournalView, name: str, at: str | None, save: Path | None, as_json: bool
 ) -> None:
-    stream, position, value = value_at(reading, name, at)
+    stream, position, value = value_at(view, name, at)
     if save is not None:
-        with replacing(save, reading) as file:
+        with replacing(save, view) as file:
             # As bytes of one width, since an array of objects could only be saved as a pickle.
             np.save(
                 file, value.astype(bytes) if value.dtype == object else value, allow_pickle=False
             )
-    summary = Tensor.of(value)
+    summary = TensorSummary.of(value)
     found = {"stream": stream.name, "position": position, "variable": name, "value": summary}
     if as_json:
         show([json_line(found | {"saved": save and str(save)})])

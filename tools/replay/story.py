@@ -6,19 +6,19 @@ import click
 from rich.cells import cell_len
 
 from eventstore.databases.location import Location
-from runtime.replay import stories
+from runtime.replay.queries import stories
 from runtime.replay.results import Story
-from runtime.replay.times import local
-from runtime.replay.words import brief, counted, escaped
+from runtime.replay.text.times import local
+from runtime.replay.text.words import brief, counted, escaped
 
 from .log import time_heading
+from .options import journal_options, open_view
 from .output import json_line, show
-from .reading import open_reading, reading_options
 from .tables import Prose, row, table
 
 
 @click.command()
-@reading_options(json_help="One object.")
+@journal_options(json_help="One object.")
 @click.argument("subject")
 def story(journal: Location, names: Sequence[str], as_json: bool, subject: str) -> None:
     """Tell the life of one subject across all streams, with the cause of each change.
@@ -26,8 +26,8 @@ def story(journal: Location, names: Sequence[str], as_json: bool, subject: str) 
     SUBJECT is session:HANDLE, master:TASK, variable:NAME, job:NAME, task:NUMBER, split:[EPOCH/]N,
     worker:STREAM, task:JOB/INDEX, key:KEY or barrier:NAME. A name that only one has is enough.
     """
-    with open_reading(journal, names) as reading:
-        told = stories.story(reading, subject)
+    with open_view(journal, names) as view:
+        told = stories.story(view, subject)
         show([json_line(told)] if as_json else _lines(told))
 
 

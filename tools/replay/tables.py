@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from runtime.replay.words import brief, counted, escaped, is_blank
+from runtime.replay.text.words import brief, counted, escaped, is_blank
 
 _GAP = "  "
 

@@ -9,21 +9,21 @@ from eventstore.databases.location import Location
 from eventstore.history.verify import Verdict
 from eventstore.history.verify import verify as verify_stream
 
+from .options import journal_options, open_view
 from .output import json_line, show
-from .reading import open_reading, reading_options
 from .tables import table
 
 
 @click.command()
-@reading_options(json_help="One object per line, for each stream.")
+@journal_options(json_help="One object per line, for each stream.")
 def verify(journal: Location, names: Sequence[str], as_json: bool) -> None:
     """Check every checksum and position, and each snapshot against replay."""
-    with open_reading(journal, names) as reading:
+    with open_view(journal, names) as view:
         verdicts = []
-        for stream in reading.streams:
-            with reading.deferring():
+        for stream in view.streams:
+            with view.deferring_problems():
                 verdicts.append(verify_stream(stream, stream.machine))
-                reading.problems += verdicts[-1].damage
+                view.problems += verdicts[-1].damage
         if as_json:
             show(json_line(_report(verdict)) for verdict in verdicts)
         else:

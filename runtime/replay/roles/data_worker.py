@@ -6,16 +6,17 @@ from google.protobuf.message import Message
 
 from runtime.data.dispatcher.state import State as DispatcherState
 from runtime.data.worker.state import MACHINE, State
-from runtime.replay.audit import Audit, Ending, Rules
-from runtime.replay.data_names import DISPATCHER, TaskFacts, earliest, task_facts, worker_name
 from runtime.replay.results import Level
-from runtime.replay.role import Edge, Role
+from runtime.replay.roles import bookkeeping
+from runtime.replay.roles.base import BarEdge, Role
+from runtime.replay.roles.data_names import DISPATCHER, TaskFacts, earliest, task_facts, worker_name
 from runtime.replay.roles.dispatcher import retirement, why_moved
-from runtime.replay.search import Search
-from runtime.replay.stories import Telling
-from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import brief, counted, duration, gist
+from runtime.replay.roles.rules import AuditContext, Rules, StreamEnd
+from runtime.replay.roles.story_builder import StoryBuilder
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import STARTED, STOPPED, Entry, Stream
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import brief, counted, duration, first_line
 from runtime.wire.pb import data_worker_events_pb2 as pb
 from runtime.wire.pb.dispatcher_events_pb2 import TaskRetired
 
@@ -40,49 +41,51 @@ def sentence(event: Message, entry: Entry) -> str | None:
         case pb.DatasetDiscarded():
             return f"The worker discarded dataset {brief(event.dataset[:12])}"
         case pb.DispatcherChanged():
-            return f"The worker dropped all of its tasks, because {gist(event.reason)}"
-    return None
+            return f"The worker dropped all of its tasks, because {first_line(event.reason)}"
+    return bookkeeping.sentence(event, entry)
 
 
 # Stories
 
 
-def _task_story(telling: Telling, name: str) -> None:
+def _task_story(story: StoryBuilder, name: str) -> None:
     if not (name.isascii() and name.isdecimal() and len(name) <= 20):
         return  # The coordinator's tasks have names like worker/0.
     task = int(name)
     search = Search(
         subjects=[f"task:{task}"],
-        sifts={"SplitsAssigned": lambda event: event.task == task or event.moved_from_task == task},
+        filters={
+            "SplitsAssigned": lambda event: event.task == task or event.moved_from_task == task
+        },
     )
     seen: dict[str, Entry] = {}
     reason = ""
-    for entry in telling.gather(search, telling.reading.of_role(DISPATCHER, MACHINE.role)):
+    for entry in story.gather(search, story.view.of_role(DISPATCHER, MACHINE.role)):
         because = ""
         if entry.kind == "SplitsAssigned" and entry.message.moved_from_task == task:
             because = reason = reason or why_moved(entry, task_facts(entry.stream, [task])[task])
         elif entry.kind == "TaskCreated":
-            telling.conclude(f"It ran on {worker_name(entry.stream, entry.message.task.worker)}")
+            story.summarise(f"It ran on {worker_name(entry.stream, entry.message.task.worker)}")
         elif entry.kind == "CompletionReported" and (finished := seen.get("TaskFinished")):
-            start = telling.last_start.get(entry.stream)
+            start = story.last_start.get(entry.stream)
             if start is not None and start.position > finished.position:
                 because = "the restarted worker found the report still owed in its journal"
-                telling.conclude(_late_report(finished, start, seen.get("TaskCompleted")))
+                story.summarise(_late_report(finished, start, seen.get("TaskCompleted")))
         seen[entry.kind] = entry
         is_routine = entry.kind in ("SplitsAssigned", "SplitsReceived", "SplitDrawn")
-        telling.add(entry, because, routine=is_routine and not because)
+        story.add(entry, because, routine=is_routine and not because)
     if reason:
-        telling.conclude(f"Its splits were moved to others, because {reason}")
+        story.summarise(f"Its splits were moved to others, because {reason}")
     if retired := seen.get("TaskRetired"):
-        telling.conclude(
+        story.summarise(
             f"It was retired at {clock(retired.time)}, because {retirement(retired.message)}"
         )
     elif completed := seen.get("TaskCompleted"):
-        telling.conclude(f"The dispatcher counted it complete at {clock(completed.time)}")
+        story.summarise(f"The dispatcher counted it complete at {clock(completed.time)}")
     elif seen:
-        telling.ongoing = True
+        story.ongoing = True
         owed = "TaskFinished" in seen
-        telling.conclude(
+        story.summarise(
             "It finished, but that never reached the dispatcher" if owed else "It is still open"
         )
 
@@ -101,17 +104,17 @@ def _late_report(finished: Entry, start: Entry, counted_at: Entry | None) -> str
     )
 
 
-def _worker_story(telling: Telling, name: str) -> None:
+def _worker_story(story: StoryBuilder, name: str) -> None:
     """By its identity, or by the name of its stream."""
-    reading = telling.reading
-    dispatchers = reading.of_role(DISPATCHER)
-    own = [s for s in reading.of_role(MACHINE.role) if name in (s.name, s.identity)]
+    view = story.view
+    dispatchers = view.of_role(DISPATCHER)
+    own = [s for s in view.of_role(MACHINE.role) if name in (s.name, s.identity)]
     identities = {stream.identity for stream in own}
-    if not own and all(stream.name != name for stream in reading.streams):
+    if not own and all(stream.name != name for stream in view.streams):
         # It keeps a journal of its own, or none.
         registered = [w.info for stream in dispatchers for w in earliest(stream).workers.values()]
         registered += (
-            e.message.info for e in reading.find(Search(kinds=["WorkerRegistered"]), dispatchers)
+            e.message.info for e in view.find(Search(kinds=["WorkerRegistered"]), dispatchers)
         )
         identities = {info.worker for info in registered if name in (info.name, info.worker)}
     if not identities:
@@ -121,26 +124,26 @@ def _worker_story(telling: Telling, name: str) -> None:
         subjects=[f"worker:{identity}" for identity in identities],
         kinds=[STARTED, STOPPED, "DispatcherChanged"],
     )
-    for entry in telling.gather(search, [*dispatchers, *own]):
+    for entry in story.gather(search, [*dispatchers, *own]):
         if entry.kind in (STARTED, STOPPED) and entry.stream not in own:
             continue
         counts[entry.kind] += 1
         counts["crash"] += entry.follows_crash()
         if entry.kind == "WorkerLost":
-            telling.conclude(
+            story.summarise(
                 f"The dispatcher gave it up for lost at {clock(entry.time)}: {entry.record.cause}"
             )
         is_lost = entry.kind == "TaskRetired" and entry.message.reason
-        telling.add(entry, routine=entry.kind.startswith("Task") and not is_lost)
+        story.add(entry, routine=entry.kind.startswith("Task") and not is_lost)
     if own:
         starts = counted(counts[STARTED], "time")
-        telling.conclude(f"It started {starts}, {counts['crash']:,} of them after a crash")
-    telling.conclude(
+        story.summarise(f"It started {starts}, {counts['crash']:,} of them after a crash")
+    story.summarise(
         f"It was given {counted(counts['TaskCreated'], 'task')}: {counts['TaskCompleted']:,} "
         f"completed and {counts['TaskRetired']:,} retired"
     )
     for stream in own:
-        telling.conclude_ending(stream)
+        story.summarise_ending(stream)
 
 
 # The audit
@@ -151,7 +154,7 @@ class _Agreement(Rules):
 
     kinds = ("TaskAccepted", "TaskFinished", "CompletionReported", "TaskDropped")
 
-    def __init__(self, audit: Audit) -> None:
+    def __init__(self, audit: AuditContext) -> None:
         super().__init__(audit)
         self._answered: dict[Stream, Entry] = {}  # The last that came of a heartbeat.
         self._finished: dict[tuple[Stream, int], Entry] = {}
@@ -181,7 +184,7 @@ class _Agreement(Rules):
             else:
                 self._compare(worker, ending.state, *pair)
 
-    def _compare(self, worker: Stream, ours: State, dispatcher: Stream, ending: Ending) -> None:
+    def _compare(self, worker: Stream, ours: State, dispatcher: Stream, ending: StreamEnd) -> None:
         theirs: DispatcherState = ending.state
         given = {n for n, task in theirs.tasks.items() if task.worker == worker.identity}
         stale, lacking = ours.running.keys() - given, given - {*ours.running, *ours.finished}
@@ -218,7 +221,9 @@ class _Agreement(Rules):
             return "in flight"
         return self.audit.level_since(change.time, answered.time) if change else "in flight"
 
-    def _unreported(self, worker: Stream, task: int, facts: TaskFacts, dispatcher: Ending) -> None:
+    def _unreported(
+        self, worker: Stream, task: int, facts: TaskFacts, dispatcher: StreamEnd
+    ) -> None:
         finished = self._finished.get((worker, task))
         level: Level = "in flight"
         if facts.ended is not None and facts.ended.kind == "TaskCompleted":
@@ -241,9 +246,9 @@ class _Agreement(Rules):
         )
 
 
-def _all_dropped(event: pb.DispatcherChanged, state: State) -> list[Edge]:
+def _all_dropped(event: pb.DispatcherChanged, state: State) -> list[BarEdge]:
     tasks = [*state.running, *state.unreported]
-    return [Edge(f"task {task}", "dropped: the dispatcher changed", True) for task in tasks]
+    return [BarEdge(f"task {task}", "dropped: the dispatcher changed", True) for task in tasks]
 
 
 ROLE = Role(
@@ -252,9 +257,9 @@ ROLE = Role(
     stories={"task": _task_story, "worker": _worker_story},
     rules=[_Agreement],
     edges={
-        "TaskAccepted": lambda event, _: [Edge(f"task {event.task.task}")],
-        "CompletionReported": lambda event, _: [Edge(f"task {event.task}", "completed")],
-        "TaskDropped": lambda event, _: [Edge(f"task {event.task}", "dropped")],
+        "TaskAccepted": lambda event, _: [BarEdge(f"task {event.task.task}")],
+        "CompletionReported": lambda event, _: [BarEdge(f"task {event.task}", "completed")],
+        "TaskDropped": lambda event, _: [BarEdge(f"task {event.task}", "dropped")],
         "DispatcherChanged": _all_dropped,
     },
 )

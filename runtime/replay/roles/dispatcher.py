@@ -10,26 +10,26 @@ from google.protobuf.message import Message
 from eventstore.errors import JournalError
 from runtime.data.dispatcher.state import MACHINE, State
 from runtime.data.pipeline.spans import Span
-from runtime.replay.audit import Audit, Rules
-from runtime.replay.batches import batch_range
-from runtime.replay.data_names import (
+from runtime.replay.results import Level
+from runtime.replay.roles import stock_data
+from runtime.replay.roles.base import BarEdge, Role
+from runtime.replay.roles.data_names import (
     TaskFacts,
+    batch_range,
     earliest,
-    seat_text,
+    rank_text,
     span_of,
     splits_text,
     task_facts,
     worker_fate,
     worker_name,
 )
-from runtime.replay.results import Level
-from runtime.replay.role import Edge, Role
-from runtime.replay.roles import stock_data
-from runtime.replay.search import Search
-from runtime.replay.stories import Telling
-from runtime.replay.streams import Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import brief, counted, gist, listed, quoted
+from runtime.replay.roles.rules import AuditContext, Rules
+from runtime.replay.roles.story_builder import StoryBuilder
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import Entry, Stream
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
@@ -94,10 +94,10 @@ def _of_jobs(event: Message) -> str | None:
             ranges = (range_ for log in event.logs if (range_ := batch_range(log)))
             read = listed(f"{r[0]} to {r[-1]}" if len(r) > 1 else str(r[0]) for r in ranges)
             marks = f", and marked {counted(len(event.marks), 'step')}" if event.marks else ""
-            return f"Rank {event.rank} of job {quoted(event.job)} read batches {read}{marks}"
+            return f"Rank {event.rank} of job {in_quotes(event.job)} read batches {read}{marks}"
         case pb.DatasetRegistered():
             dataset, description = event.definition.dataset, event.definition.description
-            return f"Dataset {brief(dataset[:12])} was registered: {gist(description)}"
+            return f"Dataset {brief(dataset[:12])} was registered: {first_line(description)}"
         case pb.DatasetDropped():
             return f"Dataset {brief(event.dataset[:12])} was dropped, since nobody reads it"
         case pb.JobOpened():
@@ -106,26 +106,26 @@ def _of_jobs(event: Message) -> str | None:
                 if event.world_size
                 else "for stock clients"
             )
-            return f"Job {quoted(event.job)} opened {ranks}"
+            return f"Job {in_quotes(event.job)} opened {ranks}"
         case pb.JobDropped():
-            return f"Job {quoted(event.job)} was forgotten, having no readers and no commits"
+            return f"Job {in_quotes(event.job)} was forgotten, having no readers and no commits"
         case pb.ReaderOpened():
             info, host = event.info, event.info.host and f" on {brief(event.info.host)}"
-            return (
-                f"Reader {event.reader} opened{host} as {seat_text(info)} of job {quoted(info.job)}"
-            )
+            seat = f"{rank_text(info)} of job {in_quotes(info.job)}"
+            return f"Reader {event.reader} opened{host} as {seat}"
         case pb.ReaderClosed():
-            return f"Reader {event.reader} of job {quoted(event.job)} {_CLOSINGS[event.reason]}"
+            return f"Reader {event.reader} of job {in_quotes(event.job)} {_CLOSINGS[event.reason]}"
         case pb.PositionCommitted():
-            return f"Rank {event.rank} of job {quoted(event.job)} committed its position"
+            return f"Rank {event.rank} of job {in_quotes(event.job)} committed its position"
         case pb.IterationOpened():
             by = f" for reader {event.reader}" if event.reader else ""
             start = f", at {splits_text(span_of(event.plan[0]).first(1))}" if event.plan else ""
-            return f"Iteration {event.iteration} of job {quoted(event.job)} began{by}{start}"
+            return f"Iteration {event.iteration} of job {in_quotes(event.job)} began{by}{start}"
         case pb.IterationClosed():
-            iteration = f"Iteration {event.iteration} of job {quoted(event.job)}"
+            iteration = f"Iteration {event.iteration} of job {in_quotes(event.job)}"
             if event.outcome == data.OUTCOME_FAILED:
-                return f"{iteration} failed: {gist(event.failure.message) or 'no reason was given'}"
+                why = first_line(event.failure.message) or "no reason was given"
+                return f"{iteration} failed: {why}"
             return f"{iteration} {'finished' if event.outcome else 'was stopped'}"
     return None
 
@@ -158,12 +158,12 @@ class _Rank:
         return returns
 
 
-def _job_story(telling: Telling, job: str) -> None:
-    for stream in telling.reading.of_role(MACHINE.role):
+def _job_story(story: StoryBuilder, job: str) -> None:
+    for stream in story.view.of_role(MACHINE.role):
         ranks: dict[tuple[int, int], _Rank] = {}
         readers = {n: r.info for n, r in earliest(stream).readers.items() if r.info.job == job}
         heard: dict[tuple[int, int], int] = {}
-        for entry in telling.gather(Search(subjects=[f"job:{job}"]), [stream]):
+        for entry in story.gather(Search(subjects=[f"job:{job}"]), [stream]):
             event, because = entry.message, ""
             if entry.kind == "ReaderOpened":
                 readers[event.reader] = event.info
@@ -179,16 +179,16 @@ def _job_story(telling: Telling, job: str) -> None:
                 elif returns := rank.read(event):
                     because = f"the trainer went back to batch {listed(map(str, returns))}"
             elif entry.kind in ("JobWarning", "SplitsOrphaned") or _is_failure(entry):
-                telling.conclude(f"At {entry.place}: {entry.sentence()[:-1]}")
+                story.summarise(f"At {entry.place}: {entry.sentence()[:-1]}")
             is_routine = entry.kind in ("BatchesRead", "PositionCommitted") and not because
-            telling.add(entry, because, routine=is_routine)
+            story.add(entry, because, routine=is_routine)
         for seat, rank in sorted(ranks.items()):
             rank.last_heard, rank.waited_seconds = clock(heard[seat]), round(rank.waited_seconds, 3)
-            telling.ranks.append(dataclasses.asdict(rank))
-            telling.ongoing |= rank.status == "open"
+            story.ranks.append(dataclasses.asdict(rank))
+            story.ongoing |= rank.status == "open"
         if ranks:
             slowest = max(ranks.values(), key=lambda rank: rank.waited_seconds)
-            telling.conclude(
+            story.summarise(
                 f"{counted(len(ranks), 'rank')} read it. Rank {slowest.rank} waited longest for "
                 f"data: {slowest.waited_seconds:g} s"
             )
@@ -201,7 +201,7 @@ def _is_failure(entry: Entry) -> bool:
 # The story of a split
 
 
-def _split_story(telling: Telling, name: str) -> None:
+def _split_story(story: StoryBuilder, name: str) -> None:
     """`N` or `EPOCH/N`, where splits are numbered in the order of their epoch."""
     parts = re.fullmatch(r"(?:([0-9]{1,20})/)?([0-9]{1,20})", name)
     if parts is None:
@@ -218,12 +218,12 @@ def _split_story(telling: Telling, name: str) -> None:
             and epoch in (None, span.epoch)
         )
 
-    for stream in telling.reading.of_role(MACHINE.role):
-        telling.reading.mention_pruning([stream])
-        sifts = {"SplitsAssigned": holds} | stock_data.split_sifts(epoch, split)
-        found = deque(enumerate(stream.find(Search(sifts=sifts))), maxlen=MOST_ASSIGNMENTS)
+    for stream in story.view.of_role(MACHINE.role):
+        story.view.mention_pruning([stream])
+        filters = {"SplitsAssigned": holds} | stock_data.split_filters(epoch, split)
+        found = deque(enumerate(stream.find(Search(filters=filters))), maxlen=MOST_ASSIGNMENTS)
         if found and found[0][0]:
-            telling.conclude(
+            story.summarise(
                 f"{found[0][0]:,} earlier assignments are left out: ask for split:EPOCH/{split}"
             )
         entries = [entry for _, entry in found]
@@ -234,9 +234,9 @@ def _split_story(telling: Telling, name: str) -> None:
         jobs = _jobs(stream, {e.message.iteration for e in entries if e.kind == "SplitsAssigned"})
         for entry in entries:
             if entry.kind == "SplitsAssigned":
-                _tell_assignment(telling, entry, facts, jobs.get(entry.message.iteration, ""))
+                _tell_assignment(story, entry, facts, jobs.get(entry.message.iteration, ""))
             else:
-                stock_data.tell_split(telling, entry, facts)
+                stock_data.tell_split(story, entry, facts)
 
 
 def _jobs(stream: Stream, iterations: set[int]) -> dict[int, str]:
@@ -250,19 +250,21 @@ def _jobs(stream: Stream, iterations: set[int]) -> dict[int, str]:
     return jobs
 
 
-def _tell_assignment(telling: Telling, entry: Entry, facts: dict[int, TaskFacts], job: str) -> None:
+def _tell_assignment(
+    story: StoryBuilder, entry: Entry, facts: dict[int, TaskFacts], job: str
+) -> None:
     event, stream = entry.message, entry.stream
     worker = worker_name(stream, facts[event.task].worker)
-    where = f"In epoch {event.span.epoch} of job {quoted(job)} (iteration {event.iteration}) it"
+    where = f"In epoch {event.span.epoch} of job {in_quotes(job)} (iteration {event.iteration}) it"
     if event.moved_from_task:
         old = facts[event.moved_from_task]
         because = why_moved(entry, old)
-        telling.add(entry, because)
-        telling.conclude(
+        story.add(entry, because)
+        story.summarise(
             f"{where} moved from {worker_name(stream, old.worker)} to {worker}, because {because}"
         )
     else:
-        telling.add(entry, f"the reader asked for it, and task {event.task} is on {worker}")
+        story.add(entry, f"the reader asked for it, and task {event.task} is on {worker}")
     kinds = ["SplitsAssigned", "SplitsReceived", "IterationClosed"]
     later = stream.find(
         Search(subjects=[f"iteration:{event.iteration}"], among=kinds), entry.position
@@ -271,11 +273,11 @@ def _tell_assignment(telling: Telling, entry: Entry, facts: dict[int, TaskFacts]
         (e for e in later if e.kind == "IterationClosed" or e.message.run == event.run), None
     )
     if end is None:
-        telling.conclude(f"{where} was still being read from {worker} when the journal ends")
+        story.summarise(f"{where} was still being read from {worker} when the journal ends")
     elif end.kind != "SplitsAssigned":
-        telling.add(end)
+        story.add(end)
         outcome = "arrived" if end.kind == "SplitsReceived" else "was not reported to arrive"
-        telling.conclude(f"{where} {outcome} from {worker}")
+        story.summarise(f"{where} {outcome} from {worker}")
 
 
 def why_moved(move: Entry, old: TaskFacts) -> str:
@@ -316,7 +318,7 @@ class _Plan:
 class _Splits(Rules):
     kinds = ("IterationOpened", "IterationClosed", "SplitsAssigned", "WorkerLost")
 
-    def __init__(self, audit: Audit) -> None:
+    def __init__(self, audit: AuditContext) -> None:
         super().__init__(audit)
         self._plans: dict[tuple[Stream, int], _Plan] = {}
 
@@ -372,13 +374,13 @@ class _Splits(Rules):
         self.audit.add(level, rule, entry, message, f"split:{span.epoch}/{span.split}")
 
 
-def _reader_ended(event: pb.ReaderClosed, state: State) -> list[Edge]:
+def _reader_ended(event: pb.ReaderClosed, state: State) -> list[BarEdge]:
     label = _reader_label(event.reader, state.readers[event.reader].info)
-    return [Edge(label, _CLOSINGS[event.reason], event.reason == pb.ReaderClosed.ABANDONED)]
+    return [BarEdge(label, _CLOSINGS[event.reason], event.reason == pb.ReaderClosed.ABANDONED)]
 
 
 def _reader_label(reader: int, info: data.ReaderInfo) -> str:
-    return f"job {brief(info.job)}, {seat_text(info)} (reader {reader})"
+    return f"job {brief(info.job)}, {rank_text(info)} (reader {reader})"
 
 
 ROLE = Role(
@@ -387,12 +389,12 @@ ROLE = Role(
     stories={"job": _job_story, "split": _split_story},
     rules=[_Splits, stock_data.StockRules],
     edges={
-        "ReaderOpened": lambda event, _: [Edge(_reader_label(event.reader, event.info))],
+        "ReaderOpened": lambda event, _: [BarEdge(_reader_label(event.reader, event.info))],
         "ReaderClosed": _reader_ended,
-        "TaskCreated": lambda event, _: [Edge(f"task {event.task.task}")],
-        "TaskCompleted": lambda event, _: [Edge(f"task {event.task}", "completed")],
+        "TaskCreated": lambda event, _: [BarEdge(f"task {event.task.task}")],
+        "TaskCompleted": lambda event, _: [BarEdge(f"task {event.task}", "completed")],
         "TaskRetired": lambda event, _: [
-            Edge(f"task {event.task}", f"retired: {retirement(event)}", bool(event.reason))
+            BarEdge(f"task {event.task}", f"retired: {retirement(event)}", bool(event.reason))
         ],
     },
 )

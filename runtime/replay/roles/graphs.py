@@ -9,25 +9,30 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import Message
 
-from eventstore.errors import JournalError
 from runtime.graphs.state import GRAPHS, GraphState, capture
 from runtime.graphs.variables.tables import Name
-from runtime.replay.audit import Rules
-from runtime.replay.plain import Tensor, summary_of
-from runtime.replay.reading import Reading
+from runtime.replay.roles import bookkeeping
+from runtime.replay.roles.rules import Rules
+from runtime.replay.roles.story_builder import StoryBuilder
 from runtime.replay.roles.write_columns import are_finite_updates, is_plainly_finite
-from runtime.replay.search import Search
-from runtime.replay.states import Point, joined, positions
-from runtime.replay.stories import Telling
-from runtime.replay.streams import Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import brief, counted, gist, listed, named, quoted, suggestion
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import Entry, Stream
+from runtime.replay.text.plain import TensorSummary, plain_snapshot, summary_of
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import (
+    brief,
+    counted,
+    first_line,
+    in_quotes,
+    listed,
+    named,
+)
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.tensors import Array
 
 STEP_KINDS = frozenset(["StepCommitted", "PartialRunFed"])
-_WORKER = "worker"
+WORKER = "worker"
 _SHOWN_WRITES = 3
 _SESSION_ENDINGS = ("SessionDeleted", "SessionsCollected")
 
@@ -51,12 +56,12 @@ def sentence(event: Message, entry: Entry) -> str | None:
             return f"{_step(event.step)} wrote {_writes(event.writes)}"
         case pb.VariableReinitialised():
             return (
-                f"Variable {quoted(label(Name.of(event.variable)))} was initialised again by "
+                f"Variable {in_quotes(label(Name.of(event.variable)))} was initialised again by "
                 f"{_session(event.session)}, which discarded "
                 f"{counted(event.updates_lost, 'update')}"
             )
         case pb.VariablesCleared():
-            names = [quoted(label(Name.of(variable))) for variable in event.variables]
+            names = [in_quotes(label(Name.of(variable))) for variable in event.variables]
             return f"A reset cleared {named('variable', names)}"
         case pb.SavingDeferred():
             return (
@@ -73,9 +78,9 @@ def sentence(event: Message, entry: Entry) -> str | None:
             feeds = counted(len(event.feeds), "value")
             return f"Partial run {event.step_id} of {_session(event.session)} was fed {feeds}"
         case pb.PartialRunEnded():
-            outcome = f"failed: {gist(event.failure)}" if event.failure else "ran to its end"
+            outcome = f"failed: {first_line(event.failure)}" if event.failure else "ran to its end"
             return f"Partial run {event.step.step_id} of {_session(event.step.session)} {outcome}"
-    return None
+    return bookkeeping.sentence(event, entry)
 
 
 def label(name: Name) -> str:
@@ -85,7 +90,7 @@ def label(name: Name) -> str:
 
 
 def _session(handle: str) -> str:
-    return f"session {quoted(handle)}" if handle else "the default session"
+    return f"session {in_quotes(handle)}" if handle else "the default session"
 
 
 def _step(step: pb.StepRecord) -> str:
@@ -94,7 +99,7 @@ def _step(step: pb.StepRecord) -> str:
 
 def _writes(writes: Sequence[pb.Write]) -> str:
     shown = [
-        f"{'rows of ' * write.HasField('rows')}{quoted(label(Name.of(write.variable)))} "
+        f"{'rows of ' * write.HasField('rows')}{in_quotes(label(Name.of(write.variable)))} "
         f"{brief(summary_of(write.value))}"
         for write in writes[:_SHOWN_WRITES]
     ]
@@ -104,46 +109,25 @@ def _writes(writes: Sequence[pb.Write]) -> str:
 # Values
 
 
-def view(state: GraphState) -> dict[str, Any]:
-    rest = joined(capture(dataclasses.replace(state, variables={}, staged={})))
+def plain_state(state: GraphState) -> dict[str, Any]:
+    rest = plain_snapshot(capture(dataclasses.replace(state, variables={}, staged={})))
     for internal in ("pieces", "staged", "spent_requests"):
         del rest[internal]
     rest["graphs"] = [
         {"graph": graph["registered"]["graph"], **graph["registered"]} for graph in rest["graphs"]
     ]
     variables = [
-        {"variable": label(name), "updates": table.updates, "value": Tensor.of(table.array)}
+        {"variable": label(name), "updates": table.updates, "value": TensorSummary.of(table.array)}
         for name, table in state.variables.items()
     ]
     return rest | {"variables": variables}
-
-
-def value_at(reading: Reading, name: str, point: Point) -> tuple[Stream, int, Array]:
-    """A variable's value, with the stream and position that it is from."""
-    found, known = [], []
-    for stream, position in positions(reading, point).items():
-        if stream.machine.role == _WORKER:
-            replica = stream.replica_at(position)
-            for each, table in replica.state.graphs.variables.items():
-                known.append(label(each))
-                if name in (each.name, label(each)):
-                    found.append((label(each), stream, replica.head.position, table.array))
-    found = [each for each in found if each[0] == name] or found
-    if not found:
-        near = suggestion(name, known)
-        raise JournalError(f"the journal has no variable {brief(name)} at that point.{near}")
-    if len(found) > 1:
-        choices = listed(f"{brief(full)} on {stream.name}" for full, stream, _, _ in found)
-        raise JournalError(f"{brief(name)} can mean {choices}. Give its full name, or its stream.")
-    _, stream, position, array = found[0]
-    return stream, position, np.array(array)
 
 
 # The story
 
 
 @dataclasses.dataclass
-class _Life:
+class _History:
     """One variable on one worker, and where its elements are not finite."""
 
     last: Entry | None = None
@@ -179,11 +163,11 @@ class _Life:
 
 
 class _VariableStory:
-    def __init__(self, telling: Telling, name: str) -> None:
-        self._telling = telling
+    def __init__(self, story: StoryBuilder, name: str) -> None:
+        self._story = story
         self._name = name
-        self._has_doubted = False
-        self._lives: dict[tuple[Stream, Name], _Life] = defaultdict(_Life)
+        self._may_be_non_finite = False
+        self._histories: dict[tuple[Stream, Name], _History] = defaultdict(_History)
         self._staging: dict[Stream, GraphState] = defaultdict(GraphState)
 
     def tell(self) -> None:
@@ -193,35 +177,35 @@ class _VariableStory:
             routine=dict.fromkeys(["StepCommitted", "VariablesSaved"], self._is_routine),
             all_routine={"StepCommitted": self._are_routine},
         )
-        workers = self._telling.reading.of_role(_WORKER)
+        workers = self._story.view.of_role(WORKER)
         for stream in (stream for stream in workers if stream.first):
-            with self._telling.reading.deferring():
+            with self._story.view.deferring_problems():
                 self._inherit(stream)
-        for entry in self._telling.gather(search, workers):
+        for entry in self._story.gather(search, workers):
             self._see(entry)
-        for (stream, name), life in self._lives.items():
-            if life.last is None:
+        for (stream, name), history in self._histories.items():
+            if history.last is None:
                 continue
-            if name.session and not life.ending:
+            if name.session and not history.ending:
                 ends = Search(subjects=[f"session:{name.session}"], among=_SESSION_ENDINGS)
-                if end := next(stream.find(ends, after=life.last.position), None):
-                    self._telling.add(end, "an isolated session takes its variables with it")
-                    life.ending = f"It went with its session at {end.place}"
-            self._telling.ongoing |= not life.ending
-            self._telling.conclude(
-                f"{quoted(label(name))} on {stream.name} was last written at {life.last.place}, "
-                f"after {counted(life.updates, 'update')}. "
-                + (life.ending or f"Its value is {life.health}")
+                if end := next(stream.find(ends, after=history.last.position), None):
+                    self._story.add(end, "an isolated session takes its variables with it")
+                    history.ending = f"It went with its session at {end.place}"
+            self._story.ongoing |= not history.ending
+            self._story.summarise(
+                f"{in_quotes(label(name))} on {stream.name} was last written at "
+                f"{history.last.place}, after {counted(history.updates, 'update')}. "
+                + (history.ending or f"Its value is {history.health}")
             )
 
     def _inherit(self, stream: Stream) -> None:
         """What went wrong in pruned history still shows in the value."""
         for name, table in stream.earliest_state.graphs.variables.items():
             if name.name == self._name and (
-                change := self._lives[stream, name].write(None, table.array)
+                change := self._histories[stream, name].write(None, table.array)
             ):
-                self._has_doubted = True
-                self._telling.conclude(
+                self._may_be_non_finite = True
+                self._story.summarise(
                     f"It had already {change} by {stream.name}@{stream.first}, in history that "
                     "was pruned"
                 )
@@ -232,19 +216,19 @@ class _VariableStory:
         for write in event.writes:
             if (variable := write.variable).name == self._name:
                 is_routine = is_plainly_finite(write.value.dtype, write.value.tensor_content)
-                self._has_doubted |= not is_routine
+                self._may_be_non_finite |= not is_routine
                 is_shared = not (variable.session or variable.container)
                 # Once rows may be spoiled, any write of some rows may be the one that heals them.
-                may_heal = self._has_doubted and write.HasField("rows")
+                may_heal = self._may_be_non_finite and write.HasField("rows")
                 if not (write.updates and is_shared) or may_heal:
                     return False
         return is_routine
 
     def _are_routine(self, steps: list[bytes]) -> bool:
-        return are_finite_updates(steps, self._name, allow_rows=not self._has_doubted)
+        return are_finite_updates(steps, self._name, allow_rows=not self._may_be_non_finite)
 
     def _see(self, entry: Entry) -> None:
-        event, telling = entry.message, self._telling
+        event, story = entry.message, self._story
         match event:
             case pb.ValueStaged():
                 with suppress(KeyError):  # Its first piece was pruned.
@@ -252,32 +236,36 @@ class _VariableStory:
             case pb.StepCommitted() | pb.VariablesSaved():
                 self._written(entry, [w for w in event.writes if w.variable.name == self._name])
             case pb.VariablesCleared():
-                telling.add(entry)
+                story.add(entry)
                 for key in ((entry.stream, Name.of(variable)) for variable in event.variables):
-                    if key in self._lives:
-                        self._lives[key].ending = f"A reset cleared it at {entry.place}"
-            case _ if entry.kind != "VariablesWentBack" or entry.stream in dict(self._lives.keys()):
-                telling.add(entry)
-                telling.conclude(f"{entry.sentence()[:-1]}, at {entry.place}")
+                    if key in self._histories:
+                        self._histories[key].ending = f"A reset cleared it at {entry.place}"
+            case _ if entry.kind != "VariablesWentBack" or entry.stream in dict(
+                self._histories.keys()
+            ):
+                story.add(entry)
+                story.summarise(f"{entry.sentence()[:-1]}, at {entry.place}")
 
     def _written(self, entry: Entry, writes: Sequence[pb.Write]) -> None:
         notes = []
         for write in writes:
-            life = self._lives[entry.stream, Name.of(write.variable)]
+            history = self._histories[entry.stream, Name.of(write.variable)]
             rows = tensors.decode(write.rows) if write.HasField("rows") else None
-            if change := life.write(rows, self._value(entry, write)):
+            if change := history.write(rows, self._value(entry, write)):
                 step = entry.message.step if entry.kind == "StepCommitted" else None
                 by = f"step {step.step_id} of {_session(step.session)}" if step else "a save"
                 notes.append(f"this write is where it {change}")
-                self._telling.conclude(
+                self._story.summarise(
                     f"It {change} at {entry.place} ({clock(entry.time)}), in update "
                     f"{write.updates:,}, by {by}"
                 )
             elif not write.updates:
                 notes.append("its initialiser ran")
-            life.last, life.updates, life.ending = entry, write.updates, ""
-            self._has_doubted |= bool(life.bad_rows)  # A large write is not tested beforehand.
-        self._telling.add(entry, listed(notes) if notes else "", routine=not notes)
+            history.last, history.updates, history.ending = entry, write.updates, ""
+            self._may_be_non_finite |= bool(
+                history.bad_rows
+            )  # A large write is not tested beforehand.
+        self._story.add(entry, listed(notes) if notes else "", routine=not notes)
 
     def _value(self, entry: Entry, write: pb.Write) -> Array:
         if not write.staged:
@@ -289,8 +277,8 @@ class _VariableStory:
         return staged.buffer.view(dtype).reshape(shape)
 
 
-def variable_story(telling: Telling, name: str) -> None:
-    _VariableStory(telling, name).tell()
+def variable_story(story: StoryBuilder, name: str) -> None:
+    _VariableStory(story, name).tell()
 
 
 # The audit
@@ -307,10 +295,10 @@ class VariableRules(Rules):
             self.audit.add("fault", "variable-reinitialised", entry, entry.sentence(), subject)
 
     def conclude(self) -> None:
-        for stream, ending in self.audit.ended(_WORKER):
+        for stream, ending in self.audit.ended(WORKER):
             for name, table in ending.state.graphs.variables.items():
-                if (summary := Tensor.of(table.array)).get("nan"):
-                    message = f"Variable {quoted(label(name))} ends with NaN in it: {summary}"
+                if (summary := TensorSummary.of(table.array)).get("nan"):
+                    message = f"Variable {in_quotes(label(name))} ends with NaN in it: {summary}"
                     self.audit.add(
                         "fault", "variable-nan", stream, message, f"variable:{name.name}"
                     )

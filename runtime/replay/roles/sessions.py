@@ -6,15 +6,15 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from runtime.replay.audit import Audit, Rules
-from runtime.replay.role import Edge, Role
 from runtime.replay.roles import graphs
-from runtime.replay.search import Search
-from runtime.replay.states import joined
-from runtime.replay.stories import Telling
-from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import brief, counted, duration, named, quoted
+from runtime.replay.roles.base import BarEdge, Role
+from runtime.replay.roles.rules import AuditContext, Rules
+from runtime.replay.roles.story_builder import StoryBuilder
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import STARTED, STOPPED, Entry, Stream
+from runtime.replay.text.plain import plain_snapshot
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import brief, counted, duration, in_quotes, named
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import worker_coordination_pb2 as coordination
 from runtime.worker.state import MACHINE, WorkerState
@@ -36,25 +36,25 @@ def sentence(event: Message, entry: Entry) -> str | None:
             session = event.session
             by = f"by {_master(session)}" if session.master_task else "with no master"
             noun = "Isolated session" if session.isolated else "Session"
-            return f"{noun} {quoted(session.handle)} was created {by}"
+            return f"{noun} {in_quotes(session.handle)} was created {by}"
         case pb.SessionUpdated():
             return (
-                f"Session {quoted(event.handle)} now has {_cluster(len(event.peers))}: it gained "
-                f"{counted(len(event.added_devices), 'device')} "
+                f"Session {in_quotes(event.handle)} now has {_cluster(len(event.peers))}: it "
+                f"gained {counted(len(event.added_devices), 'device')} "
                 f"and lost {len(event.removed_devices)}"
             )
         case pb.SessionDeleted():
-            return f"Session {quoted(event.handle)} was deleted"
+            return f"Session {in_quotes(event.handle)} was deleted"
         case pb.SessionsCollected():
-            handles = named("session", [quoted(handle) for handle in event.handles])
+            handles = named("session", [in_quotes(handle) for handle in event.handles])
             return f"The worker collected {handles}, because {_restart(event)}"
         case pb.LoggingSwitched():
             return f"Logging was switched {'on' if event.enabled else 'off'}"
         case coordination.CoordinationServiceStarted():
-            return f"Session {quoted(event.session)} started the coordination service here"
+            return f"Session {in_quotes(event.session)} started the coordination service here"
         case coordination.CoordinationAgentStarted():
             agent = f"a coordination agent, as incarnation {event.incarnation}"
-            return f"Session {quoted(event.session)} started {agent}"
+            return f"Session {in_quotes(event.session)} started {agent}"
         case coordination.CoordinationServiceStopped():
             return "The worker stopped its coordination service"
         case coordination.CoordinationAgentStopped():
@@ -67,12 +67,12 @@ def _cluster(peers: int) -> str:
 
 
 def _master(session: pb.Session) -> str:
-    return f"master {quoted(session.master_task)} (incarnation {session.master_incarnation})"
+    return f"master {in_quotes(session.master_task)} (incarnation {session.master_incarnation})"
 
 
 def _restart(event: pb.SessionsCollected) -> str:
     return (
-        f"master {quoted(event.master_task)} restarted "
+        f"master {in_quotes(event.master_task)} restarted "
         f"(incarnation {event.old_incarnation} became {event.new_incarnation})"
     )
 
@@ -80,62 +80,62 @@ def _restart(event: pb.SessionsCollected) -> str:
 # Stories
 
 
-def _session_story(telling: Telling, handle: str) -> None:
+def _session_story(story: StoryBuilder, handle: str) -> None:
     # Steps are the variables' story, and there may be gigabytes of them.
     search = Search(subjects=[f"session:{handle}"], among=set(MACHINE.kinds) - graphs.STEP_KINDS)
     is_open: dict[Stream, bool] = {}
-    for entry in telling.gather(search, telling.reading.of_role(MACHINE.role)):
-        telling.add(entry)
+    for entry in story.gather(search, story.view.of_role(MACHINE.role)):
+        story.add(entry)
         is_open[entry.stream] = entry.kind not in ("SessionDeleted", "SessionsCollected")
         where = f"On {entry.stream.name} it was"
         if entry.kind == "SessionDeleted":
-            telling.conclude(f"{where} deleted by a caller at {clock(entry.time)}")
+            story.summarise(f"{where} deleted by a caller at {clock(entry.time)}")
         elif entry.kind == "SessionsCollected":
             because = _restart(entry.message)
-            telling.conclude(f"{where} collected at {clock(entry.time)}, because {because}")
+            story.summarise(f"{where} collected at {clock(entry.time)}, because {because}")
     for stream in (stream for stream, still in is_open.items() if still):
-        telling.ongoing = True
-        telling.conclude(f"On {stream.name} it is still open")
+        story.ongoing = True
+        story.summarise(f"On {stream.name} it is still open")
 
 
-def _master_story(telling: Telling, task: str) -> None:
+def _master_story(story: StoryBuilder, task: str) -> None:
     counts: Counter[str] = Counter()
     search = Search(subjects=[f"master:{task}"])
-    for entry in telling.gather(search, telling.reading.of_role(MACHINE.role)):
-        telling.add(entry)
+    for entry in story.gather(search, story.view.of_role(MACHINE.role)):
+        story.add(entry)
         counts[entry.kind] += 1
         if entry.kind == "SessionsCollected":
             lost = counted(len(entry.message.handles), "session")
-            telling.conclude(
+            story.summarise(
                 f"{entry.stream.name} learned at {clock(entry.time)} that "
                 f"{_restart(entry.message)}, and collected {lost}"
             )
-    telling.conclude(
+    story.summarise(
         f"It created {counted(counts['SessionCreated'], 'session')}, of which callers deleted "
         f"{counts['SessionDeleted']:,}"
     )
 
 
-def _worker_story(telling: Telling, name: str) -> None:
+def _worker_story(story: StoryBuilder, name: str) -> None:
     """By the name of its stream, or by its name in the cluster."""
-    workers = telling.reading.of_role(MACHINE.role)
+    workers = story.view.of_role(MACHINE.role)
     chosen = [stream for stream in workers if stream.name == name]
     if not chosen and name.startswith("/"):
-        naming = telling.reading.find(Search(subjects=[f"worker:{name}"]), workers)
+        naming = story.view.find(Search(subjects=[f"worker:{name}"]), workers)
         chosen = list(dict.fromkeys(entry.stream for entry in naming))
     kinds = {STARTED, STOPPED, "WorkerConfigured", "DefaultsReset", "VariablesWentBack", *_LIFE}
     for stream in chosen:
         starts = crashes = 0
-        for entry in telling.gather(Search(kinds=kinds), [stream]):
-            telling.add(entry, routine=entry.kind in _LIFE[:2])
+        for entry in story.gather(Search(kinds=kinds), [stream]):
+            story.add(entry, routine=entry.kind in _LIFE[:2])
             starts, crashes = starts + (entry.kind == STARTED), crashes + entry.follows_crash()
         state = stream.replica_at(stream.end).state
-        telling.conclude(
+        story.summarise(
             f"{stream.name} started {counted(starts, 'time')}, {crashes:,} of them after a crash. "
             f"It ends with {counted(len(state.sessions), 'session')} and "
             f"{counted(len(state.graphs.variables), 'variable')}"
         )
-        telling.conclude_ending(stream)
+        story.summarise_ending(stream)
 
 
 # The audit
@@ -146,7 +146,7 @@ class _Leaks(Rules):
 
     kinds = _LIFE
 
-    def __init__(self, audit: Audit) -> None:
+    def __init__(self, audit: AuditContext) -> None:
         super().__init__(audit)
         self._created: dict[tuple[Stream, str], Entry] = {}
 
@@ -177,14 +177,14 @@ class _Leaks(Rules):
                 if end := next((end for end in ends if end.time >= since), None):
                     how = "deleted it" if end.kind == "SessionDeleted" else "came back anew"
                     message = (
-                        f"Session {quoted(handle)} is still open here, though its master "
-                        f"{quoted(session.master_task)} {how} at {end.place}"
+                        f"Session {in_quotes(handle)} is still open here, though its master "
+                        f"{in_quotes(session.master_task)} {how} at {end.place}"
                     )
                     level = audit.level_since(end.time, audit.last_time)
                     audit.add(level, "leaked-session", created or stream, message, subject)
                 elif created and not session.master_task and audit.last_time - since > audit.grace:
                     message = (
-                        f"Session {quoted(handle)} has been open for "
+                        f"Session {in_quotes(handle)} has been open for "
                         f"{duration(audit.last_time - since)} and has no master, so nothing will "
                         "collect it if its owner has died"
                     )
@@ -203,15 +203,13 @@ class _Leaks(Rules):
         handles = {(session.master_task, session.handle) for session in sessions}
         lives = {(session.master_task, session.master_incarnation) for session in sessions}
         search = Search(
-            sifts={
+            filters={
                 "SessionDeleted": lambda event: (event.master_task, event.handle) in handles,
                 "SessionsCollected": lambda e: (e.master_task, e.old_incarnation) in lives,
             }
         )
         endings: dict[tuple[str, Any], Entry] = {}
-        for entry in self.audit.reading.find(
-            search, states if sessions and len(states) > 1 else ()
-        ):
+        for entry in self.audit.view.find(search, states if sessions and len(states) > 1 else ()):
             event = entry.message
             what = event.handle if entry.kind == "SessionDeleted" else event.old_incarnation
             endings[event.master_task, what] = entry
@@ -221,14 +219,14 @@ class _Leaks(Rules):
 # State and the timeline
 
 
-def _view(state: WorkerState) -> dict[str, Any]:
-    own = joined(part for part in MACHINE.capture(state) if not part.HasField("graphs"))
-    return own | graphs.view(state.graphs)
+def _plain_state(state: WorkerState) -> dict[str, Any]:
+    own = plain_snapshot(part for part in MACHINE.capture(state) if not part.HasField("graphs"))
+    return own | graphs.plain_state(state.graphs)
 
 
-def _collected(event: pb.SessionsCollected, state: WorkerState) -> Iterator[Edge]:
+def _collected(event: pb.SessionsCollected, state: WorkerState) -> Iterator[BarEdge]:
     for handle in event.handles:
-        yield Edge(f"session {brief(handle)}", f"collected: {_restart(event)}", is_trouble=True)
+        yield BarEdge(f"session {brief(handle)}", f"collected: {_restart(event)}", is_trouble=True)
 
 
 ROLE = Role(
@@ -241,10 +239,10 @@ ROLE = Role(
         "variable": graphs.variable_story,
     },
     rules=[_Leaks, graphs.VariableRules],
-    view=_view,
+    plain_state=_plain_state,
     edges={
-        "SessionCreated": lambda event, _: [Edge(f"session {brief(event.session.handle)}")],
-        "SessionDeleted": lambda event, _: [Edge(f"session {brief(event.handle)}", "deleted")],
+        "SessionCreated": lambda event, _: [BarEdge(f"session {brief(event.session.handle)}")],
+        "SessionDeleted": lambda event, _: [BarEdge(f"session {brief(event.handle)}", "deleted")],
         "SessionsCollected": _collected,
     },
 )

@@ -5,11 +5,12 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from runtime.replay.audit import Rules
-from runtime.replay.data_names import TaskFacts, worker_name
-from runtime.replay.stories import Telling
-from runtime.replay.streams import Entry
-from runtime.replay.words import brief, counted, gist, quoted
+from runtime.replay.roles import bookkeeping
+from runtime.replay.roles.data_names import TaskFacts, worker_name
+from runtime.replay.roles.rules import Rules
+from runtime.replay.roles.story_builder import StoryBuilder
+from runtime.replay.storage.view import Entry
+from runtime.replay.text.words import brief, counted, first_line, in_quotes
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 
@@ -37,11 +38,11 @@ def sentence(event: Message, entry: Entry) -> str | None:
             switched = "off" if event.disabled else "on"
             return f"Compression of dataset {brief(event.dataset[:12])} was settled as {switched}"
         case pb.JobWarning():
-            return f"Job {quoted(event.job)} got a warning: {gist(event.text)}"
-    return None
+            return f"Job {in_quotes(event.job)} got a warning: {first_line(event.text)}"
+    return bookkeeping.sentence(event, entry)
 
 
-def split_sifts(repetition: int | None, split: int) -> dict[str, Callable[[Any], bool]]:
+def split_filters(repetition: int | None, split: int) -> dict[str, Callable[[Any], bool]]:
     """Tests for the events that concern one split. A repetition stands for an epoch."""
     return {
         "SplitDrawn": lambda e: e.split == split and repetition in (None, e.repetition),
@@ -49,15 +50,15 @@ def split_sifts(repetition: int | None, split: int) -> dict[str, Callable[[Any],
     }
 
 
-def tell_split(telling: Telling, entry: Entry, facts: dict[int, TaskFacts]) -> None:
+def tell_split(story: StoryBuilder, entry: Entry, facts: dict[int, TaskFacts]) -> None:
     event = entry.message
     worker = worker_name(entry.stream, facts[event.task].worker)
-    telling.add(entry)
+    story.add(entry)
     if entry.kind == "SplitDrawn":
         outcome = f"went {'again ' * event.again}to {worker}"
     else:
         outcome = f"was {'taken back' if event.reissued else 'dropped'} when {worker} died"
-    telling.conclude(f"In iteration {event.iteration} it {outcome}")
+    story.summarise(f"In iteration {event.iteration} it {outcome}")
 
 
 class StockRules(Rules):

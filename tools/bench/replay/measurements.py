@@ -8,7 +8,7 @@ from pathlib import Path
 from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
 from runtime.replay import Journal
-from runtime.replay.times import in_utc
+from runtime.replay.text.times import in_utc
 
 from ..results import Result, progress
 from .history import write_history

@@ -10,21 +10,21 @@ from typing import Any
 import click
 
 from eventstore.databases.location import Location
-from runtime.replay.overview import Bar, Lane, Overview, overview
-from runtime.replay.reading import Reading
-from runtime.replay.states import State, is_table
-from runtime.replay.words import brief, escaped, is_blank
+from runtime.replay.queries.overview import Bar, Overview, StreamTimeline, overview
+from runtime.replay.queries.states import State, is_table
+from runtime.replay.storage.view import JournalView
+from runtime.replay.text.words import brief, escaped, is_blank
 
 from ..audit import verdict
 from ..files import OUTPUT, replacing
+from ..options import POINT, POINT_HELP, grace_option, journal_options, open_view
 from ..output import json_line, show
-from ..reading import POINT, POINT_HELP, grace_option, open_reading, reading_options
 
 MOST_ROWS = 100  # Of each table in a state.
 
 
 @click.command()
-@reading_options(json_help="Describe the file as one object.")
+@journal_options(json_help="Describe the file as one object.")
 @click.option(
     "--output", "-o", type=OUTPUT, metavar="FILE.html", required=True, help="The page to write."
 )
@@ -45,10 +45,10 @@ def report(
     grace: float,
 ) -> None:
     """Write one self-contained page: a timeline, the audit, the events and the state."""
-    with open_reading(journal, names) as reading:
-        with replacing(output, reading) as file:
-            found = overview(reading, points, grace)
-            data = _data(reading, found)
+    with open_view(journal, names) as view:
+        with replacing(output, view) as file:
+            found = overview(view, points, grace)
+            data = _data(view, found)
             size = file.write(_page(data).encode())
         written = {"file": str(output), "bytes": size, "events": data["total"]}
         written |= {"listed": len(found.lines), "verdict": data["verdict"]}
@@ -77,14 +77,14 @@ def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _data(reading: Reading, found: Overview) -> dict[str, Any]:
+def _data(view: JournalView, found: Overview) -> dict[str, Any]:
     return {
-        "journal": escaped(reading.database.name),
+        "journal": escaped(view.database.name),
         "start": found.start,
         "end": found.end,
         "total": sum(lane.kinds.total() for lane in found.lanes),
         "verdict": verdict(found.findings),
-        "problems": [escaped(str(problem)) for problem in reading.problems],
+        "problems": [escaped(str(problem)) for problem in view.problems],
         "findings": [{**vars(f), "subject": escaped(f.subject)} for f in found.findings],
         "lanes": [_lane(lane) for lane in found.lanes],
         "events": [(*line[:-1], " ".join(map(brief, line.subjects))) for line in found.lines],
@@ -95,7 +95,7 @@ def _data(reading: Reading, found: Overview) -> dict[str, Any]:
     }
 
 
-def _lane(lane: Lane) -> dict[str, Any]:
+def _lane(lane: StreamTimeline) -> dict[str, Any]:
     def in_order(bars: list[Bar]) -> list[dict[str, Any]]:
         return [bar._asdict() for bar in sorted(bars, key=lambda bar: (bar.start, bar.position))]
 

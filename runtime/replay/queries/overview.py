@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from runtime.replay.audit import Audit, Rules
-from runtime.replay.reading import Reading, merged
+from runtime.replay.queries.audit import Audit
+from runtime.replay.queries.states import Point, State, states
 from runtime.replay.results import Finding
-from runtime.replay.role import Edge
-from runtime.replay.states import Point, State, states
-from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
+from runtime.replay.roles import ROLES
+from runtime.replay.roles.base import BarEdge
+from runtime.replay.roles.rules import Rules
+from runtime.replay.storage.view import STARTED, STOPPED, Entry, JournalView, Stream, merged
 
 MOST_EVENTS = 10_000
 MOST_BARS = 2400  # Over all lanes.
@@ -31,7 +32,7 @@ class Bar(NamedTuple):
 
 
 @dataclass
-class Lane:
+class StreamTimeline:
     stream: Stream
     start: int
     last: Entry
@@ -57,43 +58,43 @@ class Line(NamedTuple):
 class Overview:
     start: int
     end: int
-    lanes: list[Lane]
+    lanes: list[StreamTimeline]
     findings: list[Finding]
     lines: list[Line]
     states: dict[str, list[State]]  # By the point's title.
 
 
-def overview(reading: Reading, points: Sequence[Point], grace_seconds: float) -> Overview:
-    chosen = {f"At {point}": list(states(reading, point)) for point in points}
-    audit = Audit(reading, grace_seconds)
-    timeline = _Timeline(audit)
+def overview(view: JournalView, points: Sequence[Point], grace_seconds: float) -> Overview:
+    chosen = {f"At {point}": list(states(view, point)) for point in points}
+    audit = Audit(view, grace_seconds)
+    timeline = _TimelineBuilder(audit)
     findings = audit.run(timeline)
     lanes = list(timeline.lanes.values())
     start = min((lane.start for lane in lanes), default=0)
     end = max([start + 1, *(lane.last.time for lane in lanes)])
-    chosen["At the end"] = list(states(reading, None))
+    chosen["At the end"] = list(states(view, None))
     faults = [f for f in findings if f.level == "fault" and f.position]
     for fault in [] if points else faults[:FAULTS_WITH_STATE]:
-        stream = next(stream for stream in reading.streams if stream.name == fault.stream)
+        stream = next(stream for stream in view.streams if stream.name == fault.stream)
         if stream.first < fault.position <= stream.end and stream.entry_at(fault.position):
-            with reading.deferring():
-                before = states(reading, f"{stream.name}@{fault.position - 1}")
+            with view.deferring_problems():
+                before = states(view, f"{stream.name}@{fault.position - 1}")
                 chosen[f"Just before {stream.name}@{fault.position}"] = list(before)
     return Overview(start, end, lanes, findings, _lines(lanes, findings, start, end), chosen)
 
 
-class _Timeline(Rules):
+class _TimelineBuilder(Rules):
     kinds = None
 
     def __init__(self, audit: Audit) -> None:
         super().__init__(audit)
-        self.lanes: dict[Stream, Lane] = {}
-        self._most_bars = max(20, MOST_BARS // max(1, len(audit.reading.streams)))
+        self.lanes: dict[Stream, StreamTimeline] = {}
+        self._most_bars = max(20, MOST_BARS // max(1, len(audit.view.streams)))
 
     def see(self, entry: Entry, state: Any) -> None:
         lane = self.lanes.get(entry.stream)
         if lane is None:
-            lane = self.lanes[entry.stream] = Lane(entry.stream, entry.time, entry)
+            lane = self.lanes[entry.stream] = StreamTimeline(entry.stream, entry.time, entry)
         elif entry.kind == STARTED:
             crashed, since = lane.last.kind != STOPPED, lane.last.time
             label = "a crash in this stretch with no events" if crashed else "a clean stop"
@@ -103,7 +104,7 @@ class _Timeline(Rules):
             lane.left_out += _keep(lane.outages, outage, MOST_OUTAGES)
         lane.last, lane.is_stopped = entry, entry.kind == STOPPED
         lane.kinds[entry.kind] += 1
-        if edges := entry.stream.role.edges.get(entry.kind):
+        if edges := ROLES[entry.stream.machine.role].edges.get(entry.kind):
             for edge in edges(entry.message, state):
                 if edge.ending:
                     self._end(lane, edge, entry.time, entry.position)
@@ -113,9 +114,9 @@ class _Timeline(Rules):
     def conclude(self) -> None:
         for lane in self.lanes.values():
             for label, entry in list(lane.begun.items()):
-                self._end(lane, Edge(label), self.audit.last_time, entry.position)
+                self._end(lane, BarEdge(label), self.audit.last_time, entry.position)
 
-    def _end(self, lane: Lane, edge: Edge, time: int, position: int) -> None:
+    def _end(self, lane: StreamTimeline, edge: BarEdge, time: int, position: int) -> None:
         begun = lane.begun.pop(edge.label, None)
         # With no beginning on record, it began in pruned history or lasted no time at all.
         start = begun.time if begun else lane.start if lane.stream.first else time
@@ -129,7 +130,9 @@ def _keep(bars: list[Bar], bar: Bar, most: int) -> bool:
     return len(bars) > most and bool(heapq.heappop(bars))
 
 
-def _lines(lanes: list[Lane], findings: list[Finding], start: int, end: int) -> list[Line]:
+def _lines(
+    lanes: list[StreamTimeline], findings: list[Finding], start: int, end: int
+) -> list[Line]:
     """Rare kinds are listed whole, and common ones by both ends. Also fills `activity`."""
     share = _share([count for lane in lanes for count in lane.kinds.values()])
     near: dict[str, set[int]] = defaultdict(set)
@@ -138,7 +141,7 @@ def _lines(lanes: list[Lane], findings: list[Finding], start: int, end: int) -> 
             range(finding.position - _NEIGHBOURS, finding.position + _NEIGHBOURS + 1)
         )
 
-    def chosen(lane: Lane) -> Iterator[Entry]:
+    def chosen(lane: StreamTimeline) -> Iterator[Entry]:
         seen: Counter[str] = Counter()
         wanted = near[lane.stream.name] | {bar.position for bar in (*lane.outages, *lane.bars)}
         for entry in lane.stream.entries(through=lane.last.position):
@@ -151,7 +154,7 @@ def _lines(lanes: list[Lane], findings: list[Finding], start: int, end: int) -> 
 
     lines = []
     for entry in merged(map(chosen, lanes)):
-        with entry.stream.reading.deferring():
+        with entry.stream.view.deferring_problems():
             subjects = entry.record.subject_list()[:8]
             lines.append(
                 Line(

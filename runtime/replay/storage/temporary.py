@@ -8,7 +8,7 @@ from eventstore.databases.sqlite import SqliteDatabase
 from eventstore.errors import JournalError
 
 
-class StandIn(SqliteDatabase):
+class TemporaryJournal(SqliteDatabase):
     """Goes by the original's name. Fill `file`, and then open it. Closing it removes it."""
 
     def __init__(self, original: Path) -> None:
@@ -22,9 +22,9 @@ class StandIn(SqliteDatabase):
         self._folder.cleanup()
 
 
-def copy_of(path: Path, wal: Path) -> StandIn:
+def copy_of(path: Path, wal: Path) -> TemporaryJournal:
     """Only for a journal that no server has open."""
-    copy = StandIn(path)
+    copy = TemporaryJournal(path)
     try:
         shutil.copyfile(path, copy.file)
         shutil.copyfile(wal, f"{copy.file}-wal")

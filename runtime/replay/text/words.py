@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from runtime.replay.plain import Blob, Tensor
+from runtime.replay.text.plain import BytesSummary, TensorSummary
 
 SHOWN_ITEMS = 8
 SHOWN_CHARACTERS = 200
@@ -23,12 +23,12 @@ def escaped(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=256)  # A log names the same few things over and over.
-def quoted(text: str) -> str:
+def in_quotes(text: str) -> str:
     shown = escaped(text[:SHOWN_CHARACTERS].replace("\\", "\\\\").replace('"', '\\"'))
     return f'"{shown}"{_cut_mark(text)}'
 
 
-def gist(message: str) -> str:
+def first_line(message: str) -> str:
     """The first line of an error message, to end a sentence with."""
     line = message.strip().partition("\n")[0]
     most = 3 * SHOWN_CHARACTERS
@@ -42,8 +42,8 @@ def brief(value: Any) -> str:
             return "true" if value else "false"
         case str():
             shown = value[:SHOWN_CHARACTERS]
-            return shown + _cut_mark(value) if _BARE.fullmatch(shown) else quoted(value)
-        case Blob() | Tensor():
+            return shown + _cut_mark(value) if _BARE.fullmatch(shown) else in_quotes(value)
+        case BytesSummary() | TensorSummary():
             return f"<{value}>"
         case dict():
             return f"{{{fields(value, most=2 * SHOWN_ITEMS)}}}"

@@ -8,11 +8,10 @@ from eventstore.errors import JournalError, OutageError
 from eventstore.replica import unknown_kind
 from eventstore.replies import BOOKKEEPING
 from runtime.errors import ConfigError
-from runtime.replay import subjects
-from runtime.replay.reading import Reading, merged
-from runtime.replay.streams import Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import brief, suggestion
+from runtime.replay.queries import subjects
+from runtime.replay.storage.view import Entry, JournalView, Stream, merged
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import brief, suggestion
 
 POLL_SECONDS = 0.2
 
@@ -43,26 +42,26 @@ class Filter:
 class Log:
     """Each pass over it goes on from where the last one ended."""
 
-    def __init__(self, reading: Reading, wanted: Filter, *, follow: bool = False) -> None:
-        self._reading = reading
+    def __init__(self, view: JournalView, wanted: Filter, *, follow: bool = False) -> None:
+        self._reading = view
         self._wanted = wanted
         self._follow = follow
-        self._kinds = {_kind_named(reading, name) for name in wanted.kinds}
-        self._subjects = {subjects.complete(reading, name) for name in wanted.subjects}
+        self._kinds = {_kind_named(view, name) for name in wanted.kinds}
+        self._subjects = {subjects.complete(view, name) for name in wanted.subjects}
         for split in (each for each in self._subjects if each.startswith("split:")):
             raise JournalError(
                 f"events name runs of splits, not each one. Ask for the story of {brief(split)}."
             )
         self.count = 0  # Of the events given so far.
-        self._unmet = self._subjects - {f"worker:{s.name}" for s in reading.streams}
+        self._unmet = self._subjects - {f"worker:{s.name}" for s in view.streams}
         # A data worker is known to people by its stream's name, and to events by its identity.
-        names = reading.names_by_identity.items()
+        names = view.names_by_identity.items()
         self._aliases = {f"worker:{i}" for i, name in names if f"worker:{name}" in self._subjects}
         self._done: dict[str, int] = {}
         self._broken: set[str] = set()
         if wanted.first is not None and not follow:
             self._check_first(wanted.first)
-        reading.mention_pruning(s for s in reading.streams if (wanted.first or 0) <= s.first)
+        view.mention_pruning(s for s in view.streams if (wanted.first or 0) <= s.first)
 
     def __iter__(self) -> Iterator[Entry]:
         streams = [s for s in self._reading.streams if s.name not in self._broken]
@@ -79,9 +78,9 @@ class Log:
         """Give the servers time to write more."""
         time.sleep(POLL_SECONDS)
         try:
-            self._reading.look_again()
+            self._reading.refresh()
         except OutageError as outage:
-            self._reading.put_aside(outage)
+            self._reading.add_problem(outage)
 
     def _check_first(self, first: int) -> None:
         longest = max(self._reading.streams, key=lambda stream: stream.end, default=None)
@@ -111,14 +110,14 @@ class Log:
                 ):
                     yield Entry(stream, record)
         except JournalError as problem:
-            self._reading.put_aside(problem)
+            self._reading.add_problem(problem)
             if not isinstance(problem, OutageError):
                 self._broken.add(stream.name)
         self._done[stream.name] = done
 
 
-def _kind_named(reading: Reading, name: str) -> str:
-    machines = [BOOKKEEPING, *(role.machine for role in reading.roles.values())]
+def _kind_named(view: JournalView, name: str) -> str:
+    machines = [BOOKKEEPING, *(role.machine for role in view.roles.values())]
     kinds = {kind.lower(): kind for machine in machines for kind in machine.kinds}
     if name.lower() not in kinds:
         near = suggestion(name, kinds.values())

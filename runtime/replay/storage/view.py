@@ -1,59 +1,128 @@
-"""One stream as it stood when reading began, and one event of it."""
+"""A view of a journal at one moment, its streams, and their events."""
 
 import functools
+import heapq
 import itertools
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
 
 from google.protobuf.message import Message
 
-from eventstore import journal_pb2 as pb
-from eventstore.errors import CorruptDatabaseError, DamageError, JournalError, PrunedError
-from eventstore.history.reader import StreamReader
-from eventstore.journal import StreamInfo
+from eventstore.databases.base import Database
+from eventstore.errors import (
+    CorruptDatabaseError,
+    DamageError,
+    JournalError,
+    NewerFormatError,
+    PrunedError,
+)
+from eventstore.history.reader import PAGE_ROWS, Progress, StreamReader, consistent_ends, known_end
+from eventstore.journal import StreamInfo, list_streams
+from eventstore.machine import Machine
 from eventstore.records import Record
 from eventstore.replica import Replica, decode
-from eventstore.status import Code
-from runtime.replay.checking import Checker
-from runtime.replay.plain import plain
 from runtime.replay.results import Event
-from runtime.replay.role import Role
-from runtime.replay.search import Search, Searcher, stretches
-from runtime.replay.times import to_datetime
-from runtime.replay.words import brief, duration, escaped, fields, gist
-
-if TYPE_CHECKING:
-    from runtime.replay.reading import Reading
+from runtime.replay.storage.checking import Checker
+from runtime.replay.storage.salvage import SalvagedJournal
+from runtime.replay.storage.search import Search, Searcher, stretches
+from runtime.replay.text.plain import plain
+from runtime.replay.text.times import to_datetime
+from runtime.replay.text.words import escaped, fields
 
 STARTED, STOPPED = "ServerStarted", "ServerStopped"
-_BEYOND_ANY_POSITION = 1 << 62
 
 
-def known_end(reader: StreamReader) -> int:
-    """The last position or, if the database cannot find that, one past what it can read.
+@dataclass(frozen=True, kw_only=True)
+class StreamFormat:
+    """How to decode one role's events, and how to put them in words."""
 
-    Reading then gets as far as it can, and ends by naming the damage.
+    machine: Machine[Any]
+    # An event in words, with no full stop. For None, its fields are listed instead.
+    sentence: Callable[[Message, "Entry"], str | None]
+
+
+class JournalView:
+    """A read-only view of a journal's streams, as they all stood at one moment.
+
+    Trouble in one stream hides neither what precedes it nor the other streams. So errors are kept
+    in `problems`, for the caller to report when all that can be shown has been.
     """
-    try:
-        return reader.last_position()
-    except CorruptDatabaseError:
-        last = reader.start().position
-        with suppress(DamageError):
-            for record in reader.records(reader.start(), _BEYOND_ANY_POSITION):
-                last = record.position
-        return max(reader.info().reached, last + 1)
+
+    def __init__(
+        self,
+        database: Database,
+        roles: Mapping[str, StreamFormat],
+        names: Collection[str] = (),
+        *,
+        notice: Callable[[str], None],
+        progress: Progress = lambda stream, done, total: None,
+    ) -> None:
+        self.database = database
+        self.roles = roles
+        self.notice = notice
+        self.progress = progress
+        self.problems: list[JournalError] = (
+            [database.loss] if isinstance(database, SalvagedJournal) else []
+        )
+        self.names_by_identity: dict[str, str] = {}
+        self._names = names
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what has been written since."""
+        every = list_streams(self.database)
+        self.names_by_identity.update((info.identity, info.name) for info in every)
+        found = []
+        for info in _choose_streams(self.database, every, self._names):
+            with self.deferring_problems():
+                found.append(Stream(self, info, _format_of(info, self.roles)))
+        ends = consistent_ends(self.database)
+        for stream in found:
+            stream.end = max(stream.end, ends.get(stream.name, 0))
+        self.streams = found
+        # A merge holds a page of every stream at once.
+        self.page_rows = max(32, 4 * PAGE_ROWS // max(4, len(found)))
+
+    def of_role(self, *roles: str) -> list["Stream"]:
+        return [stream for stream in self.streams if stream.machine.role in roles]
+
+    def find(self, search: Search, among: Iterable["Stream"]) -> Iterator["Entry"]:
+        return merged(stream.find(search) for stream in among)
+
+    def mention_pruning(self, among: Iterable["Stream"]) -> None:
+        for stream in among:
+            if stream.first:
+                self.notice(
+                    f"stream {stream.name!r} was pruned, and its log starts at position "
+                    f"{stream.first + 1}. A larger --retain keeps more history."
+                )
+
+    def add_problem(self, problem: JournalError) -> None:
+        if str(problem) not in map(str, self.problems):
+            self.problems.append(problem)
+
+    @contextmanager
+    def deferring_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except JournalError as problem:
+            self.add_problem(problem)
 
 
 class Stream(StreamReader):
-    def __init__(self, reading: "Reading", info: StreamInfo, role: Role) -> None:
-        super().__init__(reading.database, info.name)
-        self.reading = reading
+    """One stream of a view. Damage ends a read early, and is added to the view's problems."""
+
+    def __init__(self, view: JournalView, info: StreamInfo, role: StreamFormat) -> None:
+        super().__init__(view.database, info.name)
+        self.view = view
         self.identity = info.identity
         self.role = role
         self.machine = role.machine
         self.first = self.start().position  # The last position that is not kept, or 0.
-        self.end = known_end(StreamReader(reading.database, info.name))
+        self.end = known_end(StreamReader(view.database, info.name))
         self._checker = Checker(self, self.first)
 
     def last_position(self) -> int:
@@ -70,7 +139,7 @@ class Stream(StreamReader):
     def entries(self, after: int | None = None, through: int | None = None) -> Iterator["Entry"]:
         """Every event in turn, as far as any damage."""
         after, through = self._bounds(after, through)
-        with self.reading.deferring():
+        with self.view.deferring_problems():
             if after < through:
                 for record in self.records(self.head_at(after), through):
                     yield Entry(self, record)
@@ -80,7 +149,7 @@ class Stream(StreamReader):
     ) -> Iterator["Entry"]:
         """The events that fit, as far as any damage, even to an event that does not fit."""
         searcher = Searcher(self, self.machine, search)
-        with self.reading.deferring():
+        with self.view.deferring_problems():
             for low, high in stretches(*self._bounds(after, through)):
                 damage = self._checker.first_damage(high)
                 sound = high if damage is None else damage.position - 1
@@ -91,7 +160,7 @@ class Stream(StreamReader):
 
     def check(self) -> None:
         """Look for damage to any event."""
-        with self.reading.deferring():
+        with self.view.deferring_problems():
             if damage := self._checker.first_damage(self.end):
                 raise damage
 
@@ -99,7 +168,7 @@ class Stream(StreamReader):
         """None if the event is pruned, damaged or yet to come."""
         if not self.first < position <= self.end:
             return None
-        with self.reading.deferring(), suppress(PrunedError):
+        with self.view.deferring_problems(), suppress(PrunedError):
             return Entry(self, self._record_at(position))
         return None
 
@@ -113,7 +182,7 @@ class Stream(StreamReader):
             # With sound events on both sides of the time, no other can change the answer.
             return self._record_at(position).position if position > self.first else position
         except DamageError as damage:
-            self.reading.put_aside(damage)
+            self.view.add_problem(damage)
             return max(self.first, damage.position - 1)
 
     def check_position(self, position: int) -> None:
@@ -133,14 +202,14 @@ class Stream(StreamReader):
                 replica = self.load(self.machine, damage.position - 1)
             except JournalError:
                 raise damage from None
-            self.reading.put_aside(damage)
+            self.view.add_problem(damage)
             return replica
 
     def _record_at(self, position: int) -> Record:
         return next(self.records(self.head_at(position - 1), position))
 
     def _search(self, searcher: Searcher, after: int, through: int) -> Iterator["Entry"]:
-        self.reading.progress(self.name, after, self.end)
+        self.view.progress(self.name, after, self.end)
         for record, passed_over in searcher.find(after, through):
             yield Entry(self, record, passed_over)
 
@@ -148,8 +217,8 @@ class Stream(StreamReader):
         return max(after or 0, self.first), self.end if through is None else min(through, self.end)
 
     def _page(self, after: int, through: int) -> list[Any]:
-        self.reading.progress(self.name, after, self.end)
-        return super()._page(after, min(through, after + self.reading.page_rows))
+        self.view.progress(self.name, after, self.end)
+        return super()._page(after, min(through, after + self.view.page_rows))
 
 
 class Entry:
@@ -185,7 +254,7 @@ class Entry:
 
     def sentence(self) -> str:
         message = self.message
-        words = self.stream.role.sentence(message, self) or bookkeeping_sentence(message, self)
+        words = self.stream.role.sentence(message, self)
         return f"{escaped(words or f'{self.kind}: {fields(plain(message))}')}."
 
     def event(self) -> Event:
@@ -202,35 +271,30 @@ class Entry:
         )
 
 
-def bookkeeping_sentence(event: Message, entry: Entry) -> str | None:
-    match event:
-        case pb.ServerStarted():
-            return _start(event, entry)
-        case pb.ServerStopped():
-            return "The server stopped cleanly"
-        case pb.ClientRegistered():
-            return f"Client {event.client} registered"
-        case pb.RequestAnswered():
-            request = f"Request {event.sequence} of client {event.client}"
-            if not event.HasField("error"):
-                return f"{request} was answered"
-            code = code_name(event.error.code)
-            return f"{request} was refused with {code}: {gist(event.error.message)}"
-    return None
+def merged(sources: Iterable[Iterator[Entry]]) -> Iterator[Entry]:
+    """A merge only ever takes the next of a stream, so a clock set back reorders nothing."""
+    return heapq.merge(*sources, key=attrgetter("time"))
 
 
-def code_name(number: int) -> str:
-    return next((code.name for code in Code if code == number), f"code {brief(number)}")
+def _format_of(stream: StreamInfo, roles: Mapping[str, StreamFormat]) -> StreamFormat:
+    if stream.role not in roles:
+        raise NewerFormatError(
+            f"stream {stream.name!r} belongs to a {stream.role!r}, a role that this release "
+            "lacks. Upgrade Perdure to read it."
+        )
+    return roles[stream.role]
 
 
-def _start(event: pb.ServerStarted, entry: Entry) -> str:
-    owner = gist(event.owner)
-    if (last := entry.previous()) is None:
-        return f"The server {'re' * (entry.position > 1)}started as {owner}"
-    gap = duration(max(0, entry.time - last.time))
-    if last.kind == STOPPED:
-        return f"The server restarted as {owner}, {gap} after a clean stop"
-    return (
-        f"The server restarted as {owner}, {gap} after its last event, with no clean stop: "
-        "a crash or a failed commit"
-    )
+def _choose_streams(
+    database: Database, every: list[StreamInfo], names: Collection[str]
+) -> list[StreamInfo]:
+    if not every:
+        raise JournalError(f"{database.name} has no streams: no server has run on it.")
+    known = [stream.name for stream in every]
+    for name in names:
+        if name not in known:
+            raise JournalError(
+                f"{database.name} has no stream named {name!r}. "
+                f"Its streams are {', '.join(map(repr, known))}."
+            )
+    return [stream for stream in every if not names or stream.name in names]

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 from eventstore.databases.schema import REVISION, events, snapshot_chunks, snapshots, streams
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import open_journal
-from runtime.replay.sqlite_pages import Pages, Row
-from runtime.replay.stand_in import StandIn
-from runtime.replay.words import named
+from runtime.replay.storage.sqlite_pages import Pages, Row
+from runtime.replay.storage.temporary import TemporaryJournal
+from runtime.replay.text.words import named
 
 _TIDYING = """
 -- A snapshot that was lost still shows how far its stream went.
@@ -37,7 +37,7 @@ DELETE FROM snapshots WHERE EXISTS (
 _NAMELESS = "SELECT DISTINCT stream FROM events WHERE stream NOT IN (SELECT name FROM streams)"
 
 
-class Remains(StandIn):
+class SalvagedJournal(TemporaryJournal):
     def __init__(self, path: Path, pages: Pages, progress: Callable[[int, int], None]) -> None:
         super().__init__(path)
         cut = (

@@ -8,12 +8,12 @@ import click
 
 from eventstore.databases.base import Database
 from eventstore.databases.location import Location
-from runtime.replay.audit import GRACE_SECONDS
-from runtime.replay.opening import open_to_read
-from runtime.replay.reading import Reading
+from runtime.replay.queries.states import checked_point
 from runtime.replay.roles import ROLES
-from runtime.replay.states import checked_point
-from runtime.replay.times import parse_time
+from runtime.replay.roles.rules import GRACE_SECONDS
+from runtime.replay.storage.opening import open_to_read
+from runtime.replay.storage.view import JournalView
+from runtime.replay.text.times import parse_time
 
 from ..options import JOURNAL, SECONDS, F, Parsed
 from .output import progress, tell
@@ -38,7 +38,7 @@ grace_option = click.option(
 )
 
 
-def reading_options(json_help: str) -> Callable[[F], F]:
+def journal_options(json_help: str) -> Callable[[F], F]:
     as_json = click.option("--json", "as_json", is_flag=True, help=json_help)
     return lambda function: journal_argument(streams_option(as_json(function)))
 
@@ -51,7 +51,7 @@ def open_database(journal: Location) -> Database:
 
 
 @contextmanager
-def open_reading(journal: Location, names: Sequence[str]) -> Iterator[Reading]:
+def open_view(journal: Location, names: Sequence[str]) -> Iterator[JournalView]:
     """Problems that were put aside are told last, and make the exit status 1."""
     told: set[str] = set()
 
@@ -61,16 +61,16 @@ def open_reading(journal: Location, names: Sequence[str]) -> Iterator[Reading]:
             tell(message)
 
     with open_database(journal) as database:
-        reading = Reading(database, ROLES, names, notice=notice, progress=progress)
+        view = JournalView(database, ROLES, names, notice=notice, progress=progress)
         try:
-            yield reading
+            yield view
         finally:
             progress.clear()
-            tell_problems(reading)
-    if reading.problems:
+            tell_problems(view)
+    if view.problems:
         raise click.exceptions.Exit(1)
 
 
-def tell_problems(reading: Reading) -> None:
-    for problem in reading.problems:
-        reading.notice(str(problem))
+def tell_problems(view: JournalView) -> None:
+    for problem in view.problems:
+        view.notice(str(problem))

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ _STRETCH = 1 << 20  # Elements at a time, so that summarising a large table copi
 _describe = functools.lru_cache(1024)(tensors.describe)  # NumPy is slow to name a type.
 
 
-class Blob(dict[str, Any]):
+class BytesSummary(dict[str, Any]):
     """What stands for a bytes field. Bytes may be a pickle, so they are never interpreted."""
 
     def __init__(self, data: bytes) -> None:
@@ -36,11 +36,11 @@ class Blob(dict[str, Any]):
         return f"{self['bytes']:,} bytes"
 
 
-class Tensor(dict[str, Any]):
+class TensorSummary(dict[str, Any]):
     """What stands for a tensor: its type, its range, and a hash that tells two apart."""
 
     @classmethod
-    def of(cls, array: tensors.Array) -> "Tensor":
+    def of(cls, array: tensors.Array) -> "TensorSummary":
         summary, digest = cls(tensor=_describe(array.dtype, array.shape)), xxhash.xxh3_64()
         bounds: list[Any] = []
         for start in range(0, array.size, _STRETCH):
@@ -73,13 +73,15 @@ class Tensor(dict[str, Any]):
         return ", ".join([text, *(f"{count:,} {name}" for name, count in odd.items() if count)])
 
 
-def summary_of(proto: TensorProto) -> Tensor:
+def summary_of(proto: TensorProto) -> TensorSummary:
     try:
         if len(proto.ListFields()) == 1 + proto.HasField("tensor_shape"):
-            return Tensor(tensor=_describe(*tensors.layout(proto)))  # Any elements are elsewhere.
-        return Tensor.of(tensors.decode(proto))
+            return TensorSummary(
+                tensor=_describe(*tensors.layout(proto))
+            )  # Any elements are elsewhere.
+        return TensorSummary.of(tensors.decode(proto))
     except StatusError:
-        return Tensor(tensor=f"a tensor of {proto.ByteSize():,} bytes")
+        return TensorSummary(tensor=f"a tensor of {proto.ByteSize():,} bytes")
 
 
 def plain(message: Message) -> dict[str, Any]:
@@ -105,7 +107,7 @@ def _value(field: Any, value: Any) -> Any:
         case str() | int():
             return value
         case bytes():
-            return Blob(value)
+            return BytesSummary(value)
         case float():
             return _number(value)
         case Message():
@@ -114,3 +116,12 @@ def _value(field: Any, value: Any) -> Any:
         entry = field.message_type.fields_by_name["value"]
         return {str(key): _value(entry, value[key]) for key in sorted(value)}
     return [_value(field, item) for item in value]
+
+
+def plain_snapshot(parts: Iterable[Message]) -> dict[str, Any]:
+    """The parts of a snapshot, merged into one message, as plain data."""
+    first, *later = parts
+    whole = type(first)()
+    for part in (first, *later):
+        whole.MergeFrom(part)
+    return plain(whole)

@@ -55,13 +55,13 @@ _FETCH = (
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """An event is found if it fits any of `subjects`, `kinds`, `sifts` and `later_than`."""
+    """An event is found if it fits any of `subjects`, `kinds`, `filters` and `later_than`."""
 
     subjects: Collection[str] = ()
     among: Collection[str] = ()  # If given, only these kinds are found by their subjects.
     kinds: Collection[str] = ()
     # For each of these kinds, a test of the message has the only say.
-    sifts: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    filters: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     later_than: int | None = None
     # By kind, tests for events of no interest in themselves. Of a run of those, all but the first
     # and the last may be passed over, and only counted.
@@ -72,8 +72,8 @@ class Search:
     def condition(self) -> sa.ColumnElement[bool]:
         """Lets through all that `fits` does, and perhaps more."""
         kind, terms = events.c.kind, list[sa.ColumnElement[bool]]()
-        if self.kinds or self.sifts:
-            terms.append(kind.in_([*self.sifts, *self.kinds]))
+        if self.kinds or self.filters:
+            terms.append(kind.in_([*self.filters, *self.kinds]))
         if self.subjects:
             about = sa.or_(*(mentions(encode_subjects([s])[1:-1]) for s in self.subjects))
             about = about if len(self.subjects) <= _MOST_PATTERNS else sa.true()
@@ -83,8 +83,8 @@ class Search:
         return sa.or_(sa.false(), *terms)
 
     def fits(self, record: Record, machine: Machine[Any]) -> bool:
-        if record.kind in self.sifts:
-            return bool(self.sifts[record.kind](decode(machine, record)))
+        if record.kind in self.filters:
+            return bool(self.filters[record.kind](decode(machine, record)))
         if record.kind in self.kinds:
             return True
         if self.later_than is not None and record.time > self.later_than:
@@ -117,8 +117,8 @@ class Searcher:
         self._machine = machine
         self._search = search
         self._tests = {
-            kind: (machine.kinds[kind].message.FromString, test, kind in search.sifts)
-            for kind, test in {**search.routine, **search.sifts}.items()
+            kind: (machine.kinds[kind].message.FromString, test, kind in search.filters)
+            for kind, test in {**search.routine, **search.filters}.items()
             if kind in machine.kinds
         }
         size = sa.func.length(events.c.payload)
@@ -129,7 +129,7 @@ class Searcher:
 
     def find(self, after: int, through: int) -> Iterator[tuple[Record, int]]:
         """The events of one stretch that fit, each with the number passed over just before it."""
-        with suppress(_AmissError, CorruptDatabaseError, DecodeError, TypeError):
+        with suppress(_DamagedRowsError, CorruptDatabaseError, DecodeError, TypeError):
             for page in _pages(self._wanted(self._candidates_in(after, through))):
                 for record in self._fetch(list(page)):
                     if self._search.fits(record, self._machine):
@@ -148,7 +148,7 @@ class Searcher:
                 rows = result.cursor.fetchall()  # Wrapping each row would cost a tenth more.
             # Counted second, so that pruning cannot slip in between the two unseen.
             if connection.scalar(sa.select(sa.func.count()).where(here)) != through - after:
-                raise _AmissError
+                raise _DamagedRowsError
         return rows
 
     def _wanted(self, rows: Sequence[Any]) -> Iterator[_Wanted | None]:
@@ -168,11 +168,11 @@ class Searcher:
                     if has_untested:
                         has_untested = False
                         yield None
-                    parse, test, is_sift = self._tests[kind]
+                    parse, test, is_filter = self._tests[kind]
                     passes = test(parse(payload))
-                    if is_sift and not passes:
+                    if is_filter and not passes:
                         continue
-                    is_routine = bool(passes) and not is_sift
+                    is_routine = bool(passes) and not is_filter
                 if is_routine and run:
                     run, last = run + 1, (position, size)
                     continue
@@ -194,13 +194,13 @@ class Searcher:
             values = {"stream": self._reader.name, "positions": positions}
             rows = connection.execute(_FETCH, values).all()
         if len(rows) != len(positions):
-            raise _AmissError
+            raise _DamagedRowsError
         for row in rows:
             before, record = row[0], as_record(row[1:])
             if before is None:
                 before = self._reader.head_at(record.position - 1).checksum
             if chain(before, *record[:-1]) != record.checksum:
-                raise _AmissError
+                raise _DamagedRowsError
             yield record
 
 
@@ -218,5 +218,5 @@ def _pages(wanted: Iterator[_Wanted | None]) -> Iterator[dict[int, int]]:
         yield page
 
 
-class _AmissError(Exception):
+class _DamagedRowsError(Exception):
     """The rows of a stretch are not as they were written."""

@@ -9,9 +9,9 @@ from eventstore.databases.base import Database
 from eventstore.databases.location import Location
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import list_streams, open_journal
-from runtime.replay.remains import Remains
-from runtime.replay.sqlite_pages import Pages
-from runtime.replay.stand_in import copy_of
+from runtime.replay.storage.salvage import SalvagedJournal
+from runtime.replay.storage.sqlite_pages import Pages
+from runtime.replay.storage.temporary import copy_of
 
 _WAL_ADVICE = "Copy that too, or run `perdure journal copy` on the original."
 
@@ -21,7 +21,7 @@ def open_to_read(
     notice: Callable[[str], None],
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Database:
-    """For a file that was cut short, this gives its `Remains`. `progress` counts pages."""
+    """For a file that was cut short, this gives its `SalvagedJournal`. `progress` counts pages."""
     if not isinstance(location, Path):
         return open_journal(location, read_only=True)
     # A WAL is read through an index beside it, which any running server would have made.
@@ -29,7 +29,7 @@ def open_to_read(
     if os.path.exists(wal) and not os.path.exists(index) and not os.access(wal.parent, os.W_OK):
         with _pages(location) as pages:
             if pages and pages.is_cut_short():
-                return Remains(location, pages, progress)
+                return SalvagedJournal(location, pages, progress)
             if pages:
                 return copy_of(location, wal)
     # A server leaves its folder of locks behind, so a file with neither was moved on its own.
@@ -55,13 +55,13 @@ def open_to_read(
 
 def _explain(
     path: Path, problem: JournalError, is_alone: bool, progress: Callable[[int, int], None]
-) -> Remains:
+) -> SalvagedJournal:
     """Raises `problem`, unless the file's pages show a bad copy."""
     # Closing a file drops this process's SQLite locks on it, so a usable one is never opened.
     is_corrupt = isinstance(problem, CorruptDatabaseError)
     with _pages(path) if is_corrupt or is_alone else nullcontext() as pages:
         if pages and is_corrupt and pages.is_cut_short():
-            return Remains(path, pages, progress)
+            return SalvagedJournal(path, pages, progress)
         if pages and is_alone and pages.count == 1:
             raise JournalError(
                 f"{path} is empty. If it is a copy, its events are still in the file beside the "

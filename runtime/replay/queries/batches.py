@@ -9,14 +9,19 @@ from typing import NamedTuple
 from eventstore.errors import JournalError
 from runtime.data.loader.batch_log import unpack
 from runtime.data.pipeline.sources import SPLIT_SHIFT
-from runtime.replay import subjects
-from runtime.replay.data_names import DISPATCHER, earliest, task_facts, worker_name
-from runtime.replay.reading import Reading
+from runtime.replay.queries import subjects
 from runtime.replay.results import Batch, SourceRecord
-from runtime.replay.search import Search
-from runtime.replay.streams import Entry, Stream
-from runtime.replay.times import to_datetime
-from runtime.replay.words import brief, listed, named, quoted
+from runtime.replay.roles.data_names import (
+    DISPATCHER,
+    batch_range,
+    earliest,
+    task_facts,
+    worker_name,
+)
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import Entry, JournalView, Stream
+from runtime.replay.text.times import to_datetime
+from runtime.replay.text.words import brief, in_quotes, listed, named
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb.dispatcher_events_pb2 import SplitsReceived
 
@@ -36,46 +41,39 @@ class _Attempt(NamedTuple):
     pieces: list[_Piece]
 
 
-def batch_range(log: data.BatchLog) -> range:
-    count = sum(log.sizes.lengths) or len(log.sizes.gaps)
-    return range(log.first_batch, log.first_batch + count)
-
-
 def batches(
-    reading: Reading, *, job: str | None, number: int | None, step: int | None, rank: int | None
+    view: JournalView, *, job: str | None, number: int | None, step: int | None, rank: int | None
 ) -> list[Batch]:
     """Every time that a rank yielded batch `number`, or the batches of `step`."""
-    dispatchers = reading.of_role(DISPATCHER)
-    reading.mention_pruning(dispatchers)
-    jobs = _jobs_meant(reading, dispatchers, step) if job is None else [job]
-    return [batch for each in jobs for batch in _of_job(reading, each, number, step, rank)]
+    dispatchers = view.of_role(DISPATCHER)
+    view.mention_pruning(dispatchers)
+    jobs = _jobs_meant(view, dispatchers, step) if job is None else [job]
+    return [batch for each in jobs for batch in _of_job(view, each, number, step, rank)]
 
 
 def _of_job(
-    reading: Reading, job: str, number: int | None, step: int | None, rank: int | None
+    view: JournalView, job: str, number: int | None, step: int | None, rank: int | None
 ) -> list[Batch]:
     finder, found = _Finder(job, number, step, rank), list[Batch]()
-    for stream in reading.of_role(DISPATCHER):
+    for stream in view.of_role(DISPATCHER):
         if attempts := list(finder.attempts(stream)):
             found += _describe(stream, attempts, step)
     if not finder.ranks:
-        raise subjects.unknown(reading, f"job:{job}")
+        raise subjects.unknown(view, f"job:{job}")
     if rank is not None and rank not in finder.ranks:
         known = listed(map(str, sorted(finder.ranks)))
-        raise JournalError(f"job {quoted(job)} has no rank {rank}. Its ranks are {known}.")
+        raise JournalError(f"job {in_quotes(job)} has no rank {rank}. Its ranks are {known}.")
     lacking = sorted((finder.ranks if rank is None else {rank}) - {batch.rank for batch in found})
     if not found:
         raise JournalError(finder.not_recorded(lacking))
     if lacking:
-        reading.notice(finder.not_recorded(lacking))
+        view.notice(finder.not_recorded(lacking))
     return sorted(found, key=lambda batch: (batch.rank, batch.replica, batch.attempt, batch.number))
 
 
-def _jobs_meant(reading: Reading, dispatchers: list[Stream], step: int | None) -> list[str]:
+def _jobs_meant(view: JournalView, dispatchers: list[Stream], step: int | None) -> list[str]:
     jobs = {job for stream in dispatchers for job in earliest(stream).jobs}
-    jobs.update(
-        entry.message.job for entry in reading.find(Search(kinds=["JobOpened"]), dispatchers)
-    )
+    jobs.update(entry.message.job for entry in view.find(Search(kinds=["JobOpened"]), dispatchers))
     if len(jobs) == 1:
         return list(jobs)
     has = f"the journal has {named('job', [*map(brief, sorted(jobs))])}"
@@ -84,8 +82,8 @@ def _jobs_meant(reading: Reading, dispatchers: list[Stream], step: int | None) -
     if step is None:
         raise JournalError(f"{has}. Name one as the job.")
     # A loader with no job name gets a new one at each start, so one run may be several jobs.
-    search = Search(sifts={"BatchesRead": lambda e: any(mark.step == step for mark in e.marks)})
-    if marking := dict.fromkeys(entry.message.job for entry in reading.find(search, dispatchers)):
+    search = Search(filters={"BatchesRead": lambda e: any(mark.step == step for mark in e.marks)})
+    if marking := dict.fromkeys(entry.message.job for entry in view.find(search, dispatchers)):
         return list(marking)
     raise JournalError(
         f"step {step} was not recorded: {has}, and none marked it. Name one to see its steps."
@@ -157,7 +155,7 @@ class _Finder:
         if self._step is not None:
             wanted, plural = f"step {self._step}", "steps"
         which = named("rank", [str(rank) for rank in ranks])
-        opening = f"{wanted} of job {quoted(self._job)} was not recorded for {which}."
+        opening = f"{wanted} of job {in_quotes(self._job)} was not recorded for {which}."
         bounds = [bound for rank in ranks for bound in self._recorded.get(rank, ())]
         if not bounds:
             hint = "" if self._step is None else " A trainer marks one with loader.mark(step=N)."
@@ -270,7 +268,7 @@ def _count_lines(stream: Stream, locators: dict[str, _Locator]) -> None:
         return bool(event.line_counts)
 
     search = Search(
-        sifts={"TaskCreated": lambda e: e.task.dataset in locators, "SplitsReceived": has_counts}
+        filters={"TaskCreated": lambda e: e.task.dataset in locators, "SplitsReceived": has_counts}
     )
     for entry in stream.find(search):
         event = entry.message

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from runtime.data.dispatcher.state import State
 from runtime.data.pipeline.spans import Span
-from runtime.replay.search import Search
-from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import brief
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import STARTED, STOPPED, Entry, Stream
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import brief
 from runtime.wire.pb import data_pb2 as data
 
 DISPATCHER, DATA_WORKER = "dispatcher", "data-worker"
@@ -25,7 +25,7 @@ class TaskFacts:
 
 def worker_name(dispatcher: Stream, identity: str) -> str:
     """Its stream's name. One that keeps its own journal is known by how it registered."""
-    names = dispatcher.reading.names_by_identity
+    names = dispatcher.view.names_by_identity
     if identity not in names:
         names.update((key, w.info.name) for key, w in earliest(dispatcher).workers.items())
         for entry in dispatcher.find(Search(kinds=["WorkerRegistered"])):
@@ -56,7 +56,7 @@ def task_facts(dispatcher: Stream, tasks: Collection[int]) -> dict[int, TaskFact
 
 def worker_fate(dispatcher: Stream, task: TaskFacts, missed: int) -> str:
     """What the stream of a task's worker, if it is here, shows of when the worker was missed."""
-    workers = dispatcher.reading.of_role(DATA_WORKER)
+    workers = dispatcher.view.of_role(DATA_WORKER)
     stream = next((stream for stream in workers if stream.identity == task.worker), None)
     if stream is None:
         return ""
@@ -87,5 +87,10 @@ def splits_text(span: Span) -> str:
     return f"{splits} of epoch {span.epoch}"
 
 
-def seat_text(info: data.ReaderInfo) -> str:
+def rank_text(info: data.ReaderInfo) -> str:
     return f"rank {info.rank}" + (f", replica {info.replica}" if info.replica else "")
+
+
+def batch_range(log: data.BatchLog) -> range:
+    count = sum(log.sizes.lengths) or len(log.sizes.gaps)
+    return range(log.first_batch, log.first_batch + count)

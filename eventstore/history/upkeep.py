@@ -1,10 +1,9 @@
-"""Describing, copying and compacting a journal. None of it needs a server."""
+"""Copying a journal, live or damaged, to a new one. It needs no server."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import sqlalchemy as sa
 from google.protobuf.empty_pb2 import Empty
@@ -12,15 +11,17 @@ from google.protobuf.empty_pb2 import Empty
 from eventstore.databases.base import Database
 from eventstore.databases.schema import events, streams
 from eventstore.errors import DamageError, PrunedError
-from eventstore.history.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
-from eventstore.history.retention import prune
+from eventstore.history.reader import (
+    PAGE_BYTES,
+    PAGE_ROWS,
+    Progress,
+    StreamReader,
+    consistent_ends,
+    known_end,
+)
 from eventstore.history.snapshots import Snapshot, read_parts, write_snapshot
-from eventstore.hosting.store import SqlStore
 from eventstore.journal import StreamInfo, list_streams
-from eventstore.machine import Machine
 from eventstore.records import Head, Record, chain
-from runtime.replay.reading import Progress, consistent_ends
-from runtime.replay.streams import known_end
 
 COPY_ATTEMPTS = 5  # A live server's pruning can overtake a copy, which then begins again.
 
@@ -159,18 +160,3 @@ class _Copier:
             )
             return False
         return True
-
-
-def compact(database: Database, name: str, machine: Machine[Any], retain_bytes: int) -> None:
-    """Snapshot a stream at its end and prune it, as its server would. Refuses one that is owned."""
-    store = SqlStore(database, name, machine.role, retain_bytes=retain_bytes)
-    reader, reached = StreamReader(database, name), 0
-    try:
-        replica = store.load(machine)
-        reached = replica.head.position
-        if reached and all(s.head.position < reached for s in reader.snapshots()):
-            store.save_snapshot(replica.head, replica.capture())
-        elif reached:
-            prune(reader, store.claim.fenced, replica.head, retain_bytes)
-    finally:
-        store.claim.release(reached)

@@ -1,4 +1,4 @@
-"""Telling the life of one subject. The roles say which events belong, and why each happened."""
+"""Building a story. A role says which events belong to it, and why each happened."""
 
 import dataclasses
 import re
@@ -6,13 +6,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from runtime.replay import subjects
-from runtime.replay.reading import Reading
 from runtime.replay.results import Moment, Story
-from runtime.replay.search import Search
-from runtime.replay.streams import STARTED, STOPPED, Entry, Stream
-from runtime.replay.times import clock
-from runtime.replay.words import counted, escaped
+from runtime.replay.storage.search import Search
+from runtime.replay.storage.view import STARTED, STOPPED, Entry, JournalView, Stream
+from runtime.replay.text.times import clock
+from runtime.replay.text.words import counted, escaped
 
 # A longer story keeps this many moments from each end, and as many lines of summary.
 MOST_MOMENTS = 250
@@ -26,11 +24,11 @@ class _Told(NamedTuple):
     number: int  # Counts every event of the story, told or not.
 
 
-class Telling:
-    """A story in the making. Restarts of the servers involved are woven in."""
+class StoryBuilder:
+    """Collects a story's events and summary, and adds the restarts of the servers involved."""
 
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
+    def __init__(self, view: JournalView) -> None:
+        self.view = view
         self.ranks: list[dict[str, Any]] = []
         self.ongoing = False  # If so, restarts after its last event belong to the story too.
         self.last_start: dict[Stream, Entry] = {}
@@ -46,9 +44,9 @@ class Telling:
     def gather(self, search: Search, among: Iterable[Stream]) -> Iterator[Entry]:
         """The events that fit, merged by time. Pass those that belong to `add`."""
         among = list(among)
-        self.reading.mention_pruning(among)
+        self.view.mention_pruning(among)
         with_restarts = dataclasses.replace(search, kinds={*search.kinds, STARTED, STOPPED})
-        for entry in self.reading.find(with_restarts, among):
+        for entry in self.view.find(with_restarts, among):
             if entry.kind == STARTED:
                 self.last_start[entry.stream] = entry
             if entry.kind in search.kinds or entry.kind not in (STARTED, STOPPED):
@@ -70,17 +68,17 @@ class Telling:
             self._tell(entry, because)
             self._in_routine = routine
 
-    def conclude(self, sentence: str) -> None:
+    def summarise(self, sentence: str) -> None:
         self._summary.append(f"{escaped(sentence)}.")
 
-    def conclude_ending(self, stream: Stream) -> None:
+    def summarise_ending(self, stream: Stream) -> None:
         """A crash that no restart followed shows only as a stop that is missing."""
         if (last := stream.entry_at(stream.end)) is None:
             return
         if last.kind == STOPPED:
-            self.conclude(f"It stopped cleanly at {clock(last.time)}")
+            self.summarise(f"It stopped cleanly at {clock(last.time)}")
         else:
-            self.conclude(
+            self.summarise(
                 f"Its stream ends at {clock(last.time)} with no clean stop, so it has died since "
                 "or is still running"
             )
@@ -99,7 +97,7 @@ class Telling:
             moments.append(Moment(event=entry.event(), because=why, skipped=number - last - 1))
             last = number
         summary = list(self._summary) or [f"It is named in {counted(self._count, 'event')}."]
-        if self.reading.problems:
+        if self.view.problems:
             summary.insert(
                 0, "Some of the journal cannot be read, so this may not be how it ended."
             )
@@ -119,21 +117,6 @@ class Telling:
         self._count += 1
         part = self._opening if len(self._opening) < MOST_MOMENTS else self._closing
         part.append(_Told(entry, because, self._count))
-
-
-def story(reading: Reading, given: str) -> Story:
-    subject = subjects.complete(reading, given)
-    kind, _, name = subject.partition(":")
-    telling = Telling(reading)
-    tellers = [role.stories[kind] for role in reading.roles.values() if kind in role.stories]
-    for tell in tellers:
-        tell(telling, name)
-    if not tellers:
-        for entry in telling.gather(Search(subjects=[subject]), reading.streams):
-            telling.add(entry)
-    if telling.is_empty:
-        raise subjects.unknown(reading, subject)
-    return telling.finish(subject)
 
 
 def _recorded_cause(entry: Entry) -> str:

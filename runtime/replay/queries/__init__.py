@@ -1,0 +1,1 @@
+"""The questions that replay answers, each for every role."""

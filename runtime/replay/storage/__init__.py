@@ -1,0 +1,1 @@
+"""Opening a journal to read it, and finding and checking its events."""

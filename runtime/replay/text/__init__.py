@@ -1,0 +1,1 @@
+"""Messages, values and times as people read and type them."""
