@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns each expected error into one line."""
 
+import gc
 import importlib
 import os
 import re
@@ -42,8 +43,18 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(_COMMANDS[cmd_name], __package__).command
-        return command
+        return _load_command(_COMMANDS[cmd_name])
+
+
+def _load_command(module: str) -> click.Command:
+    """Import with the garbage collector off: searching modules is a quarter of a start's work."""
+    gc.disable()
+    try:
+        command: click.Command = importlib.import_module(module, __package__).command
+    finally:
+        gc.freeze()
+        gc.enable()
+    return command
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
