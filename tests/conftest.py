@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from runtime.tools.scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
+from tests.support.hosts import NEEDS, PrivateNetwork
 from tests.support.servers import server_maker
 
 settings.register_profile(
@@ -68,7 +69,23 @@ def private_environment(tmp_path_factory):
             if name.startswith("PERDURE_") or name == "TF_CONFIG":
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        # NumPy would start a thread for each core, in every process, and those spin at first.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_network():
+    """Each xdist worker has its own, so that none can take a port or a call from another."""
+    with PrivateNetwork() as network:
+        yield network
+
+
+@pytest.fixture(scope="session")
+def confined(private_network):
+    """For tests that start stock servers, which listen on every interface."""
+    if not private_network.is_private:
+        pytest.skip(f"stock servers listen everywhere, and {NEEDS}")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,6 +9,11 @@ from contextlib import contextmanager
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def all_confined(confined):
+    """No test here runs on the machine's own network."""
+
+
 def prepare(environment):
     os.environ.update(environment)
     return os.getpid()

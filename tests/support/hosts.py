@@ -1,20 +1,45 @@
-"""Hosts on one switch, as network namespaces. The machine's own network is left alone."""
+"""Network namespaces: one for a whole run, and hosts on a switch. The machine's is left alone."""
 
 import ctypes
 import os
 import secrets
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import pytest
 
 SUBNET = "10.87.0.0/24"
 _CLONE_NEWNET = 0x40000000
+NEEDS = "network namespaces need root, and Debian's iproute2"
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def ip(*arguments):
     subprocess.run(["ip", *arguments], check=True)
+
+
+class PrivateNetwork:
+    """Moves this thread, and all that it starts, to a network that has only a loopback.
+
+    Where that is not allowed it does nothing, and `is_private` says so.
+    """
+
+    def __enter__(self):
+        self._machine = _current_network()
+        self.is_private = bool(shutil.which("ip")) and _libc.unshare(_CLONE_NEWNET) == 0
+        if self.is_private:
+            ip("link", "set", "lo", "up")
+        return self
+
+    def __exit__(self, *exception):
+        with self._machine:
+            if self.is_private:
+                _move_to(self._machine)
+
+    def outside(self):
+        """Back on the machine's own network, where pip finds its packages."""
+        return _visiting(self._machine) if self.is_private else nullcontext()
 
 
 class Host:
@@ -31,15 +56,8 @@ class Host:
     @contextmanager
     def entered(self):
         """This thread's sockets, and the processes that it starts, are on this host."""
-        with (
-            open("/proc/thread-self/ns/net") as home,
-            open(f"/run/netns/{self._namespace}") as away,
-        ):
-            _move_to(away)
-            try:
-                yield self
-            finally:
-                _move_to(home)
+        with open(f"/run/netns/{self._namespace}") as namespace, _visiting(namespace):
+            yield self
 
     def cut_off(self):
         """At the switch, so that packets vanish and no link goes down to tell anyone."""
@@ -49,8 +67,22 @@ class Host:
         ip("-n", self._switch, "link", "set", self._port, "master", "bridge0")
 
 
+def _current_network():
+    return open("/proc/thread-self/ns/net")
+
+
+@contextmanager
+def _visiting(namespace):
+    with _current_network() as home:
+        _move_to(namespace)
+        try:
+            yield
+        finally:
+            _move_to(home)
+
+
 def _move_to(namespace):
-    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
+    if _libc.setns(namespace.fileno(), _CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
 
 
@@ -58,7 +90,7 @@ def _move_to(namespace):
 def network():
     """Yields a function that makes one more host."""
     if os.geteuid() != 0 or not shutil.which("ip"):
-        pytest.skip("network namespaces need root, and Debian's iproute2")
+        pytest.skip(NEEDS)
     prefix, hosts = f"perdure-{secrets.token_hex(3)}", []
     with ExitStack() as stack:
 

@@ -1,11 +1,7 @@
 from contextlib import contextmanager
 
 from runtime.processes import ServerProcess
-from runtime.tools.free_ports import free_addresses
-
-
-def free_address():
-    return str(free_addresses(1)[0])
+from tests.support.ports import free_address
 
 
 @contextmanager
@@ -16,7 +12,11 @@ def server_maker(folder):
         log = folder / f"{role}-{len(made)}.log"
         log.touch()
         env = {"PERDURE_JOURNAL": str(journal), **(env or {})}
-        made.append(ServerProcess([role, *map(str, arguments)], env=env, log=log, **options))
+        arguments = [role, *map(str, arguments)]
+        # Several processes would also take the ports that follow.
+        if not any(argument.startswith("--processes") for argument in arguments):
+            options.setdefault("listen", free_address())
+        made.append(ServerProcess(arguments, env=env, log=log, **options))
         return made[-1]
 
     try:
