@@ -9,6 +9,7 @@ from tests.support.commands import perdure
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("confined")
 @pytest.mark.skipif(importlib.util.find_spec("jax") is None, reason="install the `peers` extra")
 def test_it_measures_keys_and_barriers_and_leaves_nothing(tmp_path):
     options = "--tasks", 20, "--seconds", 0.1, "--json"

@@ -5,7 +5,7 @@ import shutil
 import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import grpc
@@ -109,7 +109,12 @@ def test_a_loader_says_what_it_waits_for_and_gives_up(servers, sqlite_journal, c
             next(iter(loader))
         assert "perdure data-worker --dispatcher" in caplog.text
         cluster.add_workers(1)
-        assert take(loader, 5) == take(LONG, 5)
+
+        def first_element():  # A busy machine may take longer than that to start a runner.
+            with suppress(TimeoutError):
+                return take(loader, 1)
+
+        assert wait_until(first_element) + take(loader, 4) == take(LONG, 5)
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])

@@ -105,7 +105,7 @@ async def test_a_damaged_snapshot_falls_back_and_is_replaced(database, reader, h
     damage_snapshot(database, 21, how)
     async with hosting(database, floor=5000) as host:
         assert await host.read(copy) == lines(22)
-    assert "position 21" in caplog.text or how == "position"
+    assert ("position 21" in caplog.text) == (how != "position")
     assert 25 in positions(reader)
     verdict = verify(reader, NOTEBOOK)
     assert ["its snapshot" in damage.problem for damage in verdict.damage] == [True]
@@ -238,4 +238,5 @@ async def test_a_page_of_large_events_is_bounded(database, reader, monkeypatch):
 
     monkeypatch.setattr(database, "read_events", spy)
     assert len(list(reader.records(reader.start()))) == 73
+    assert sum(map(len, pages)) >= 73
     assert all(sum(page[:-1]) <= 25_000 for page in pages)

@@ -37,7 +37,8 @@ def test_the_examples_for_our_client_run(servers, sqlite_journal, capsys):
     for port, worker in enumerate(workers, 2222):
         script = script.replace(f"127.0.0.1:{port}", worker.address)
     exec(script, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", script)
+    promised = re.findall(r"print\(.*\)  # (.*)", script)
+    assert capsys.readouterr().out.splitlines() == promised != []
 
 
 if __name__ == "__main__":

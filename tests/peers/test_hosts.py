@@ -89,7 +89,8 @@ def test_a_job_ends_right_though_two_hosts_are_lost(add_host, database, servers,
     with database_host.entered():
         for check in ("audit", "verify"):
             assert (result := perdure("replay", check, journal)).returncode == 0, result
-        assert "WorkerLost" not in perdure("replay", "log", journal, "--json").stdout
+        log = perdure("replay", "log", journal, "--json").stdout
+        assert ("WorkerRegistered" in log, "WorkerLost" in log) == (True, False)
 
     for lost in (dispatcher, coordinator):
         with lost.host.entered():

@@ -33,7 +33,8 @@ def test_workers_train_through_an_outage_and_hear_of_a_dead_peer(servers, sqlite
         Program(coordinator.address, PEERS / "mirrored_job.py", 1, *workers) as second,
     ):
         assert step(first, second) == [[3, 3]] * 2
-        assert all(event.devices for event in events(sqlite_journal, pb.DevicesReported))
+        reports = events(sqlite_journal, pb.DevicesReported)
+        assert [bool(report.devices) for report in reports] == [True, True]
         coordinator.kill()
         time.sleep(HEARTBEAT_TIMEOUT + 1)  # The outage itself.
         coordinator.start()

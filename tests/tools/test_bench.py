@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from runtime.tools.bench.results import Result, interleaved_medians, report
+from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure, refusal
 
 NAMES = [
@@ -37,8 +38,8 @@ def test_it_measures_both_databases_and_leaves_nothing():
     assert [(result["setting"], result["name"]) for result in results] == [
         (database, name) for database in ("SQLite", "Postgres") for name in NAMES
     ]
+    assert_judged(results)
     for result in results:
-        assert result["met"] in (True, False)
         if "memory" not in result["name"]:
             assert result["ratio"] == result["ours"] / result["peer"] > 0
 
@@ -82,6 +83,10 @@ def test_a_target_bounds_the_ratio_or_else_the_figure(capsys):
     assert "slow 1,500 /s 1,000 /s 1.50x ≥ 2x missed" in rows
     assert "large 60.2 MB ≤ 50 MB missed" in rows
 
+    report(results, as_json=True)
+    rows = json.loads(capsys.readouterr().out)["results"]
+    assert [(row["ratio"], row["met"]) for row in rows] == [(3, True), (1.5, False), (None, False)]
+
 
 def test_contenders_take_turns():
     figures = iter([1, 10, 900, 30, 2, 20])
@@ -89,6 +94,7 @@ def test_contenders_take_turns():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("confined")
 def test_the_workers_benchmark_measures_and_leaves_nothing(tmp_path):
     if importlib.util.find_spec("tensorflow") is None:
         pytest.skip("install the `peers` extra")
@@ -99,6 +105,7 @@ def test_the_workers_benchmark_measures_and_leaves_nothing(tmp_path):
     assert result.returncode == 0, result.stderr
     results = json.loads(result.stdout)["results"]
     assert len(results) == 5
-    assert all(each["ratio"] > 0 and each["met"] in (True, False) for each in results)
+    assert all(each["ratio"] > 0 for each in results)
+    assert_judged(results)
     assert list(tmp_path.glob("perdure-*")) == []
     assert "--table" in refusal("bench", "worker", "--table", "3GB")

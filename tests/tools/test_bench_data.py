@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure
 
 PEERS = {
@@ -13,6 +14,7 @@ PEERS = {
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("confined")
 @pytest.mark.parametrize("name", PEERS)
 def test_it_measures_every_row(name):
     result = perdure("bench", name, "--scale", 0.02, "--json", timeout=280)
@@ -20,3 +22,4 @@ def test_it_measures_every_row(name):
     rows = json.loads(result.stdout)["results"]
     assert [row["peer_name"] for row in rows] == PEERS[name]
     assert all(row["ours"] > 0 and row["peer"] > 0 for row in rows)
+    assert_judged(rows)

@@ -1,5 +1,6 @@
 import json
 
+from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure
 
 
@@ -9,6 +10,7 @@ def test_every_measurement_runs_and_no_worker_is_lost(tmp_path):
     assert result.returncode == 0, result.stderr
     *timed, losses = json.loads(result.stdout)["results"]
     assert [r["name"].split()[0] for r in timed] == [*["SIGKILL"] * 3, "silent", "dispatcher's"]
-    assert all(r["ours"] > 0 and r["met"] is not None for r in timed)
+    assert all(r["ours"] > 0 for r in timed)
+    assert_judged([*timed, losses])
     assert losses["ours"] == 0
     assert list(tmp_path.iterdir()) == []

@@ -1,5 +1,6 @@
 import json
 
+from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure
 
 
@@ -14,4 +15,5 @@ def test_every_measurement_runs_and_has_a_target():
         "state",
         "story",
     }
-    assert all(r["ours"] > 0 and r["met"] is not None for r in results)
+    assert all(r["ours"] > 0 for r in results)
+    assert_judged(results)

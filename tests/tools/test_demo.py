@@ -1,4 +1,5 @@
 import gzip
+import re
 import shlex
 import shutil
 import signal
@@ -43,7 +44,7 @@ def test_it_passes_twice_and_its_replay_commands_work(journal, files):
     commands = [shlex.split(line) for line in result.stdout.splitlines() if " replay " in line]
     assert len(commands) == 3
     for _, replay, name, shown, *options in commands:
-        assert shown == journal or ":***@" in shown
+        assert shown == re.sub(r":\w+@", ":***@", journal)
         assert perdure(replay, name, journal, *options).returncode == 0
 
 
@@ -83,9 +84,10 @@ def test_the_checks_of_sessions_can_fail(servers, sqlite_journal):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_it_away_from_the_checkout(tmp_path, files, origin):
+def test_an_installed_copy_runs_it_away_from_the_checkout(tmp_path, files, origin, private_network):
     def run(*command, **settings):
-        subprocess.run(list(map(str, command)), check=True, **settings)
+        with private_network.outside():  # pip fetches the build's requirements.
+            subprocess.run(list(map(str, command)), check=True, **settings)
 
     source = tmp_path / "source"
     litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "*.db*")
