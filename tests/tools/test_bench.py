@@ -44,6 +44,7 @@ def test_it_measures_both_databases_and_leaves_nothing():
             assert result["ratio"] == result["ours"] / result["peer"] > 0
 
 
+@pytest.mark.slow
 def test_beside_a_sqlite_file_it_touches_only_what_it_makes(tmp_path):
     (tmp_path / "mine.db").write_text("not even a database")
     table = bench("--journal", tmp_path / "mine.db").stdout
@@ -54,6 +55,7 @@ def test_beside_a_sqlite_file_it_touches_only_what_it_makes(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_in_a_postgres_database_it_touches_only_what_it_makes(postgres, postgres_journal):
     query = "SELECT nspname, relname FROM pg_namespace n LEFT JOIN pg_class ON relnamespace = n.oid"
     with psycopg.connect(postgres_journal, autocommit=True) as connection:

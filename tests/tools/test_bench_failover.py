@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure
 
 
+@pytest.mark.slow
 def test_every_measurement_runs_and_no_worker_is_lost(tmp_path):
     arguments = "--journal", tmp_path, "--scale", 0.01, "--json"
     result = perdure("bench", "failover", *arguments, timeout=280)

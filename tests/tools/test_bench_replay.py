@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure
 
 
+@pytest.mark.slow
 def test_every_measurement_runs_and_has_a_target():
     result = perdure("bench", "replay", "--events", 3000, "--rounds", 1, "--json", timeout=280)
     assert result.returncode == 0, result.stderr

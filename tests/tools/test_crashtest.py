@@ -29,6 +29,7 @@ from runtime.tools.crashtest.workloads.sessions import Sessions
 from runtime.tools.crashtest.workloads.variables import Variables
 from runtime.tools.scratch_postgres import ScratchPostgres
 from tests.support.commands import perdure, refusal
+from tests.support.marks import slow, slow_on
 from tests.support.processes import descendants, is_alive, is_frozen
 from tests.support.waiting import wait_until
 
@@ -75,6 +76,7 @@ def finding(result):
 # Whole rounds
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("postgres")
 def test_every_kind_of_fault_is_survived_on_its_own_postgres():
     assert_passed(result := crashtest("--only", "postgres", "--faults", DECK), DECK)
@@ -84,6 +86,7 @@ def test_every_kind_of_fault_is_survived_on_its_own_postgres():
     assert all(f"/{name} " in log.stdout for name in ROLES)
 
 
+@slow_on("postgres")
 def test_in_a_journal_that_is_in_use_it_touches_only_its_own_streams(journal, servers):
     neighbour = servers("worker", journal).start()
     with WorkerClient(neighbour.address) as worker, Journal(journal) as reader:
@@ -99,6 +102,7 @@ def test_in_a_journal_that_is_in_use_it_touches_only_its_own_streams(journal, se
         assert perdure("replay", name, journal, *options).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("postgres")
 @pytest.mark.parametrize(
     ("number", "database", "status"),
@@ -129,8 +133,8 @@ def test_an_interrupted_round_leaves_no_process_not_even_a_frozen_one(number, da
     ("bug", "symptom"),
     [
         ("reply_before_commit", r"(\w+, client \d|fault \d+ \(.*\)): (?!waited)"),
-        ("no_epoch_check", r"fault \d+ \(.* took over\): the deposed owner committed position"),
-        ("no_request_ids", r"coordination, client \d: (the list of tickets|.*ALREADY_EXISTS)"),
+        slow("no_epoch_check", r"fault \d+ \(.* took over\): the deposed owner committed position"),
+        slow("no_request_ids", r"coordination, client \d: (the list of tickets|.*ALREADY_EXISTS)"),
     ],
     ids=["reply before commit", "no epoch check", "no request ids"],
 )
@@ -139,6 +143,7 @@ def test_a_planted_bug_is_caught(bug, symptom):
     assert re.match(symptom, finding(result)), result.stdout
 
 
+@pytest.mark.slow
 def test_a_cluster_that_stalls_does_not_pass():
     assert "in vain" in finding(crashtest("--only", "sqlite", bug="stall_after_restart"))
 

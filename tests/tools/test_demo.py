@@ -15,6 +15,7 @@ from runtime.processes import PERDURE
 from runtime.sessions import WorkerClient
 from runtime.tools.demo import checks
 from tests.support.commands import perdure, refusal
+from tests.support.marks import slow
 from tests.support.processes import descendants, is_alive
 from tests.support.waiting import wait_until
 
@@ -83,7 +84,7 @@ def test_the_checks_of_sessions_can_fail(servers, sqlite_journal):
         assert not checks.sessions_collected(worker, [], ["gone"]).passed
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", slow("git")])
 def test_an_installed_copy_runs_it_away_from_the_checkout(tmp_path, files, origin, private_network):
     def run(*command, **settings):
         with private_network.outside():  # pip fetches the build's requirements.
