@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -26,6 +27,17 @@ MAX_WORKERS = 12
 def pytest_xdist_auto_num_workers():
     """More than there are cores, since tests spend much of their time waiting."""
     return min(2 * len(os.sched_getaffinity(0)), MAX_WORKERS)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector all that collection imports, PyTorch above all."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` and xdist read the marks.

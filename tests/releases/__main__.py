@@ -15,7 +15,7 @@ from tests.releases.samples import write_samples
 @click.command()
 @click.argument("journals", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def main(journals):
-    """JOURNALS is the folder that was given to `make test ARGS=--basetemp=FOLDER`."""
+    """JOURNALS is the folder that was given to `make test-all ARGS=--basetemp=FOLDER`."""
     folder = RECORDS / version("perdure")
     if folder.exists():
         raise click.ClickException(f"{folder} exists. Raise the version in pyproject.toml.")
