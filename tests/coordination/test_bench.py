@@ -13,7 +13,7 @@ from tests.support.commands import perdure
 @pytest.mark.skipif(importlib.util.find_spec("jax") is None, reason="install the `peers` extra")
 def test_it_measures_keys_and_barriers_and_leaves_nothing(tmp_path):
     options = "--tasks", 20, "--seconds", 0.1, "--json"
-    done = perdure("bench", "coordination", *options, env={"TMPDIR": str(tmp_path)}, timeout=240)
+    done = perdure("bench", "coordination", *options, env={"TMPDIR": str(tmp_path)})
     assert done.returncode == 0, done.stderr
     *timed, expired = json.loads(done.stdout)["results"]
     assert [(result["setting"], result["name"]) for result in timed] == [

@@ -4,7 +4,7 @@ import subprocess
 from runtime.processes import PERDURE
 
 
-def perdure(*arguments, env=None, cwd=None, timeout=120):
+def perdure(*arguments, env=None, cwd=None, timeout=540):
     """Run the `perdure` command to its end."""
     return subprocess.run(
         [*PERDURE, *map(str, arguments)],

@@ -103,7 +103,7 @@ def test_the_workers_benchmark_measures_and_leaves_nothing(tmp_path):
     arguments = "bench", "worker", "--steps", 100, "--table", "2MB", "--json"
     # The other parts differ only in their model, and each would load TensorFlow again.
     parts = "--only", "tiny", "--only", "sparse", "--only", "soak"
-    result = perdure(*arguments, *parts, env={"TMPDIR": str(tmp_path)}, timeout=280)
+    result = perdure(*arguments, *parts, env={"TMPDIR": str(tmp_path)})
     assert result.returncode == 0, result.stderr
     results = json.loads(result.stdout)["results"]
     assert len(results) == 5

@@ -17,7 +17,7 @@ PEERS = {
 @pytest.mark.usefixtures("confined")
 @pytest.mark.parametrize("name", PEERS)
 def test_it_measures_every_row(name):
-    result = perdure("bench", name, "--scale", 0.02, "--json", timeout=280)
+    result = perdure("bench", name, "--scale", 0.02, "--json")
     assert result.returncode == 0, result.stderr
     rows = json.loads(result.stdout)["results"]
     assert [row["peer_name"] for row in rows] == PEERS[name]

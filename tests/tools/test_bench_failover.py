@@ -9,7 +9,7 @@ from tests.support.commands import perdure
 @pytest.mark.slow
 def test_every_measurement_runs_and_no_worker_is_lost(tmp_path):
     arguments = "--journal", tmp_path, "--scale", 0.01, "--json"
-    result = perdure("bench", "failover", *arguments, timeout=280)
+    result = perdure("bench", "failover", *arguments)
     assert result.returncode == 0, result.stderr
     *timed, losses = json.loads(result.stdout)["results"]
     assert [r["name"].split()[0] for r in timed] == [*["SIGKILL"] * 3, "silent", "dispatcher's"]

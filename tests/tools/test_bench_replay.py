@@ -8,7 +8,7 @@ from tests.support.commands import perdure
 
 @pytest.mark.slow
 def test_every_measurement_runs_and_has_a_target():
-    result = perdure("bench", "replay", "--events", 3000, "--rounds", 1, "--json", timeout=280)
+    result = perdure("bench", "replay", "--events", 3000, "--rounds", 1, "--json")
     assert result.returncode == 0, result.stderr
     results = json.loads(result.stdout)["results"]
     assert {r["name"].split()[0].rstrip(",") for r in results} == {

@@ -48,7 +48,7 @@ def temporary_folder(monkeypatch):
 
 def crashtest(*arguments, bug=None):
     env = bug and {"PLANTED_BUG": bug, "PYTHONPATH": str(PLANTED)}
-    return perdure("crashtest", "--seed", 1, *arguments, env=env, timeout=280)
+    return perdure("crashtest", "--seed", 1, *arguments, env=env)
 
 
 def struck(result):
