@@ -6,34 +6,18 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, field
 
 import click
 
-from ..options import JOURNAL
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-storage_option = click.option(
-    "--journal",
-    type=JOURNAL,
-    help="Measure this storage alone: in a temporary folder beside a SQLite path, or in temporary "
-    "schemas of a Postgres database. A journal that is already there is never opened.",
-)
-scale_option = click.option(
-    "--scale",
-    type=click.FloatRange(0.01, 10),
-    default=1.0,
-    show_default=True,
-    help="Multiplies how long each measurement runs.",
-)
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Result:
     """A figure and its target, which bounds the ratio if there is a peer and else the figure."""
 
     name: str
-    setting: str = ""  # What varies between results of one name, such as the database.
+    setting: str = field(default="", kw_only=True)  # What varies under one name, as a database.
     unit: str
     ours: float
     peer: float | None = None
@@ -78,6 +62,21 @@ def rate(items: Iterable[object], seconds: float) -> float:
             if (elapsed := time.perf_counter() - started) > duration:
                 break
     return count / elapsed
+
+
+def call_rate(call: Callable[[], object], seconds: float) -> float:
+    """Calls a second."""
+    began, count = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - began) < seconds or not count:
+        call()
+        count += 1
+    return count / elapsed
+
+
+def seconds_to_start(server: AbstractContextManager[object]) -> float:
+    began = time.perf_counter()
+    with server:
+        return time.perf_counter() - began
 
 
 def progress(message: str) -> None:

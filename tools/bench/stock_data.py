@@ -5,17 +5,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
-from runtime.errors import ConfigError
+from ..children import python_child
 
-
-def require_peers(*modules: str) -> None:
-    if missing := [module for module in modules if not find_spec(module)]:
-        raise ConfigError(
-            f"this benchmark needs {' and '.join(missing)}. Install Perdure with its `peers` extra."
-        )
+NO_TENSORFLOW = "stock TensorFlow did not start. Check that it can be imported."
 
 
 def tensorflow() -> Any:
@@ -30,16 +24,9 @@ def stock_servers(
     dispatcher: str | None = None, workers: int = 0, journal: str = ""
 ) -> Iterator[str]:
     """Start workers for `dispatcher`, or else for a new stock one. Yields its address."""
-    command = [sys.executable, "-P", "-m", __name__, dispatcher or "", str(workers), journal]
-    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, text=True, **pipes) as process:
-        try:
-            assert process.stdout is not None
-            if not (address := process.stdout.readline().strip()):
-                raise ConfigError("stock TensorFlow did not start. Check that it can be imported.")
-            yield address
-        finally:
-            process.kill()
+    program = "-m", __name__, dispatcher or "", str(workers), journal
+    with python_child(*program, failure=NO_TENSORFLOW, stderr=subprocess.DEVNULL) as (_, address):
+        yield address
 
 
 def distributed(dataset: Any, dispatcher: str, mode: str) -> Any:

@@ -2,17 +2,21 @@
 
 import secrets
 import tempfile
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 from eventstore.databases.location import Location, PostgresUrl
 from runtime.errors import ConfigError
+from runtime.processes import ServerProcess, journal_setting
 
 from ..scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
-from .results import progress
+from .results import Result, progress
+
+T = TypeVar("T")
 
 
 class Storage(NamedTuple):
@@ -21,35 +25,49 @@ class Storage(NamedTuple):
     peer_settings: dict[str, str]
 
 
-def each_storage(location: Location | None) -> Generator[Storage, None, None]:
-    """Close the iterator to remove what it made."""
-    if not isinstance(location, PostgresUrl):
-        with _sqlite(None if location is None else _folder_of(location)) as storage:
-            yield storage
+def on_each_storage(
+    location: Location | None, measure: Callable[[Storage, T], Iterable[Result]], size: T
+) -> list[Result]:
+    """Measure on the storage that the user named, or else on each kind that this machine has."""
+
+    def on(place: AbstractContextManager[Storage]) -> list[Result]:
+        with place as storage:
+            return [replace(each, setting=storage.database) for each in measure(storage, size)]
+
     if isinstance(location, PostgresUrl):
-        with _postgres(location) as storage:
-            yield storage
-    elif location is None and find_binaries() is None:
+        return on(_postgres(location))
+    if location is not None:
+        return on(_sqlite(location if location.is_dir() else location.parent))
+    results = on(_sqlite(None))
+    if find_binaries() is None:
         progress(f"{INSTALL_HINT}. Leaving Postgres out")
-    elif location is None:
-        with ScratchPostgres() as server, _postgres(PostgresUrl(server.url())) as storage:
-            yield storage
-
-
-def _folder_of(path: Path) -> Path:
-    return path if path.is_dir() else path.parent
+        return results
+    with ScratchPostgres() as server:
+        return results + on(_postgres(PostgresUrl(server.url())))
 
 
 @contextmanager
-def _sqlite(parent: Path | None) -> Iterator[Storage]:
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     try:
         temporary = tempfile.TemporaryDirectory(prefix="perdure-bench-", dir=parent)
     except OSError as error:
         raise ConfigError(
             f"cannot make a folder in {parent or tempfile.gettempdir()}: {error.strerror}. "
-            "Give --journal a path in a folder that you can write to."
+            f"Give {'--journal a path in' if parent else 'TMPDIR'} a folder that you can write to."
         ) from None
     with temporary as folder:
+        yield Path(folder)
+
+
+def start_server(journal: Path, role: str, *options: str) -> ServerProcess:
+    """Its log goes beside the journal."""
+    log = journal.with_suffix(f".{role}.log")
+    return ServerProcess([role, *options], env=journal_setting(journal), log=log).start()
+
+
+@contextmanager
+def _sqlite(parent: Path | None) -> Iterator[Storage]:
+    with scratch_folder(parent) as folder:
         peer = {
             "PERSISTENCE_MODULE": "eventsourcing.sqlite",
             "SQLITE_DBNAME": f"{folder}/peer.db",

@@ -1,14 +1,14 @@
 """The demo's processes."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from eventstore.databases.location import Location
-from runtime.processes import ServerProcess, StartError, journal_setting
+from runtime.processes import ServerProcess, journal_setting
+
+from ..children import python_child
 
 STREAMS = {
     "dispatcher": "demo/dispatcher",
@@ -42,19 +42,9 @@ def start_servers(journal: Location) -> Iterator[dict[str, ServerProcess]]:
 class Master:
     """A process that opens sessions on the worker, as a TensorFlow master would."""
 
-    def __init__(self, worker: str, task: str) -> None:
-        command = [sys.executable, "-P", "-m", f"{__package__}.master", worker, task]
-        # It lives until its standard input closes, so it cannot outlive the demo.
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
-        self.pid = self._process.pid
-        assert self._process.stdout is not None
-        self.handles = self._process.stdout.readline().decode().split()
-        if not self.handles:
-            self.kill()
-            raise StartError(f"the master {task} could not open its sessions")
-
-    def kill(self) -> None:
-        with self._process:
-            self._process.kill()
+    def __init__(self, worker: str, task: str, stack: ExitStack) -> None:
+        program = "-m", f"{__package__}.master", worker, task
+        failure = f"the master {task} could not open its sessions"
+        child = python_child(*program, failure=failure, start_new_session=True)
+        self.process, line = stack.enter_context(child)
+        self.handles = line.split()

@@ -111,22 +111,24 @@ class _Incidents:
         killed = server.pid
         server.kill()
         server.launch()  # Reading goes on while it starts.
-        self._console.print(f"  SIGKILL {name} (process {killed}), restarted as {server.pid}")
+        self._say_restarted(name, killed, server.pid)
+
+    def _say_restarted(self, name: str, old: int, new: int) -> None:
+        self._console.print(f"  SIGKILL {name} (process {old}), restarted as {new}")
 
     def _restart_master(self) -> None:
         self._wait_for_restart()
         self._results.append(checks.sessions_outlived(self._before, self._worker.list_sessions()))
         old = self._chief
-        old.kill()
+        old.process.kill()
+        old.process.wait()
         self._chief = new = self._start_master("chief")
-        self._console.print(f"  SIGKILL master (process {old.pid}), restarted as {new.pid}")
+        self._say_restarted("master", old.process.pid, new.process.pid)
         kept = new.handles + self._bystander.handles
         self._results.append(checks.sessions_collected(self._worker, old.handles, kept))
 
     def _start_master(self, job: str) -> Master:
-        master = Master(self._servers["worker"].address, f"/job:{job}/replica:0/task:0")
-        self._stack.callback(master.kill)
-        return master
+        return Master(self._servers["worker"].address, f"/job:{job}/replica:0/task:0", self._stack)
 
     def _wait_for_restart(self) -> None:
         if self._restarting is not None:

@@ -2,7 +2,6 @@
 
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,8 +12,9 @@ from eventstore.journal import open_journal
 from runtime.coordination.state import MACHINE
 from runtime.processes import StartError
 
+from ...children import PYTHON
 from ..results import Result, progress
-from . import servers
+from ..storage import scratch_folder, start_server
 
 SCALE = 10
 # Agents usually have a process each. Thousands of threads in one would measure Python's lock.
@@ -23,34 +23,37 @@ AGENTS_PER_PROCESS = 100
 Crowds = list[subprocess.Popen[bytes]]
 
 
-def measure(folder: Path, tasks: int, seconds: float) -> list[Result]:
+def measure(tasks: int, seconds: float) -> list[Result]:
     """No task can expire unless `seconds` outlasts the default heartbeat time-out."""
     progress(f"timing barriers of {tasks // SCALE:,} and {tasks:,} tasks")
-    journals = folder / "small.db", folder / "large.db"
     small_rounds, large_rounds = list[float](), list[float]()
-    with _job(journals[0], tasks // SCALE) as small, _job(journals[1], tasks) as large:
+    with (
+        scratch_folder() as folder,
+        _job(folder / "small.db", tasks // SCALE) as small,
+        _job(folder / "large.db", tasks) as large,
+    ):
         ends = time.monotonic() + seconds
         while not large_rounds or time.monotonic() < ends:
             # As many arrivals on each side, so that a busy spell is as likely to hit either.
             small_rounds.append(statistics.fmean(_round(small) for _ in range(SCALE)))
             large_rounds.append(_round(large))
-        expired = sum(map(_failed_tasks, journals))
+        expired = sum(map(_failed_tasks, folder.glob("*.db")))
     return [
         Result(
-            name=f"barrier of {tasks:,} tasks",
-            unit="ms",
-            ours=1000 * statistics.median(large_rounds),
-            peer=1000 * statistics.median(small_rounds),
-            peer_name=f"ours, of {tasks // SCALE:,}",
+            f"barrier of {tasks:,} tasks",
+            "ms",
+            1000 * statistics.median(large_rounds),
+            1000 * statistics.median(small_rounds),
+            f"ours, of {tasks // SCALE:,}",
             at_most=12,
         ),
-        Result(name="healthy tasks that expired", unit="tasks", ours=expired, at_most=0),
+        Result("healthy tasks that expired", "tasks", expired, at_most=0),
     ]
 
 
 @contextmanager
 def _job(journal: Path, size: int) -> Iterator[Crowds]:
-    with servers.coordinator(journal, size) as server, ExitStack() as stack:
+    with start_server(journal, "coordinator", f"--tasks={size}") as server, ExitStack() as stack:
         crowds = [
             stack.enter_context(_crowd(server.address, at, min(at + AGENTS_PER_PROCESS, size)))
             for at in range(0, size, AGENTS_PER_PROCESS)
@@ -60,7 +63,7 @@ def _job(journal: Path, size: int) -> Iterator[Crowds]:
 
 
 def _crowd(address: str, first: int, end: int) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-m", f"{__package__}.crowd", address, str(first), str(end)]
+    command = [*PYTHON, "-m", f"{__package__}.crowd", address, str(first), str(end)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
 

@@ -2,20 +2,30 @@
 
 import functools
 import itertools
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from jaxlib import _jax
 
-from ..results import Result, interleaved_medians, progress
-from . import servers
+from runtime.processes import ServerProcess
+
+from ...children import python_child
+from ...free_ports import free_addresses
+from ..results import Result, call_rate, interleaved_medians, progress
+from ..storage import scratch_folder, start_server
 
 SLICES = 21
 VALUE = "v" * 100
 TIMEOUT_MS = 60_000
+_STOCK_SERVICE = """
+import sys
+from jaxlib import _jax
+service = _jax.get_distributed_runtime_service(sys.argv[1], 1)
+print("serving", flush=True)
+sys.stdin.read()
+service.shutdown()
+"""
 
 
 class Caller:
@@ -34,12 +44,16 @@ class Caller:
             raise RuntimeError(f"{key} came back changed")
 
 
-def measure(folder: Path, seconds: float) -> list[Result]:
-    with ExitStack() as stack:
-        stock = stack.enter_context(servers.stock_service())
-        direct = stack.enter_context(servers.coordinator(folder / "direct.db", 1))
-        behind = stack.enter_context(servers.coordinator(folder / "relayed.db", 1))
-        relay = stack.enter_context(servers.relay(behind))
+def measure(seconds: float) -> list[Result]:
+    stock, failure = str(free_addresses(1)[0]), "JAX's own coordination service did not start"
+    with (
+        scratch_folder() as folder,
+        python_child("-c", _STOCK_SERVICE, stock, failure=failure),
+        start_server(folder / "direct.db", "coordinator", "--tasks=1") as direct,
+        start_server(folder / "relayed.db", "coordinator", "--tasks=1") as behind,
+        ServerProcess(["relay", "--coordinator", behind.address], log=behind.log).start() as relay,
+        ExitStack() as stack,
+    ):
         callers = [stack.enter_context(_caller(a)) for a in (stock, direct.address, relay.address)]
         return [
             *_compare("durable sets", [caller.set for caller in callers], seconds, 0.35),
@@ -62,7 +76,7 @@ def _compare(
     name: str, calls: list[Callable[[], None]], seconds: float, target: float
 ) -> list[Result]:
     progress(f"timing {name}")
-    slices = (functools.partial(_rate, call, seconds / SLICES) for call in calls)
+    slices = (functools.partial(call_rate, call, seconds / SLICES) for call in calls)
     stock, direct, relayed = interleaved_medians(SLICES, *slices)
     result = functools.partial(Result, name=name, unit="/s", peer=stock, peer_name="JAX's service")
     cost = f"the relay adds {1e6 / relayed - 1e6 / direct:,.0f} µs to each call"
@@ -70,11 +84,3 @@ def _compare(
         result(setting="direct", ours=direct, at_least=target),
         result(setting="relayed", ours=relayed, note=cost),
     ]
-
-
-def _rate(call: Callable[[], None], seconds: float) -> float:
-    began, count = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds or not count:
-        call()
-        count += 1
-    return count / elapsed

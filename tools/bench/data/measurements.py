@@ -2,20 +2,19 @@
 
 import functools
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from runtime.data import Dataset, Loader
-from runtime.processes import ServerProcess, journal_setting
+from runtime.processes import ServerProcess
 
-from ..memory import peak_megabytes
+from ...children import PYTHON
 from ..results import Result, interleaved_medians, progress, rate
 from ..stock_data import distributed, stock_servers, tensorflow
+from ..storage import scratch_folder, start_server
+from ..usage import peak_megabytes
 from . import workloads
 
 _SIZES_AND_TARGETS = [("100 B", 100, 30), ("100 KB", 10**5, 2.5), ("4 MB", 4 * 10**6, 1.1)]
@@ -36,16 +35,12 @@ class _Service(NamedTuple):
 
 @contextmanager
 def _service() -> Iterator[_Service]:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perdure-bench-")))
-
-        def start(*arguments: str) -> ServerProcess:
-            env = journal_setting(folder / "journal.db")
-            server = ServerProcess(arguments, env=env, log=folder / arguments[0])
-            return stack.enter_context(server).start()
-
-        dispatcher = start("dispatcher")
-        yield _Service(dispatcher, start("data-worker", f"--dispatcher={dispatcher.address}"))
+    with (
+        scratch_folder() as folder,
+        start_server(journal := folder / "journal.db", "dispatcher") as dispatcher,
+        start_server(journal, "data-worker", f"--dispatcher={dispatcher.address}") as worker,
+    ):
+        yield _Service(dispatcher, worker)
 
 
 def measure_all(scale: float) -> Iterator[Result]:
@@ -54,13 +49,13 @@ def measure_all(scale: float) -> Iterator[Result]:
         with stock_servers(workers=1) as theirs:
             for name, size, target in _SIZES_AND_TARGETS:
                 progress(f"Elements of {name}")
-                figures = _throughput(ours, theirs, size, rounds, seconds)
+                our_rate, peer_rate = _throughput(ours, theirs, size, rounds, seconds)
                 yield Result(
-                    name=f"{name} elements",
-                    unit="/s",
-                    ours=figures[0],
-                    peer=figures[1],
-                    peer_name="tf.data service",
+                    f"{name} elements",
+                    "/s",
+                    our_rate,
+                    peer_rate,
+                    "tf.data service",
                     at_least=target,
                 )
         progress("A CPU-heavy map")
@@ -93,19 +88,14 @@ def _heavy_map(ours: _Service, rounds: int, seconds: float) -> Result:
     theirs = DataLoader(
         items, _BATCH_SIZE, num_workers=1, multiprocessing_context="spawn", persistent_workers=True
     )
-    figures = interleaved_medians(
+    our_rate, peer_rate = interleaved_medians(
         rounds,
-        lambda: _our_rate(ours, Dataset.from_indexable(items), _BATCH_SIZE, 2 * seconds),
-        lambda: rate(theirs, 2 * seconds),
+        lambda: (
+            _BATCH_SIZE * _our_rate(ours, Dataset.from_indexable(items), _BATCH_SIZE, 2 * seconds)
+        ),
+        lambda: _BATCH_SIZE * rate(theirs, 2 * seconds),
     )
-    return Result(
-        name="a CPU-heavy map",
-        unit="/s",
-        ours=figures[0] * _BATCH_SIZE,
-        peer=figures[1] * _BATCH_SIZE,
-        peer_name="DataLoader",
-        at_least=0.9,
-    )
+    return Result("a CPU-heavy map", "/s", our_rate, peer_rate, "DataLoader", at_least=0.9)
 
 
 def _resuming(ours: _Service, rounds: int) -> Result:
@@ -119,12 +109,7 @@ def _resuming(ours: _Service, rounds: int) -> Result:
 
         late, early = interleaved_medians(rounds, first_batch_at(0.9), first_batch_at(0.01))
     return Result(
-        name="first batch on resuming at 90% of 10M",
-        unit="ms",
-        ours=late,
-        peer=early,
-        peer_name="ours at 1%",
-        at_most=2,
+        "first batch on resuming at 90% of 10M", "ms", late, early, "ours at 1%", at_most=2
     )
 
 
@@ -139,11 +124,11 @@ def _memory(count: int) -> Iterator[Result]:
     few, many = _peaks(count), _peaks(10 * count)
     for process in few:
         yield Result(
-            name=f"memory of the {process} at {10 * count:,} elements",
-            unit="MB",
-            ours=many[process],
-            peer=few[process],
-            peer_name=f"ours at {count:,}",
+            f"memory of the {process} at {10 * count:,} elements",
+            "MB",
+            many[process],
+            few[process],
+            f"ours at {count:,}",
             at_most=1.2,
         )
 
@@ -151,7 +136,7 @@ def _memory(count: int) -> Iterator[Result]:
 def _peaks(count: int) -> dict[str, float]:
     with _service() as ours:
         arguments = [workloads.__name__, ours.dispatcher.address, str(count)]
-        trainer, runner = subprocess.check_output([sys.executable, "-P", "-m", *arguments]).split()
+        trainer, runner = subprocess.check_output([*PYTHON, "-m", *arguments]).split()
         return {
             "trainer": float(trainer),
             "dispatcher": peak_megabytes(ours.dispatcher.pid),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from runtime.data import Dataset, Loader
 
-from ..memory import own_peak_megabytes, peak_megabytes
+from ..usage import own_peak_megabytes, peak_megabytes
 
 
 def payload(size: int) -> NDArray[np.uint8]:

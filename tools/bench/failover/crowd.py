@@ -2,24 +2,23 @@
 
 import asyncio
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NoReturn
 
 from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.methods import WORKER_HEARTBEAT
-from runtime.processes import ServerProcess, allow_many_connections, journal_setting
+from runtime.processes import ServerProcess, allow_many_connections
 from runtime.wire.client.dialing import PLAINTEXT
 from runtime.wire.client.history import History
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.pb.call_pb2 import CallHeader
 from runtime.wire.pb.dispatcher_events_pb2 import WorkerLost
 
-from ..processor import used_ticks
 from ..results import Result, progress
+from ..storage import scratch_folder, start_server
+from ..usage import used_ticks
 
 FEW, MANY = 100, 1000
 _SPREAD_SECONDS = 2.5  # Workers start at different times, as real ones do.
@@ -30,22 +29,21 @@ def measure_crowds(scale: float) -> Iterator[Result]:
     seconds = max(_SPREAD_SECONDS, 2 * Policy.worker_timeout * scale)
     (few, _), (many, losses) = _measure(FEW, seconds), _measure(MANY, seconds)
     yield Result(
-        name=f"dispatcher's CPU with {MANY:,} workers",
-        unit="% of a core",
-        ours=many,
-        peer=few,
-        peer_name=f"itself with {FEW}",
+        f"dispatcher's CPU with {MANY:,} workers",
+        "% of a core",
+        many,
+        few,
+        f"itself with {FEW}",
         at_most=12,
     )
-    yield Result(name=f"false losses in {seconds:g} s", unit="workers", ours=losses, at_most=0)
+    yield Result(f"false losses in {seconds:g} s", "workers", losses, at_most=0)
 
 
 def _measure(workers: int, seconds: float) -> tuple[float, int]:
     progress(f"A dispatcher with {workers:,} workers")
-    with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
-        journal, log = Path(folder, "journal.db"), Path(folder, "log")
-        with ServerProcess(["dispatcher"], env=journal_setting(journal), log=log) as server:
-            percent = asyncio.run(_hold(server.start(), workers, seconds))
+    with scratch_folder() as folder:
+        with start_server(journal := folder / "journal.db", "dispatcher") as server:
+            percent = asyncio.run(_hold(server, workers, seconds))
         with open_journal(journal, read_only=True) as database:
             reader = StreamReader(database, "dispatcher")
             kinds = [record.kind for record in reader.records(reader.start())]

@@ -3,25 +3,20 @@
 import asyncio
 import functools
 import signal
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import ExitStack
 
-from eventstore.databases.location import Location, parse_location
-from eventstore.hosting.host import Host
 from eventstore.hosting.ownership import LEASE_SECONDS
-from eventstore.hosting.store import SqlStore
-from eventstore.journal import open_journal
 from runtime.coordination import Agent, Config
 from runtime.coordination.state import MACHINE
 from runtime.errors import ConfigError
 from runtime.processes import ServerProcess
 from runtime.wire.pb.coordination_events_pb2 import KeySet
 
+from ..journal.ours import hosting
 from ..results import Result, interleaved_medians, progress
-from ..storage import each_storage
+from ..storage import Storage, scratch_folder
 
 HISTORIES = (0, 100_000, 1_000_000)
 _KEYS = 100_000
@@ -29,35 +24,20 @@ _EVENTS_PER_COMMIT = 1000
 _STREAM = "coordinator"
 
 
-def measure_takeovers(location: Location | None, scale: float) -> Iterator[Result]:
+def measure_takeovers(storage: Storage, scale: float) -> Iterator[Result]:
     rounds = max(1, round(3 * scale))
-    with closing(each_storage(location)) as storages:
-        for storage in storages:
-            with ExitStack() as stack:
-                pair, written = _Pair(storage.journal, stack), 0
-                for events in (round(events * min(scale, 1)) for events in HISTORIES):
-                    progress(f"{storage.database}: takeovers after {events:,} events")
-                    pair.lengthen(range(written, written := events))
-                    ours, cold = interleaved_medians(rounds, pair.take_over, pair.restart)
-                    yield Result(
-                        name=f"SIGKILL after {events:,} events",
-                        setting=storage.database,
-                        unit="s",
-                        ours=ours,
-                        peer=cold,
-                        peer_name="a cold restart",
-                        at_most=1,
-                    )
-                progress(f"{storage.database}: silent losses")
-                yield Result(
-                    name=f"silent loss, the worst of {rounds}",
-                    setting=storage.database,
-                    unit="s",
-                    ours=max(pair.take_over(signal.SIGSTOP) for _ in range(rounds)),
-                    peer=LEASE_SECONDS,
-                    peer_name="the lease",
-                    at_most=1.2,
-                )
+    with ExitStack() as stack:
+        pair, written = _Pair(storage.journal, stack), 0
+        for events in (round(events * min(scale, 1)) for events in HISTORIES):
+            progress(f"{storage.database}: takeovers after {events:,} events")
+            pair.lengthen(range(written, written := events))
+            ours, cold = interleaved_medians(rounds, pair.take_over, pair.restart)
+            name = f"SIGKILL after {events:,} events"
+            yield Result(name, "s", ours, cold, "a cold restart", at_most=1)
+        progress(f"{storage.database}: silent losses")
+        worst = max(pair.take_over(signal.SIGSTOP) for _ in range(rounds))
+        name = f"silent loss, the worst of {rounds}"
+        yield Result(name, "s", worst, LEASE_SECONDS, "the lease", at_most=1.2)
 
 
 class _Pair:
@@ -65,7 +45,7 @@ class _Pair:
 
     def __init__(self, journal: str, stack: ExitStack) -> None:
         self._journal = journal
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="perdure-bench-")))
+        folder = stack.enter_context(scratch_folder())
         make = functools.partial(
             ServerProcess,
             ["coordinator", "--tasks=1", "--standby", f"--lease={LEASE_SECONDS}"],
@@ -119,12 +99,7 @@ class _Pair:
 
 
 async def _write_keys(journal: str, numbers: range) -> None:
-    with open_journal(parse_location(journal)) as database:
-        host = Host(MACHINE, SqlStore(database, _STREAM, MACHINE.role))
-        try:
-            await host.start()
-            for first in range(0, len(numbers), _EVENTS_PER_COMMIT):
-                some = numbers[first : first + _EVENTS_PER_COMMIT]
-                await host.record([KeySet(key=f"{n % _KEYS:06}", value=b"%64d" % n) for n in some])
-        finally:
-            await host.stop()
+    async with hosting(journal, _STREAM, MACHINE) as host:
+        for first in range(0, len(numbers), _EVENTS_PER_COMMIT):
+            some = numbers[first : first + _EVENTS_PER_COMMIT]
+            await host.record([KeySet(key=f"{n % _KEYS:06}", value=b"%64d" % n) for n in some])

@@ -8,12 +8,11 @@ from functools import partial
 
 import uvloop
 
-from eventstore.databases.location import Location
 from runtime.processes import ServerProcess
 
-from ..memory import resident_megabytes
 from ..results import Result, interleaved_medians, progress
-from ..storage import Storage, each_storage
+from ..storage import Storage
+from ..usage import resident_megabytes
 from . import ours
 from .peer import Library
 from .recovery import recover
@@ -23,17 +22,13 @@ FULL_SIZE = 1_000_000
 _APPEND_TARGETS = {"SQLite": {1: 1, 64: 12}, "Postgres": {1: 2, 64: 20}}
 
 
-def measure_all(location: Location | None, events: int) -> list[Result]:
-    results: list[Result] = []
-    with closing(each_storage(location)) as storages:
-        for storage in storages:
-            results += measure_appends(storage, events)
-            progress(f"{storage.database}: writing {events:,} events")
-            asyncio.run(ours.fill(storage.journal, "short", SHORT_HISTORY))
-            asyncio.run(ours.fill(storage.journal, "long", events))
-            restart = measure_restart(storage, events)  # First, while the snapshots are there.
-            results += [*measure_replay(storage, events), restart, measure_idle(storage)]
-    return results
+def measure_all(storage: Storage, events: int) -> list[Result]:
+    appends = list(measure_appends(storage, events))
+    progress(f"{storage.database}: writing {events:,} events")
+    asyncio.run(ours.fill(storage.journal, "short", SHORT_HISTORY))
+    asyncio.run(ours.fill(storage.journal, "long", events))
+    restart = measure_restart(storage, events)  # First, while the snapshots are there.
+    return [*appends, *measure_replay(storage, events), restart, measure_idle(storage)]
 
 
 def measure_appends(storage: Storage, events: int) -> Iterator[Result]:
@@ -57,12 +52,11 @@ def measure_appends(storage: Storage, events: int) -> Iterator[Result]:
                     partial(library.append_rate, callers, seconds),
                 )
                 yield Result(
-                    name=f"appends, {callers} caller{'s' * (callers > 1)}",
-                    setting=storage.database,
-                    unit="/s",
-                    ours=rate,
-                    peer=peer_rate,
-                    peer_name="eventsourcing save",
+                    f"appends, {callers} caller{'s' * (callers > 1)}",
+                    "/s",
+                    rate,
+                    peer_rate,
+                    "eventsourcing save",
                     at_least=target,
                 )
         finally:
@@ -79,12 +73,11 @@ def measure_restart(storage: Storage, events: int) -> Result:
     long, short = zip(*pairs, strict=True)
     inner = [1000 * statistics.median(run.seconds for run in runs) for runs in (long, short)]
     return Result(
-        name=f"restart after {events:,} events",
-        setting=storage.database,
-        unit="s",
-        ours=statistics.median(run.process_seconds for run in long),
-        peer=statistics.median(run.process_seconds for run in short),
-        peer_name=f"after {SHORT_HISTORY:,} events",
+        f"restart after {events:,} events",
+        "s",
+        statistics.median(run.process_seconds for run in long),
+        statistics.median(run.process_seconds for run in short),
+        f"after {SHORT_HISTORY:,} events",
         at_most=1.5,
         note=f"without Python's start and imports, {inner[0]:.0f} ms against {inner[1]:.0f} ms",
     )
@@ -106,19 +99,17 @@ def measure_replay(storage: Storage, events: int) -> Iterator[Result]:
     passes += [replay() for _ in range(_rounds(events, 3) - 1)]
     seconds, megabytes = zip(*passes, strict=True)
     yield Result(
-        name=f"replay of {events:,} events",
-        setting=storage.database,
-        unit="/s",
-        ours=events / statistics.median(seconds),
-        peer=events / peer.seconds,
-        peer_name="eventsourcing get",
+        f"replay of {events:,} events",
+        "/s",
+        events / statistics.median(seconds),
+        events / peer.seconds,
+        "eventsourcing get",
         at_least=6,
     )
     yield Result(
-        name="memory added by replay",
-        setting=storage.database,
-        unit="MB",
-        ours=max(megabytes),
+        "memory added by replay",
+        "MB",
+        max(megabytes),
         at_most=50,
         note=f"the peer adds {peer.added_megabytes:,.0f} MB",
     )
@@ -128,13 +119,7 @@ def measure_idle(storage: Storage) -> Result:
     environment = {"PERDURE_JOURNAL": storage.journal, "PERDURE_LOG_LEVEL": "warning"}
     with ServerProcess(["worker"], env=environment) as worker:
         megabytes = resident_megabytes(worker.start().pid)
-    return Result(
-        name="memory of an idle worker",
-        setting=storage.database,
-        unit="MB",
-        ours=megabytes,
-        at_most=120,
-    )
+    return Result("memory of an idle worker", "MB", megabytes, at_most=120)
 
 
 def _rounds(events: int, at_full_size: int) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from eventstore.databases.location import parse_location
 from eventstore.databases.schema import snapshots
@@ -40,12 +41,11 @@ def _deposit(state: Balances, account: str, now: int) -> Decision[None]:
 
 @asynccontextmanager
 async def hosting(
-    journal: str, stream: str, floor_bytes: int = FLOOR_BYTES
-) -> AsyncIterator[Host[Balances]]:
+    journal: str, stream: str, machine: Machine[Any] = LEDGER, floor_bytes: int = FLOOR_BYTES
+) -> AsyncIterator[Host[Any]]:
     with open_journal(parse_location(journal)) as database:
-        host = Host(
-            LEDGER, SqlStore(database, stream, LEDGER.role), snapshot_floor_bytes=floor_bytes
-        )
+        store = SqlStore(database, stream, machine.role)
+        host = Host(machine, store, snapshot_floor_bytes=floor_bytes)
         try:
             await host.start()
             yield host
@@ -76,7 +76,7 @@ async def fill(journal: str, stream: str, events: int) -> None:
     batch = [Deposited(account=account, amount=1, memo=MEMO) for account in ACCOUNTS] * 10
 
     async def write(count: int, floor_bytes: int = FLOOR_BYTES) -> None:
-        async with hosting(journal, stream, floor_bytes) as host:
+        async with hosting(journal, stream, floor_bytes=floor_bytes) as host:
             for done in range(0, count, len(batch)):
                 await host.record(batch[: count - done])
 

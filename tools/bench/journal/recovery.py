@@ -1,20 +1,21 @@
 """One recovery, in a process of its own so that its time and memory are its own.
 
-The job comes on standard input, since it may hold a password. The process answers with one line
+The job comes in the environment, since it may hold a password. The process answers with one line
 once it has its state, and then waits to be killed, so that the next start follows a crash.
 """
 
 import asyncio
 import json
-import subprocess
+import os
 import sys
 import time
 from typing import Any, NamedTuple
 
-from runtime.errors import ConfigError
-
-from ..memory import own_peak_megabytes
+from ...children import python_child
+from ..usage import own_peak_megabytes
 from .workload import check_total
+
+_JOB_VARIABLE = "PERDURE_BENCH_JOB"
 
 
 class Recovery(NamedTuple):
@@ -24,25 +25,15 @@ class Recovery(NamedTuple):
 
 
 def recover(**job: object) -> Recovery:
-    command = [sys.executable, "-P", "-c", f"import {__name__} as job; job.main()"]
-    launched = time.perf_counter()
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdin is not None
-        assert process.stdout is not None
-        try:
-            process.stdin.write(f"{json.dumps(job)}\n".encode())
-            process.stdin.flush()
-            answer = process.stdout.readline()
-            elapsed = time.perf_counter() - launched
-        finally:
-            process.kill()
-    if not answer:
-        raise ConfigError("a replay ended early. If memory ran out, give fewer --events.")
-    return Recovery(elapsed, *json.loads(answer))
+    program = "-c", f"import {__name__} as job; job.main()"
+    failure = "a replay ended early. If memory ran out, give fewer --events."
+    env, launched = {**os.environ, _JOB_VARIABLE: json.dumps(job)}, time.perf_counter()
+    with python_child(*program, failure=failure, env=env) as (_, answer):
+        return Recovery(time.perf_counter() - launched, *json.loads(answer))
 
 
 def main() -> None:
-    job = json.loads(sys.stdin.readline())
+    job = json.loads(os.environ[_JOB_VARIABLE])
     if "peer_settings" in job:
         _recover_peer(job)
     else:

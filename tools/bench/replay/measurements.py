@@ -1,7 +1,6 @@
 """The replay commands on a short journal and a long one."""
 
 import statistics
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from runtime.replay import Journal
 from runtime.replay.text.times import in_utc
 
 from ..results import Result, progress
+from ..storage import scratch_folder
 from .history import write_history
 from .timed import FULL_REPLAY, Cost, run
 
@@ -22,8 +22,8 @@ MOST_GROWTH = 1.1 * GROWTH
 
 
 def measure_all(events: int, rounds: int) -> Iterator[Result]:
-    with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
-        short, long = Path(folder, "short.db"), Path(folder, "long.db")
+    with scratch_folder() as folder:
+        short, long = folder / "short.db", folder / "long.db"
         progress(f"Writing journals of {events // GROWTH:,} and {events:,} events")
         write_history(short, events // GROWTH)
         middle = write_history(long, events) // 2 + 1
@@ -31,27 +31,20 @@ def measure_all(events: int, rounds: int) -> Iterator[Result]:
             progress(f"Timing {name}")
             few, many = _in_turns(rounds, [name, short], [name, long])
             yield Result(
-                name=f"{name}, {events:,} events",
-                unit="s",
-                ours=many.seconds,
-                peer=few.seconds,
-                peer_name=f"the same on {events // GROWTH:,}",
+                f"{name}, {events:,} events",
+                "s",
+                many.seconds,
+                few.seconds,
+                f"the same on {events // GROWTH:,}",
                 at_most=MOST_GROWTH,
             )
-            yield Result(
-                name=f"{name}, memory", unit="MB", ours=many.megabytes, at_most=MOST_MEGABYTES
-            )
+            yield Result(f"{name}, memory", "MB", many.megabytes, at_most=MOST_MEGABYTES)
         progress("Timing state and story")
         questions = _state_questions(long) | _story_questions(long, middle)
         full, *costs = _in_turns(rounds, [FULL_REPLAY, long], *questions.values())
         for name, cost in zip(questions, costs, strict=True):
             yield Result(
-                name=name,
-                unit="s",
-                ours=cost.seconds,
-                peer=full.seconds,
-                peer_name="a full replay",
-                at_most=MOST_OF_REPLAY,
+                name, "s", cost.seconds, full.seconds, "a full replay", at_most=MOST_OF_REPLAY
             )
 
 

@@ -13,8 +13,9 @@ from eventstore.replica import Replica
 from runtime.errors import ConfigError
 from runtime.replay.roles import ROLES
 
+from ...children import PYTHON
 from ...replay import command
-from ..memory import own_peak_megabytes
+from ..usage import own_peak_megabytes
 
 FULL_REPLAY = "full-replay"
 
@@ -27,7 +28,7 @@ class Cost(NamedTuple):
 
 
 def run(*arguments: object) -> Cost:
-    program = [sys.executable, "-P", "-c", f"import {__name__} as job; job.main()"]
+    program = [*PYTHON, "-c", f"import {__name__} as job; job.main()"]
     ended = subprocess.run(
         [*program, *map(str, arguments)],
         stdout=subprocess.DEVNULL,

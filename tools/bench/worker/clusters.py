@@ -1,9 +1,7 @@
 """A cluster of a stock chief, in this process, and one parameter server in another."""
 
 import json
-import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,11 +10,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from runtime.processes import PARENT_VARIABLE, ServerProcess, StartError
+from runtime.processes import ServerProcess
 
+from ...children import python_child
 from ...free_ports import free_addresses
-from . import __name__ as package
+from ..stock_data import NO_TENSORFLOW
 
+_STOCK_SERVER = """
+import json, os, sys, tensorflow
+server = tensorflow.distribute.Server(json.loads(sys.argv[1]), "ps", 0)
+print("serving", flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
 _chiefs: list[Any] = []  # A stock server cannot be stopped.
 
 
@@ -51,15 +57,6 @@ def ours(journal: Path, *options: str) -> Iterator[Cluster]:
 @contextmanager
 def stock() -> Iterator[Cluster]:
     jobs = _free_jobs()
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", f"{package}.stock_server", json.dumps(jobs)],
-        env={**os.environ, PARENT_VARIABLE: str(os.getpid())},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as process:
-        try:
-            if process.stdout is None or not process.stdout.readline():
-                raise StartError("the stock TensorFlow server did not start.")
-            yield Cluster(jobs, process.pid)
-        finally:
-            process.kill()
+    program = "-c", _STOCK_SERVER, json.dumps(jobs)
+    with python_child(*program, failure=NO_TENSORFLOW, stderr=subprocess.DEVNULL) as (process, _):
+        yield Cluster(jobs, process.pid)

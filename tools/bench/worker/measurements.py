@@ -4,7 +4,7 @@ import functools
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
 from runtime.sessions import SGD, Session
 
-from ..memory import resident_megabytes
-from ..processor import used_ticks
-from ..results import Result, interleaved_medians, progress
+from ..results import Result, call_rate, interleaved_medians, progress, seconds_to_start
+from ..storage import scratch_folder
+from ..usage import resident_megabytes, used_ticks
 from . import clusters, models
 
 STOCK = "a stock in-memory server"
@@ -29,17 +29,20 @@ IDLE_SECONDS, IDLE_TICKS = 2, 3  # A tick is 10 ms of a core.
 Work = Callable[[], None]
 
 
-class Bench:
+def measure_all(parts: Iterable[str], steps: int, table_bytes: int) -> Iterator[Result]:
+    with scratch_folder() as folder:
+        bench = _Bench(folder, steps=steps, table_bytes=table_bytes)
+        for part in parts:
+            progress(f"Measuring: {part}")
+            yield from getattr(bench, f"_{part}")()
+
+
+class _Bench:
     def __init__(self, folder: Path, *, steps: int, table_bytes: int) -> None:
         self._journals = (folder / f"{number}.db" for number in itertools.count())
         self._steps, self._table_bytes = steps, table_bytes
         is_full = steps >= FULL_STEPS
         self._rounds, self._slice_seconds = (11, 0.6) if is_full else (3, 0.2)
-
-    def run(self, part: str) -> list[Result]:
-        progress(f"Measuring: {part}")
-        results: list[Result] = getattr(self, f"_{part}")()
-        return results
 
     def _sessions(self) -> list[Result]:
         with clusters.ours(next(self._journals)) as ours, clusters.stock() as stock:
@@ -82,26 +85,21 @@ class Bench:
             written = list(map(_bytes_per_step, journals, steps))
         name, peer = f"sparse step on {sizes[0] / 1e6:,g} MB", f"ours on {sizes[1] / 1e6:,g} MB"
         return [
-            Result(name=f"{name}, {what}", unit=unit, ours=a, peer=b, peer_name=peer, at_most=1.2)
+            Result(f"{name}, {what}", unit, a, b, peer, at_most=1.2)
             for what, unit, (a, b) in (("time", "ms", millis), ("journal", "bytes", written))
         ]
 
     def _start(self) -> list[Result]:
-        def seconds(start: Callable[[], AbstractContextManager[object]]) -> float:
-            began = time.perf_counter()
-            with start():
-                return time.perf_counter() - began
-
         journal = next(self._journals)
         with _training(clusters.ours(journal), models.tiny):
             pass
         ours, stock = interleaved_medians(
             self._rounds // 2,
-            lambda: seconds(lambda: clusters.ours(journal)),
-            lambda: seconds(clusters.stock),
+            lambda: seconds_to_start(clusters.ours(journal)),
+            lambda: seconds_to_start(clusters.stock()),
         )
         name = "start to serving"
-        return [Result(name=name, unit="s", ours=ours, peer=stock, peer_name=STOCK, at_most=0.25)]
+        return [Result(name, "s", ours, stock, STOCK, at_most=0.25)]
 
     def _soak(self) -> list[Result]:
         journal = next(self._journals)
@@ -123,25 +121,19 @@ class Bench:
         quarter = SOAK_SAMPLES // 4
         return [
             Result(
-                name=f"{what} in the last quarter of {self._steps:,} steps",
-                unit="MB",
-                ours=max(samples[-quarter:]),
-                peer=max(samples[quarter : 2 * quarter]),
-                peer_name="ours in the second quarter",
+                f"{what} in the last quarter of {self._steps:,} steps",
+                "MB",
+                max(samples[-quarter:]),
+                max(samples[quarter : 2 * quarter]),
+                "ours in the second quarter",
                 at_most=1.1,
             )
             for what, samples in (("memory", memory), ("journal", disk))
         ]
 
     def _rates(self, *contenders: Work) -> list[float]:
-        def rate(work: Work) -> float:
-            began, count = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - began) < self._slice_seconds:
-                work()
-                count += 1
-            return count / elapsed
-
-        return interleaved_medians(self._rounds, *(functools.partial(rate, w) for w in contenders))
+        slices = (functools.partial(call_rate, work, self._slice_seconds) for work in contenders)
+        return interleaved_medians(self._rounds, *slices)
 
 
 @contextmanager
@@ -154,7 +146,7 @@ def _training(
 
 def _against_stock(name: str, rates: list[float], target: float) -> Result:
     ours, stock = rates
-    return Result(name=name, unit="/s", ours=ours, peer=stock, peer_name=STOCK, at_least=target)
+    return Result(name, "/s", ours, stock, STOCK, at_least=target)
 
 
 def _size_on_disk(journal: Path) -> int:

@@ -1,20 +1,19 @@
-"""Each row of the dispatcher benchmark."""
+"""`perdure bench dispatcher`: ours beside TensorFlow's, with stock workers and clients on both."""
 
 import functools
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from runtime.data.tfdata import methods
-from runtime.processes import ServerProcess, journal_setting
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.peer import Peer
 from runtime.wire.pb import stock_data_pb2 as pb
 
-from ..results import Result, interleaved_medians, progress, rate
-from ..stock_data import distributed, stock_servers, tensorflow
+from .results import Result, interleaved_medians, progress, rate, seconds_to_start
+from .stock_data import distributed, stock_servers, tensorflow
+from .storage import scratch_folder, start_server
 
 _PEER = "the stock dispatcher"
 _SLICE_SECONDS = 1.5
@@ -26,18 +25,13 @@ _FINISHED_JOBS = 2000
 
 @contextmanager
 def _ours(*options: str) -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
-        env, log = journal_setting(Path(folder, "journal.db")), Path(folder, "log")
-        with ServerProcess(["dispatcher", *options], env=env, log=log) as server:
-            yield server.start().address
+    with scratch_folder() as folder, start_server(folder / "db", "dispatcher", *options) as server:
+        yield server.address
 
 
 @contextmanager
 def _theirs() -> Iterator[str]:
-    with (
-        tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder,
-        stock_servers(journal=folder) as address,
-    ):
+    with scratch_folder() as folder, stock_servers(journal=str(folder)) as address:
         yield address
 
 
@@ -69,13 +63,13 @@ def _get_split(both: list[str], callers: str, rounds: int, seconds: float) -> Re
 
     ours, peer = interleaved_medians(rounds, *(functools.partial(measure, a) for a in both))
     name = f"GetSplit, {callers}"
-    return Result(name=name, unit="/s", ours=ours, peer=peer, peer_name=_PEER, at_least=0.5)
+    return Result(name, "/s", ours, peer, _PEER, at_least=0.5)
 
 
 def _epoch(both: list[str], rounds: int, lines: int) -> Result:
     progress("An epoch over files")
     data = tensorflow().data
-    with tempfile.TemporaryDirectory(prefix="perdure-bench-") as folder:
+    with scratch_folder() as folder:
         names = [f"{folder}/{number}.txt" for number in range(_FILES)]
         for name in names:
             Path(name).write_text(f"{'x' * 99}\n" * lines)
@@ -90,20 +84,16 @@ def _epoch(both: list[str], rounds: int, lines: int) -> Result:
 
         ours, peer = interleaved_medians(rounds, *(functools.partial(measure, a) for a in both))
     name = f"an epoch over {_FILES} files"
-    return Result(name=name, unit="lines/s", ours=ours, peer=peer, peer_name=_PEER, at_least=0.95)
+    return Result(name, "lines/s", ours, peer, _PEER, at_least=0.95)
 
 
 def _start(rounds: int) -> Result:
     progress("Starting")
-
-    def measure(start: Callable[[], AbstractContextManager[str]]) -> float:
-        started = time.perf_counter()
-        with start():
-            return time.perf_counter() - started
-
-    ours, peer = interleaved_medians(rounds, lambda: measure(_ours), lambda: measure(_theirs))
+    ours, peer = interleaved_medians(
+        rounds, lambda: seconds_to_start(_ours()), lambda: seconds_to_start(_theirs())
+    )
     name = "start to serving"
-    return Result(name=name, unit="s", ours=ours, peer=peer, peer_name=_PEER, at_most=0.25)
+    return Result(name, "s", ours, peer, _PEER, at_most=0.25)
 
 
 def _heartbeats(rounds: int, jobs: int) -> Result:
@@ -111,7 +101,7 @@ def _heartbeats(rounds: int, jobs: int) -> Result:
     with _beating(jobs) as many, _beating(0) as none:
         ours, peer = interleaved_medians(rounds, many, none)
     name = f"heartbeats after {jobs:,} finished jobs"
-    return Result(name=name, unit="ms", ours=ours, peer=peer, peer_name="ours after 0", at_most=1.2)
+    return Result(name, "ms", ours, peer, "ours after 0", at_most=1.2)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""How much memory a process holds, in megabytes."""
+"""How much memory and processor time a process uses."""
 
 import re
 import resource
@@ -27,3 +27,9 @@ def peak_megabytes(pid: int) -> float:
 def _from_proc(pid: int | str, field: str) -> float:
     (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) * 1024 / 1e6
+
+
+def used_ticks(pid: int) -> int:
+    """Processor time. Only Linux tells another process's."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return int(user) + int(system)
