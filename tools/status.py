@@ -10,9 +10,9 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import click
-from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
+from runtime.replay.text.plain import plain
 from runtime.replay.text.words import counted, duration, escaped, first_line, in_quotes, listed
 from runtime.wire.addresses import Address
 from runtime.wire.calls import GET_STATUS
@@ -46,7 +46,7 @@ def command(
     """
 
     def render(status: pb.Status) -> list[str]:
-        return [json.dumps(_plain(status))] if as_json else list(_describe(status))
+        return [json.dumps(plain(status))] if as_json else list(_describe(status))
 
     logging.getLogger("runtime").setLevel(logging.ERROR)  # The answer itself tells of an outage.
     if not watch:
@@ -91,18 +91,6 @@ def _ask(addresses: Sequence[Address], timeout: float) -> pb.Status:
         raise errors[0]
     reasons = "; ".join(f"at {peer.addresses}, {peer.trouble}" for peer in peers)
     raise StatusError(Code.UNAVAILABLE, f"no server answered in {timeout:g} s: {reasons}.")
-
-
-def _plain(value: Any) -> Any:
-    """Unlike protobuf's own JSON, this keeps zeros, and 64-bit numbers as numbers."""
-    if isinstance(value, Message):
-        fields = (
-            f for f in value.DESCRIPTOR.fields if not f.has_presence or value.HasField(f.name)
-        )
-        return {field.name: _plain(getattr(value, field.name)) for field in fields}
-    if isinstance(value, Mapping):
-        return dict(sorted(value.items()))
-    return value if isinstance(value, str | int | float) else list(map(_plain, value))
 
 
 def _describe(status: pb.Status) -> Iterator[str]:

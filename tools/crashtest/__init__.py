@@ -14,14 +14,14 @@ from typing import NoReturn
 import click
 
 from eventstore.databases.location import Location
+from runtime.replay.text.words import counted
 from runtime.wire.token import TOKEN_VARIABLE, new_token
 
-from ..demo.checks import Check
+from ..demo.checks import Check, show_checks, suggest_commands
 from ..options import JOURNAL
 from .evidence import examine
-from .report import Report
 from .round import Round
-from .schedule import draw
+from .schedule import KINDS, draw
 from .storage import Storage, own_databases, storage_for
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -67,21 +67,34 @@ def command(journal: Location | None, only: str | None, seed: int | None, count:
 
 
 def _test(storage: Storage, seed: int, count: int) -> bool:
-    report = Report(storage, seed, count)
-    this = Round(storage, seed, draw(seed, count, storage))
-    started = time.monotonic()
+    click.echo(f"{counted(count, 'fault')} on {storage.description}, with seed {seed}")
+    click.echo(f"Logs go to {storage.folder}")
+    this, started = Round(storage, seed, draw(seed, count, storage)), time.monotonic()
     with _logging_to(storage.folder / "crashtest.log"):
-        this.run(report.progress)
-    report.faults(this.struck, time.monotonic() - started)
+        this.run(lambda survived: click.echo(f"  {survived:,} so far"))
+    click.echo(f"\n{counted(this.struck.total(), 'fault')} in {time.monotonic() - started:,.0f} s:")
+    for name in (kind.name for kind in KINDS if this.struck[kind.name]):
+        click.echo(f"{this.struck[name]:7,}  {name}")
+    click.echo()
     checks = [Check(True, text) for text in this.passed]
     if this.referee.finding is not None:
         checks.append(Check(False, this.referee.finding))
-    report.checks(checks)  # At once, in case the journal can no longer be read.
+    show_checks(checks)  # At once, in case the journal can no longer be read.
     streams = list(this.streams.values())
-    evidence = list(examine(storage.location, streams, storage.folder))
-    report.checks(evidence)
-    passed = all(check.passed for check in checks + evidence)
-    report.ending(storage.keep(), streams, passed=passed)
+    show_checks(evidence := list(examine(storage.location, streams, storage.folder)))
+    kept = storage.keep()
+    # A journal of the user's may hold other streams.
+    ours = [] if storage.own else [f"--stream={stream}" for stream in streams]
+    place = ["--only", storage.own] if storage.own else ["--journal", str(kept)]
+    click.echo("\nTo look at the journal, and to draw the same faults again:")
+    suggest_commands(
+        kept,
+        ["replay", "audit", str(kept), *ours],
+        ["replay", "log", str(kept), *ours],
+        ["crashtest", *place, "--seed", str(seed), "--faults", str(count)],
+    )
+    if passed := all(check.passed for check in checks + evidence):
+        click.echo(f"\n{counted(count, 'fault')}, with nothing lost or doubled.\n")
     return passed
 
 

@@ -27,6 +27,7 @@ _WORKLOADS = (Variables, Sessions, Data, Coordination)
 # Each target takes its own faults in turn. This keeps a quick one from finishing long before the
 # rest, after which nothing would overlap with it.
 _MOST_AHEAD = 25
+_PROGRESS_EVERY = 50
 
 
 class Round:
@@ -86,9 +87,12 @@ class Round:
     def _strike_all(self, on_progress: Callable[[int], None]) -> None:
         for target in (*ROLES, DATABASE):
             self._strikers.append(self.referee.spawn(target, partial(self._strike_each, target)))
+        due = _PROGRESS_EVERY
         while any(striker.is_alive() for striker in self._strikers):
             self.referee.pause(0.1)
-            on_progress(len(self._survived))
+            if due <= len(self._survived) < len(self._faults):
+                on_progress(due)
+                due += _PROGRESS_EVERY
         self.referee.pause(0)
 
     def _strike_each(self, target: str) -> None:

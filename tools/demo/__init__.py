@@ -1,9 +1,7 @@
 """`perdure demo`: kill every server of a small cluster in turn, and check that nothing was lost."""
 
-import shlex
 import signal
 import sys
-from pathlib import Path
 
 import click
 from rich.console import Console
@@ -12,6 +10,7 @@ from eventstore.databases.location import Location
 from runtime.data.errors import DataError
 
 from ..options import JOURNAL, option
+from .checks import show_checks, suggest_commands
 from .cluster import STREAMS
 from .scenario import run_scenario, standard_library
 
@@ -31,16 +30,13 @@ def command(files: tuple[str, ...], journal: Location) -> None:
     except (OSError, DataError) as error:
         raise click.ClickException(str(error)) from None
     console.print()
-    for check in checks:
-        console.print("ok    " if check.passed else "FAILED", style=check.style, end=" ")
-        console.print(check.text)
+    show_checks(checks)
     console.print("\nThe servers have stopped. To see what happened, from the journal alone:")
-    program = "perdure" if Path(sys.argv[0]).name != "perdure" else shlex.quote(sys.argv[0])
-    where = shlex.quote(str(journal))
-    console.print(f"  {program} replay log {where} --stream {STREAMS['worker']}")
-    console.print(f"  {program} replay state {where} --stream {STREAMS['dispatcher']}")
-    console.print(f"  {program} replay verify {where}")
-    if "***" in where:
-        console.print("Put the password in place of the stars.")
+    suggest_commands(
+        journal,
+        ["replay", "log", str(journal), "--stream", STREAMS["worker"]],
+        ["replay", "state", str(journal), "--stream", STREAMS["dispatcher"]],
+        ["replay", "verify", str(journal)],
+    )
     if not all(check.passed for check in checks):
         raise click.ClickException("a check failed. The servers' journal is kept for a look.")

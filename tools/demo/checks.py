@@ -2,9 +2,14 @@
 
 import codecs
 import gzip
+import shlex
+import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
+
+import click
 
 from eventstore.databases.location import Location
 from eventstore.history.reader import StreamReader
@@ -21,9 +26,20 @@ class Check(NamedTuple):
     passed: bool
     text: str
 
-    @property
-    def style(self) -> str:
-        return "bold green" if self.passed else "bold red"
+
+def show_checks(checks: Iterable[Check]) -> None:
+    for check in checks:
+        word, colour = ("ok    ", "green") if check.passed else ("FAILED", "red")
+        click.echo(f"{click.style(word, fg=colour, bold=True)} {check.text}")
+
+
+def suggest_commands(journal: Location, *commands: list[str]) -> None:
+    """Commands about a journal, for the user to paste."""
+    program = sys.argv[0] if Path(sys.argv[0]).name == "perdure" else "perdure"
+    for arguments in commands:
+        click.echo(f"  {shlex.join([program, *arguments])}")
+    if "***" in str(journal):
+        click.echo("Put the password in place of the stars.")
 
 
 def read_directly(paths: Iterable[str]) -> Iterator[str]:
