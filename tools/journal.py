@@ -17,7 +17,7 @@ from eventstore.hosting import compaction
 from eventstore.journal import list_streams, open_journal
 from runtime.replay.storage.salvage import SalvagedJournal
 from runtime.replay.storage.view import STOPPED, Stream
-from runtime.replay.text.times import local, to_datetime
+from runtime.replay.text.times import clock, to_datetime
 from runtime.replay.text.words import escaped
 
 from .options import JOURNAL, SIZE
@@ -46,13 +46,8 @@ def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
             show(map(json_line, rows))
             return
         on_disk = f", {size(_file_bytes(journal))}" if isinstance(journal, Path) else ""
-        show(
-            [
-                f"{escaped(view.database.name)}: schema {REVISION}{on_disk}",
-                "",
-                *table([*map(_row, rows)]),
-            ]
-        )
+        heading = f"{escaped(view.database.name)}: schema {REVISION}{on_disk}"
+        show([heading, "", *table([*map(_row, rows)])])
 
 
 @command.command()
@@ -85,7 +80,7 @@ def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int)
     """
     with open_view(journal, names) as view, ExitStack() as stack:
         if isinstance(view.database, SalvagedJournal):
-            return  # The file must not be written to, and the reading ends by saying why.
+            return  # The file must not be written to, and closing the view says why.
         database, rows = stack.enter_context(open_journal(journal)), []
         for stream in view.streams:
             progress(stream.name, 0, stream.end)
@@ -190,7 +185,7 @@ def _row(found: dict[str, Any]) -> dict[str, Any]:
         "positions": Prose(kept + " (pruned)" * (found["first"] > 1)),
         "size": Prose(size(found["bytes"])),
         "snapshots": found["snapshots"],
-        "last_event": found["last_time"] and Prose(local(found["last_time"])[:19]),
+        "last_event": found["last_time"] and Prose(clock(found["last_time"])),
         "last_owner": Prose(found["owner"] + ", stopped cleanly" * found["stopped_cleanly"]),
     }
 

@@ -45,15 +45,12 @@ def copy(source: Database, target: Database, *, salvage: bool, progress: Progres
 
 
 def _copy(source: Database, target: Database, salvage: bool, progress: Progress) -> list[Copied]:
-    readers = [StreamReader(source, info.name) for info in list_streams(source)]
-    known = [known_end(reader) for reader in readers]
-    ends = consistent_ends(source)
+    known = {s.name: known_end(StreamReader(source, s.name)) for s in list_streams(source)}
     # A stream that was born since may have events that others' depend on.
-    readers += (StreamReader(source, name) for name in ends.keys() - {r.name for r in readers})
-    known += [0] * (len(readers) - len(known))
+    ends = {name: max(end, known.get(name, 0)) for name, end in consistent_ends(source).items()}
     copiers = [
-        _Copier(reader, max(end, ends.get(reader.name, 0)), salvage, progress)
-        for reader, end in zip(readers, known, strict=True)
+        _Copier(StreamReader(source, name), end, salvage, progress)
+        for name, end in (known | ends).items()
     ]
     with target.writing() as connection:
         return [copier.write(connection) for copier in copiers]

@@ -8,7 +8,7 @@ import click
 from eventstore.databases.location import Location
 from runtime.replay.queries.batches import batches
 from runtime.replay.results import Batch
-from runtime.replay.text.times import local
+from runtime.replay.text.times import clock
 from runtime.replay.text.words import brief, counted, escaped, in_quotes, listed
 
 from .options import journal_options, open_view
@@ -58,6 +58,6 @@ def _lines(found: list[Batch]) -> Iterator[str]:
         yield (
             f"{counted(len(each.records), 'record')} of epoch {each.epoch}, made by "
             f"{listed(each.workers)} for host {brief(each.host)}. Reported at "
-            f"{local(each.time)[:19]} ({escaped(each.stream)}@{each.position})."
+            f"{clock(each.time)} ({escaped(each.stream)}@{each.position})."
         )
         yield from (f"  {escaped(record.where)}" for record in each.records)

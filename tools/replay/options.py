@@ -52,7 +52,7 @@ def open_database(journal: Location) -> Database:
 
 @contextmanager
 def open_view(journal: Location, names: Sequence[str]) -> Iterator[JournalView]:
-    """Problems that were put aside are told last, and make the exit status 1."""
+    """Deferred problems are told last, and make the exit status 1."""
     told: set[str] = set()
 
     def notice(message: str) -> None:

@@ -42,7 +42,7 @@ class Audit(AuditContext):
     def _replay(self, stream: Stream, rules: Sequence[Rules]) -> None:
         if stream.first:
             message = f"History through position {stream.first} was pruned, and is not audited"
-            self._add("note", "pruned", stream, stream.first, message)
+            self.add("note", "pruned", (stream, stream.first), message)
         ending = StreamEnd(None, 0)
         try:
             replica = stream.load(stream.machine, stream.first)
@@ -52,13 +52,13 @@ class Audit(AuditContext):
                 replica.replay(_watched(stream, records, rules, ending))
             except (LookupError, ValueError) as error:
                 message = f"The event does not fit the state before it ({error!r})"
-                self._add("fault", "impossible-event", stream, replica.head.position + 1, message)
+                self.add("fault", "impossible-event", (stream, replica.head.position + 1), message)
             else:
                 self.endings[stream] = ending
         except DamageError as damage:
             self.view.add_problem(damage)
             message = f"The stream is damaged here, so the rest is not audited: {damage.problem}"
-            self._add("fault", "damage", stream, damage.position, message)
+            self.add("fault", "damage", (stream, damage.position), message)
         except JournalError as problem:
             self.view.add_problem(problem)
         self.last_time = max(self.last_time, ending.time)

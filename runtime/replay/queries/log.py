@@ -18,7 +18,7 @@ POLL_SECONDS = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """An event must pass each part that is given. Both ends of a range are inside it."""
+    """Conditions that an event must all pass. Both ends of a range are inside it."""
 
     kinds: Collection[str] = ()
     subjects: Collection[str] = ()
@@ -40,7 +40,7 @@ class Filter:
 
 
 class Log:
-    """Each pass over it goes on from where the last one ended."""
+    """The events that pass a filter. Each iteration goes on from where the last one ended."""
 
     def __init__(self, view: JournalView, wanted: Filter, *, follow: bool = False) -> None:
         self._reading = view

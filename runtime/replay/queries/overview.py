@@ -13,6 +13,7 @@ from runtime.replay.roles import ROLES
 from runtime.replay.roles.base import BarEdge
 from runtime.replay.roles.rules import Rules
 from runtime.replay.storage.view import STARTED, STOPPED, Entry, JournalView, Stream, merged
+from runtime.replay.text.words import brief
 
 MOST_EVENTS = 10_000
 MOST_BARS = 2400  # Over all lanes.
@@ -23,6 +24,8 @@ _NEIGHBOURS = 5  # Events listed on either side of a finding.
 
 
 class Bar(NamedTuple):
+    """A span of time on a timeline, such as a session's life or an outage."""
+
     is_trouble: bool
     length: int  # With the above, decides which bars are kept.
     start: int
@@ -36,7 +39,6 @@ class StreamTimeline:
     stream: Stream
     start: int
     last: Entry
-    is_stopped: bool = False
     kinds: Counter[str] = field(default_factory=Counter)
     outages: list[Bar] = field(default_factory=list)
     bars: list[Bar] = field(default_factory=list)
@@ -45,13 +47,8 @@ class StreamTimeline:
     begun: dict[str, Entry] = field(default_factory=dict)
 
 
-class Line(NamedTuple):
-    stream: str
-    position: int
-    time: int
-    kind: str
-    sentence: str
-    subjects: list[str]
+# An event in the page's list: its stream, position, time, kind, sentence and subjects.
+Line = tuple[str, int, int, str, str, str]
 
 
 @dataclass
@@ -102,7 +99,7 @@ class _TimelineBuilder(Rules):
                 crashed, max(0, entry.time - since), since, label, "restarted", entry.position
             )
             lane.left_out += _keep(lane.outages, outage, MOST_OUTAGES)
-        lane.last, lane.is_stopped = entry, entry.kind == STOPPED
+        lane.last = entry
         lane.kinds[entry.kind] += 1
         if edges := ROLES[entry.stream.machine.role].edges.get(entry.kind):
             for edge in edges(entry.message, state):
@@ -155,17 +152,9 @@ def _lines(
     lines = []
     for entry in merged(map(chosen, lanes)):
         with entry.stream.view.deferring_problems():
-            subjects = entry.record.subject_list()[:8]
-            lines.append(
-                Line(
-                    entry.stream.name,
-                    entry.position,
-                    entry.time,
-                    entry.kind,
-                    entry.sentence(),
-                    subjects,
-                )
-            )
+            about = " ".join(map(brief, entry.record.subject_list()[:8]))
+            place = entry.stream.name, entry.position
+            lines.append((*place, entry.time, entry.kind, entry.sentence(), about))
     return lines
 
 

@@ -24,7 +24,7 @@ class TaskFacts:
 
 
 def worker_name(dispatcher: Stream, identity: str) -> str:
-    """Its stream's name. One that keeps its own journal is known by how it registered."""
+    """A data worker's stream name. One that keeps its own journal is known by how it registered."""
     names = dispatcher.view.names_by_identity
     if identity not in names:
         names.update((key, w.info.name) for key, w in earliest(dispatcher).workers.items())
@@ -34,7 +34,7 @@ def worker_name(dispatcher: Stream, identity: str) -> str:
 
 
 def earliest(dispatcher: Stream) -> State:
-    """What pruned history left behind."""
+    """The state at the start of the history that is kept."""
     state: State = dispatcher.earliest_state
     return state
 

@@ -12,6 +12,8 @@ from runtime.replay.text.words import escaped
 GRACE_SECONDS = 60.0
 MOST_FINDINGS = 100  # For each rule and level. The rest are counted.
 
+Place = Entry | Stream | tuple[Stream, int]  # An event, a stream's end, or a position.
+
 
 @dataclass
 class StreamEnd:
@@ -20,7 +22,7 @@ class StreamEnd:
 
 
 class Rules:
-    """Some checks, made anew for each audit."""
+    """Audit checks of one role, made anew for each audit."""
 
     kinds: ClassVar[Collection[str] | None] = ()  # Those that `see` wants. None for all.
 
@@ -51,30 +53,19 @@ class AuditContext:
     def level_since(self, since: int, until: int) -> Level:
         return "fault" if until - since > self.grace else "in flight"
 
-    def add(
-        self, level: Level, rule: str, at: Entry | Stream, message: str, subject: str = ""
-    ) -> None:
-        """A finding at an event, or at the end of a stream."""
-        stream, position = (at.stream, at.position) if isinstance(at, Entry) else (at, at.end)
-        self._add(level, rule, stream, position, message, subject)
-
-    def _add(
-        self,
-        level: Level,
-        rule: str,
-        stream: Stream,
-        position: int,
-        message: str,
-        subject: str = "",
-    ) -> None:
+    def add(self, level: Level, rule: str, at: Place, message: str, subject: str = "") -> None:
         self._counts[level, rule] += 1
         if self._counts[level, rule] <= MOST_FINDINGS:
-            finding = Finding(
-                level=level,
-                rule=rule,
-                message=f"{escaped(message).removesuffix('.')}.",
-                stream=stream.name,
-                position=position,
-                subject=subject,
+            if not isinstance(at, tuple):
+                at = (at.stream, at.position) if isinstance(at, Entry) else (at, at.end)
+            message = f"{escaped(message).removesuffix('.')}."
+            self._findings.append(
+                Finding(
+                    level=level,
+                    rule=rule,
+                    message=message,
+                    stream=at[0].name,
+                    position=at[1],
+                    subject=subject,
+                )
             )
-            self._findings.append(finding)

@@ -18,7 +18,7 @@ MOST_MOMENTS = 250
 _CAUSES = {"heartbeat": "the dispatcher's answer to a heartbeat", "push": "the dispatcher's call"}
 
 
-class _Told(NamedTuple):
+class _PendingMoment(NamedTuple):
     entry: Entry
     because: str
     number: int  # Counts every event of the story, told or not.
@@ -33,8 +33,8 @@ class StoryBuilder:
         self.ongoing = False  # If so, restarts after its last event belong to the story too.
         self.last_start: dict[Stream, Entry] = {}
         self._summary: deque[str] = deque(maxlen=MOST_MOMENTS)
-        self._opening: list[_Told] = []
-        self._closing: deque[_Told] = deque(maxlen=MOST_MOMENTS)
+        self._opening: list[_PendingMoment] = []
+        self._closing: deque[_PendingMoment] = deque(maxlen=MOST_MOMENTS)
         self._count = 0
         self._involved: set[Stream] = set()
         self._restarts: deque[Entry] = deque(maxlen=MOST_MOMENTS)
@@ -116,7 +116,7 @@ class StoryBuilder:
     def _tell(self, entry: Entry, because: str) -> None:
         self._count += 1
         part = self._opening if len(self._opening) < MOST_MOMENTS else self._closing
-        part.append(_Told(entry, because, self._count))
+        part.append(_PendingMoment(entry, because, self._count))
 
 
 def _recorded_cause(entry: Entry) -> str:

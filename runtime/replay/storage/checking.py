@@ -31,7 +31,7 @@ _JOINED = {
 
 
 class Checker:
-    """Goes through a stream once, however many searches ask."""
+    """Finds a stream's first damaged event, in one pass however many searches ask."""
 
     def __init__(self, reader: StreamReader, first: int) -> None:
         self._reader = reader

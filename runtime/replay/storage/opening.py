@@ -1,6 +1,7 @@
 """Opening a journal to read it, though it may be a copy that is cut short or lacks side files."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -9,9 +10,8 @@ from eventstore.databases.base import Database
 from eventstore.databases.location import Location
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import list_streams, open_journal
-from runtime.replay.storage.salvage import SalvagedJournal
+from runtime.replay.storage.salvage import SalvagedJournal, TemporaryJournal
 from runtime.replay.storage.sqlite_pages import Pages
-from runtime.replay.storage.temporary import copy_of
 
 _WAL_ADVICE = "Copy that too, or run `perdure journal copy` on the original."
 
@@ -31,7 +31,7 @@ def open_to_read(
             if pages and pages.is_cut_short():
                 return SalvagedJournal(location, pages, progress)
             if pages:
-                return copy_of(location, wal)
+                return _copy_of(location, wal)
     # A server leaves its folder of locks behind, so a file with neither was moved on its own.
     is_alone = not any(os.path.exists(_beside(location, end)) for end in ("-wal", "-locks"))
     with ExitStack() as unless_returned:
@@ -51,6 +51,15 @@ def open_to_read(
                 )
         unless_returned.pop_all()
     return database
+
+
+def _copy_of(path: Path, wal: Path) -> Database:
+    def fill(file: Path) -> None:
+        shutil.copyfile(path, file)
+        shutil.copyfile(wal, f"{file}-wal")
+
+    failure = f"{path} is in a read-only folder, and could not be copied to"
+    return TemporaryJournal(path, fill, failure)
 
 
 def _explain(

@@ -1,4 +1,4 @@
-"""What is left of a SQLite journal that was cut short, as a temporary journal of its own.
+"""Temporary journals, which are read in place of a file that SQLite cannot open as it is.
 
 Rows keep their positions and checksums, so readers check them and meet the gaps as in any other.
 """
@@ -13,10 +13,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from eventstore.databases.schema import REVISION, events, snapshot_chunks, snapshots, streams
+from eventstore.databases.sqlite import SqliteDatabase
 from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import open_journal
 from runtime.replay.storage.sqlite_pages import Pages, Row
-from runtime.replay.storage.temporary import TemporaryJournal
 from runtime.replay.text.words import named
 
 _TIDYING = """
@@ -37,38 +37,52 @@ DELETE FROM snapshots WHERE EXISTS (
 _NAMELESS = "SELECT DISTINCT stream FROM events WHERE stream NOT IN (SELECT name FROM streams)"
 
 
-class SalvagedJournal(TemporaryJournal):
-    def __init__(self, path: Path, pages: Pages, progress: Callable[[int, int], None]) -> None:
-        super().__init__(path)
-        cut = (
-            f"{path} is cut short: it has {path.stat().st_size:,} of its "
-            f"{pages.count * pages.size:,} bytes"
-        )
+class TemporaryJournal(SqliteDatabase):
+    """A read-only journal in $TMPDIR, under its original's name. Closing it removes it."""
+
+    def __init__(self, original: Path, fill: Callable[[Path], object], failure: str) -> None:
+        """`fill` writes the file. `failure` begins the message for a folder that is full."""
+        self._folder = tempfile.TemporaryDirectory(prefix="perdure-replay-")
+        super().__init__(file := Path(self._folder.name, "journal.db"), read_only=True)
+        self.name = str(original)
         try:
-            open_journal(self.file).close()
-            nameless = _fill(self.file, pages, progress)
-            if nameless is None:
-                raise CorruptDatabaseError(f"{cut}, which is too little to read. Copy it again.")
+            fill(file)
             self.open()
-        except sqlite3.Error as error:
+        except BaseException as error:
             self.close()
+            if not isinstance(error, OSError | sqlite3.Error):
+                raise
             raise JournalError(
-                f"{cut}, and what is left could not be gathered in {tempfile.gettempdir()}: "
-                f"{error}. Set TMPDIR to a folder with room for it."
+                f"{failure} {tempfile.gettempdir()}: {getattr(error, 'strerror', error)}. "
+                "Set TMPDIR to a folder with room for it."
             ) from None
-        except BaseException:
-            self.close()
-            raise
-        unreadable = f", and {named('stream', nameless)} cannot be read" if nameless else ""
-        self.cut = f"{cut}, so any stream may lack its end{unreadable}"
-        self.loss = CorruptDatabaseError(
-            f"{self.cut}. Copy it again, or keep what is left with "
-            "`perdure journal copy --salvage`."
-        )
+
+    def close(self) -> None:
+        super().close()
+        self._folder.cleanup()
+
+
+class SalvagedJournal(TemporaryJournal):
+    """The rows that are left in a file that was cut short."""
+
+    def __init__(self, path: Path, pages: Pages, progress: Callable[[int, int], None]) -> None:
+        sizes = f"{path.stat().st_size:,} of its {pages.count * pages.size:,} bytes"
+        cut = f"{path} is cut short: it has {sizes}"
+
+        def fill(file: Path) -> None:
+            if (nameless := _fill(file, pages, progress)) is None:
+                raise CorruptDatabaseError(f"{cut}, which is too little to read. Copy it again.")
+            unreadable = f", and {named('stream', nameless)} cannot be read" if nameless else ""
+            self.cut = f"{cut}, so any stream may lack its end{unreadable}"
+
+        super().__init__(path, fill, f"{cut}, and what is left could not be gathered in")
+        advice = "Copy it again, or keep what is left with `perdure journal copy --salvage`."
+        self.loss = CorruptDatabaseError(f"{self.cut}. {advice}")
 
 
 def _fill(path: Path, pages: Pages, progress: Callable[[int, int], None]) -> list[str] | None:
     """Returns the streams whose own rows are lost, or None if no stream can be read."""
+    open_journal(path).close()
     found: list[Row] = []
     has_our_schema, numbers = False, pages.numbers()
     with closing(sqlite3.connect(path)) as database:

@@ -55,7 +55,7 @@ _FETCH = (
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """An event is found if it fits any of `subjects`, `kinds`, `filters` and `later_than`."""
+    """A query for events: those that fit any of `subjects`, `kinds`, `filters` and `later_than`."""
 
     subjects: Collection[str] = ()
     among: Collection[str] = ()  # If given, only these kinds are found by their subjects.

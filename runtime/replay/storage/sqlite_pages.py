@@ -21,7 +21,7 @@ _FRAME_HEADER = struct.Struct(">II8s8x")  # A page's number, the pages in all at
 
 
 class Pages:
-    """Nothing here is checked, so a row may be stale or damaged. Its checksum has to tell."""
+    """A SQLite file and its WAL. A row may be stale or damaged, which only its checksum tells."""
 
     def __init__(self, file: BinaryIO, wal: BinaryIO | None) -> None:
         """Raises `ValueError` if the file is not SQLite's."""

@@ -133,7 +133,7 @@ class Stream(StreamReader):
 
     @functools.cached_property
     def earliest_state(self) -> Any:
-        """Shared, so not to be changed."""
+        """The state at the start of kept history. It is shared, so not to be changed."""
         return self.load(self.machine, self.first).state
 
     def entries(self, after: int | None = None, through: int | None = None) -> Iterator["Entry"]:
@@ -241,7 +241,7 @@ class Entry:
 
     @property
     def place(self) -> str:
-        """As `--at` takes it."""
+        """`STREAM@POSITION`, as `--at` takes it."""
         return f"{escaped(self.stream.name)}@{self.position}"
 
     def previous(self) -> "Entry | None":
@@ -272,7 +272,7 @@ class Entry:
 
 
 def merged(sources: Iterable[Iterator[Entry]]) -> Iterator[Entry]:
-    """A merge only ever takes the next of a stream, so a clock set back reorders nothing."""
+    """Events by time. Each stream keeps its own order, even if its clock was set back."""
     return heapq.merge(*sources, key=attrgetter("time"))
 
 

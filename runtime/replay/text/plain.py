@@ -23,7 +23,7 @@ _describe = functools.lru_cache(1024)(tensors.describe)  # NumPy is slow to name
 
 
 class BytesSummary(dict[str, Any]):
-    """What stands for a bytes field. Bytes may be a pickle, so they are never interpreted."""
+    """The size and hash of a bytes field. It may be a pickle, so it is never interpreted."""
 
     def __init__(self, data: bytes) -> None:
         super().__init__(bytes=len(data))
@@ -37,7 +37,7 @@ class BytesSummary(dict[str, Any]):
 
 
 class TensorSummary(dict[str, Any]):
-    """What stands for a tensor: its type, its range, and a hash that tells two apart."""
+    """A tensor's type and range, and a hash that tells two apart."""
 
     @classmethod
     def of(cls, array: tensors.Array) -> "TensorSummary":
@@ -85,7 +85,7 @@ def summary_of(proto: TensorProto) -> TensorSummary:
 
 
 def plain(message: Message) -> dict[str, Any]:
-    """Fields at their default are included, since 0 is as good an index as any other."""
+    """A message as a dict. It keeps fields at their default, since 0 is an index like any other."""
     if isinstance(message, TensorProto):
         return summary_of(message)
     return {

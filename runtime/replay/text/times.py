@@ -3,7 +3,9 @@
 import functools
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+
+from dateutil import parser
 
 from runtime.errors import ConfigError
 
@@ -13,11 +15,11 @@ _AMOUNT = (
     r"(\d{1,9}(?:\.\d+)?) ?"
     r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) ?"
 )
+_MINUTES = r":\d\d(?::\d\d(?:\.\d+)?)?"
+# dateutil reads only what this finds. Given the whole text, it would guess at what is unclear.
 _CLOCK = re.compile(
-    r"(?:^|[ t_])(?P<hour>\d\d?)(?=:| ?[ap]m)"
-    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.(?P<fraction>\d+))?)?)?"
-    r" ?(?P<half>[ap]m)?"
-    r"(?: ?(?:utc|gmt)?(?P<offset>[+-]\d\d?)(?::?(?P<minutes>[0-5]\d))?)?(?= |z|utc|gmt|$)"
+    rf"(?:^|[ t_])(?P<clock>(?:(?:1[0-2]|0?[1-9])(?:{_MINUTES})? ?[ap]m|\d\d?{_MINUTES})"
+    r"(?: ?[+-]\d\d?(?::?[0-5]\d)?)?)(?= |z|utc|gmt|$)"
 )
 _DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d/%m/%Y", "%d-%b-%Y"]
 _DAYS += ["%b %d %Y", "%d %b %Y", "%B %d %Y", "%d %B %Y"]
@@ -30,6 +32,8 @@ _SPELLINGS = {
     r"\bnoon\b": "12pm",
     r"\bmidnight\b": "12am",
     r"\bsept\b": "sep",
+    r"(?:utc|gmt)(?=[+-])": "",  # Or dateutil would read UTC+2 as POSIX does, as -02:00.
+    r"(?<=[ \dm][+-])(?=\d{3}\b)": "0",  # +530
     r"^an? ": "1 ",
     r",|\bat\b|(?<=\d)(st|nd|rd|th)\b|(?<=[a-z])\.": " ",
 }
@@ -58,8 +62,9 @@ def _local_second(seconds: int) -> str:
     return to_datetime(seconds * 10**6).astimezone().isoformat(" ")[:19]
 
 
-def clock(micros: int) -> str:
-    return local(micros)[:19]
+def clock(moment: int | datetime) -> str:
+    """`local`, to the second."""
+    return local(moment)[:19]
 
 
 def parse_time(given: str | datetime) -> int:
@@ -78,13 +83,13 @@ def parse_time(given: str | datetime) -> int:
         if re.fullmatch(f"-?(?:{_AMOUNT})+(?:ago)?", text):
             ago = sum(float(n) * _UNITS[unit[0]] for n, unit in re.findall(_AMOUNT, text))
             return to_micros(now.astimezone(UTC) - timedelta(seconds=ago))
-        if found := _CLOCK.search(text):
-            zones, words = _named_zones(), f"{text[: found.start()]} {text[found.end() :]}".split()
-            zone = next((zones[word] for word in words if word in zones), None)
-            day = " ".join(word for word in words if word not in zones) or "today"
-            today = now.astimezone(_offset(found) or zone).date()
-            return to_micros(datetime.combine(_parse_day(day, today), _parse_clock(found, zone)))
-        return to_micros(datetime.combine(_parse_day(text, now.date()), time()))
+        if not (found := _CLOCK.search(text)):
+            return to_micros(datetime.combine(_parse_day(text, now.date()), time()))
+        zones, at = _named_zones(), parser.parse(found["clock"]).timetz()
+        words = f"{text[: found.start()]} {text[found.end() :]}".split()
+        zone = at.tzinfo or next((zones[word] for word in words if word in zones), None)
+        day = " ".join(word for word in words if word not in zones) or "today"
+        return to_micros(datetime.combine(_parse_day(day, now.astimezone(zone).date()), at, zone))
     raise ConfigError(
         f"{given!r} is not a time, or could be two. Write it like 10m, '2 hours ago', 14:05, "
         "'yesterday 9pm', 'Dec 24 14:05', '2026-12-24 14:05 -08:00' or 2026-12-24T14:05:00Z."
@@ -113,34 +118,17 @@ def _parse_day(text: str, today: date) -> date:
 
 
 def _parse_date(text: str, today: date) -> date:
-    days = _readings(text)
+    days = _dates_meant(text)
     # With no year, it is the last such day: a journal holds only the past.
     for year in (today.year, today.year - 1):
-        days = days or {day for day in _readings(f"{text} {year}") if day <= today}
+        days = days or {day for day in _dates_meant(f"{text} {year}") if day <= today}
     (day,) = days  # 01/02/2026 has two.
     return day
 
 
-def _readings(text: str) -> set[date]:
+def _dates_meant(text: str) -> set[date]:
     days = set()
     for form in _DAYS:
         with suppress(ValueError):
             days.add(datetime.strptime(text, form).date())
     return days
-
-
-def _offset(found: re.Match[str]) -> tzinfo | None:
-    if not (hours := found["offset"]):
-        return None
-    size = timedelta(hours=abs(int(hours)), minutes=int(found["minutes"] or 0))
-    return timezone(-size if hours.startswith("-") else size)
-
-
-def _parse_clock(found: re.Match[str], zone: tzinfo | None) -> time:
-    hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
-    if found["half"]:
-        if not 1 <= hour <= 12:
-            raise ValueError(hour)
-        hour = hour % 12 + 12 * (found["half"] == "pm")
-    micros = int(f"{found['fraction'] or ''}000000"[:6])
-    return time(hour, minute, second, micros, _offset(found) or zone)

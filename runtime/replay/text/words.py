@@ -36,7 +36,7 @@ def first_line(message: str) -> str:
 
 
 def brief(value: Any) -> str:
-    """One line, with long strings and lists cut short."""
+    """A value on one line, with long strings and lists cut short."""
     match value:
         case bool():
             return "true" if value else "false"

@@ -12,7 +12,7 @@ import click
 from eventstore.databases.location import Location
 from runtime.replay.queries.overview import Bar, Overview, StreamTimeline, overview
 from runtime.replay.queries.states import State, is_table
-from runtime.replay.storage.view import JournalView
+from runtime.replay.storage.view import STOPPED, JournalView
 from runtime.replay.text.words import brief, escaped, is_blank
 
 from ..audit import verdict
@@ -87,7 +87,7 @@ def _data(view: JournalView, found: Overview) -> dict[str, Any]:
         "problems": [escaped(str(problem)) for problem in view.problems],
         "findings": [{**vars(f), "subject": escaped(f.subject)} for f in found.findings],
         "lanes": [_lane(lane) for lane in found.lanes],
-        "events": [(*line[:-1], " ".join(map(brief, line.subjects))) for line in found.lines],
+        "events": found.lines,
         "states": [
             {"title": escaped(title), "streams": [_state(state) for state in states]}
             for title, states in found.states.items()
@@ -105,7 +105,7 @@ def _lane(lane: StreamTimeline) -> dict[str, Any]:
         "events": lane.kinds.total(),
         "start": lane.start,
         "end": lane.last.time,
-        "is_stopped": lane.is_stopped,
+        "is_stopped": lane.last.kind == STOPPED,
         "outages": in_order(lane.outages),
         "bars": in_order(lane.bars),
         "left_out": lane.left_out,
