@@ -11,7 +11,7 @@ from runtime.data import Dataset
 from runtime.sessions import Session, StatusError, WorkerClient
 from runtime.wire.pb import data_worker_events_pb2 as worker_pb
 from runtime.wire.pb import dispatcher_events_pb2 as pb
-from tests.support.commands import perdure
+from tests.replay.support import perdure
 from tests.support.data import DataCluster, take
 from tests.support.servers import server_maker
 from tests.support.waiting import wait_until

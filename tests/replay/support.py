@@ -1,15 +1,24 @@
 """Writing journals by hand, for histories that working servers would never leave."""
 
+import io
 import json
-from contextlib import contextmanager
+import logging
+import os
+import subprocess
+import time
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from unittest import mock
+
+import pytest
 
 from eventstore.databases.location import parse_location
 from eventstore.databases.schema import events
 from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
+from runtime.replay.text import times
+from runtime.tools.main import main
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.worker.state import MACHINE
-from tests.support.commands import perdure
 
 SECOND = 1_000_000
 
@@ -36,6 +45,47 @@ def writing(journal, stream="w", machine=MACHINE, **settings):
         writer = Writer(store, machine)
         yield writer
         store.claim.release(writer.replica.head.position)
+
+
+@contextmanager
+def _environment(env):
+    try:
+        with mock.patch.dict(os.environ, env):
+            time.tzset()
+            times._local_second.cache_clear()
+            yield
+    finally:
+        time.tzset()
+        times._local_second.cache_clear()
+
+
+def perdure(*arguments, env=(), is_terminal=False):
+    """Runs the command in this process, which saves the second that Python takes to start it."""
+    argv = ["perdure", *map(str, arguments)]
+    stdout, stderr = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), io.StringIO()
+    stdout.isatty = lambda: is_terminal
+    with (
+        mock.patch("sys.argv", argv),
+        _environment(env),
+        mock.patch("gc.freeze"),  # Or the garbage of earlier tests would stay for good.
+        mock.patch.object(logging.root, "handlers", []),  # So warnings reach standard error.
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    stdout.seek(0)
+    status = ended.value.code or 0
+    return subprocess.CompletedProcess(argv, status, stdout.read(), stderr.getvalue())
+
+
+def refusal(*arguments):
+    """Runs a command that must fail with one clear message, and returns that message."""
+    result = perdure(*arguments)
+    assert result.returncode in (1, 2), result
+    (message,) = result.stderr.splitlines()
+    assert message.startswith("perdure: ")
+    return message
 
 
 def objects(result, status=0):

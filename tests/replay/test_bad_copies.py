@@ -14,8 +14,7 @@ from eventstore.journal import open_journal
 from runtime.replay import Journal, JournalError
 from runtime.sessions import WorkerClient
 from runtime.wire.pb import sessions_journal_pb2 as pb
-from tests.replay.support import as_json, objects, writing
-from tests.support.commands import perdure, refusal
+from tests.replay.support import as_json, objects, perdure, refusal, writing
 
 ROUNDS, EVENTS_PER_ROUND = 40, 51
 
@@ -62,14 +61,15 @@ def test_a_file_cut_short_gives_all_that_precedes_the_cut(whole, tmp_path, fract
         left.story("session:s1")
 
 
-def test_every_command_answers_from_a_file_cut_short_and_leaves_it_alone(whole, tmp_path):
+def test_every_command_answers_from_a_cut_file_and_leaves_it_alone(whole, tmp_path, monkeypatch):
     copy, scratch = cut(whole, tmp_path / "cut.db", 0.5), tmp_path / "scratch"
     scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     before = copy.read_bytes()
     more = {"story": ["s1"], "diff": ["start"], "report": ["-o", os.devnull]}
     for command in ("log", "state", "verify", "audit", *more):
         arguments = command, copy, *more.get(command, []), "--json"
-        result = perdure("replay", *arguments, env={"TMPDIR": str(scratch)})
+        result = perdure("replay", *arguments)
         assert objects(result, status=1)
         assert f"it has {len(before):,} of its {whole.stat().st_size:,} bytes" in result.stderr
     assert "--salvage" in refusal("journal", "compact", copy)

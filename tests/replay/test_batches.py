@@ -1,6 +1,6 @@
 """`batch`, on logs packed by the loader's own code and reported at arbitrary moments."""
 
-import tempfile
+import uuid
 
 import pytest
 from hypothesis import given, settings
@@ -42,27 +42,28 @@ class Trainer:
 
 @settings(max_examples=25)
 @given(st.lists(st.sampled_from(["batch"] * 4 + ["report", "rollback"]), min_size=8, max_size=30))
-def test_each_attempt_at_a_step_has_exactly_its_batches(actions):
+def test_each_attempt_at_a_step_has_exactly_its_batches(sqlite_journal, actions):
     """Steps take two batches, and a rollback goes one step back from wherever it is."""
-    with tempfile.TemporaryDirectory() as folder:
-        steps, number, serials = {}, 0, []
-        with writing(f"{folder}/j.db", machine=MACHINE) as writer:
-            trainer = Trainer(writer)
-            for serial, action in enumerate([*actions, "report"]):
-                if action == "batch":
-                    trainer.read(number, serial)
-                    number, serials = number + 1, [*serials, serial]
-                    if number % 2 == 0:
-                        trainer.log.mark(number // 2, number)
-                        steps.setdefault(number // 2, []).extend(serials)
-                        serials = []
-                elif action == "report":
-                    trainer.report()
-                else:
-                    number, serials = max(0, number // 2 * 2 - 2), []
-        with Journal(f"{folder}/j.db") as journal:
-            for step, expected in steps.items():
-                assert [b.records[0].index for b in journal.batches(step=step)] == expected
+    stream = uuid.uuid4().hex  # Examples share a journal, which takes longer to make than they do.
+    steps, number, serials = {}, 0, []
+    with writing(sqlite_journal, stream, MACHINE) as writer:
+        trainer = Trainer(writer)
+        for serial, action in enumerate([*actions, "report"]):
+            if action == "batch":
+                trainer.read(number, serial)
+                number, serials = number + 1, [*serials, serial]
+                if number % 2 == 0:
+                    trainer.log.mark(number // 2, number)
+                    steps.setdefault(number // 2, []).extend(serials)
+                    serials = []
+            elif action == "report":
+                trainer.report()
+            else:
+                number, serials = max(0, number // 2 * 2 - 2), []
+    with Journal(sqlite_journal) as journal:
+        for step, expected in steps.items():
+            found = journal.batches(step=step, stream=stream)
+            assert [b.records[0].index for b in found] == expected
 
 
 def test_a_step_is_found_in_every_job_that_marked_it(sqlite_journal):

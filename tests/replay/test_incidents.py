@@ -8,8 +8,7 @@ import pytest
 
 from runtime.replay import Journal, JournalError
 from tests.replay.conftest import BAD_LINE
-from tests.replay.support import as_json
-from tests.support.commands import perdure, refusal
+from tests.replay.support import as_json, perdure, refusal
 
 
 def answer(*arguments, status=0):

@@ -5,8 +5,7 @@ import pytest
 from runtime.replay.queries.overview import MOST_BARS, MOST_EVENTS
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from tests.replay.browser import ENTER, RIGHT, TAB, chromium
-from tests.replay.support import SECOND, as_json, writing
-from tests.support.commands import refusal
+from tests.replay.support import SECOND, as_json, refusal, writing
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +80,7 @@ def test_what_users_named_stays_text(browser, sqlite_journal, tmp_path):
         assert markup in browser.texts(place)[0]
 
 
+@pytest.mark.slow
 def test_a_long_history_is_summarised_and_keeps_what_is_rare(browser, sqlite_journal, tmp_path):
     with writing(sqlite_journal) as writer:
         for second in range(30):

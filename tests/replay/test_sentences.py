@@ -13,8 +13,7 @@ from runtime.replay import Journal
 from runtime.replay.roles import ROLES
 from runtime.replay.storage.view import Entry, JournalView
 from runtime.replay.text.times import local, parse_time, to_datetime
-from tests.replay.support import SECOND, objects, writing
-from tests.support.commands import perdure
+from tests.replay.support import SECOND, objects, perdure, writing
 
 
 def with_text(message, text, depth=3):

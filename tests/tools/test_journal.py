@@ -15,8 +15,8 @@ from runtime.replay import Journal, JournalError
 from runtime.sessions import StatusError, WorkerClient
 from runtime.tools.journal import command
 from runtime.wire.pb import sessions_journal_pb2 as pb
-from tests.replay.support import as_json, damage, objects, writing
-from tests.support.commands import perdure, refusal
+from tests.replay.support import as_json, damage, objects, perdure, refusal, writing
+from tests.support.waiting import wait_until
 
 
 def run(*arguments, status=0):
@@ -79,6 +79,7 @@ def test_a_copy_of_streams_that_are_being_written_is_of_one_moment(journal, tmp_
         with ThreadPoolExecutor() as pool:
             busy = pool.submit(keep_writing)
             try:
+                wait_until(lambda: effect.replica.head.position > 1)
                 causes, effects = (c["last"] for c in run("copy", journal, tmp_path / "copy.db"))
             finally:
                 done.set()

@@ -16,8 +16,7 @@ from runtime.processes import PERDURE
 from runtime.sessions import WorkerClient
 from runtime.tools import replay
 from runtime.wire.pb import sessions_journal_pb2 as pb
-from tests.replay.support import as_json, damage, objects, writing
-from tests.support.commands import perdure, refusal
+from tests.replay.support import as_json, damage, objects, perdure, refusal, writing
 
 
 def places(entries):
@@ -146,8 +145,9 @@ def test_output_to_a_full_disk_fails_in_one_line(two_streams):
 
 
 @pytest.mark.parametrize("command", ["log", "state", "verify"])
-def test_a_mistyped_path_creates_nothing(tmp_path, command):
-    assert "there is no journal at" in refusal("replay", command, "jornal.db", cwd=tmp_path)
+def test_a_mistyped_path_creates_nothing(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    assert "there is no journal at" in refusal("replay", command, "jornal.db")
     assert list(tmp_path.iterdir()) == []
 
 
@@ -193,7 +193,7 @@ def test_a_role_from_a_newer_release_hides_no_other_stream(two_streams):
     assert "'oracle', a role that this release lacks. Upgrade Perdure" in result.stderr
 
 
-def on_terminal(*arguments, columns, program=PERDURE):
+def on_terminal(*arguments, columns, program):
     ours, theirs = pty.openpty()
     env = {**os.environ, "COLUMNS": str(columns)}
     with subprocess.Popen([*program, *arguments], stdout=theirs, stderr=theirs, env=env) as process:
@@ -217,7 +217,10 @@ NASTY = "\x1b]0;x\x07[bold]é\n\u202e\x9b"
 def test_what_users_named_stays_text_on_a_terminal(sqlite_journal, command, columns):
     with writing(sqlite_journal) as writer:
         writer.create(NASTY)
-    output = on_terminal("replay", command[0], sqlite_journal, *command[1:], columns=columns)
+    arguments = "replay", command[0], sqlite_journal, *command[1:]
+    result = perdure(*arguments, env={"COLUMNS": str(columns)}, is_terminal=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    output = result.stdout
     assert r'"\x1b]0;x\x07[bold]é\n\u202e\x9b"' in output
     assert output.replace("\n", "").isprintable()
     assert ("HANDLE" in output) == (columns == 500)
@@ -237,6 +240,7 @@ def test_a_reader_that_leaves_early_is_no_error(sqlite_journal):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.slow
 def test_the_logs_memory_does_not_grow_with_the_journal(sqlite_journal, monkeypatch):
     def peak_after_adding(count):
         fill(sqlite_journal, count)
