@@ -17,6 +17,7 @@ from runtime.wire.pb import coordination_events_pb2 as pb
 from tests.sessions.support import fails
 from tests.support.commands import perdure
 from tests.support.coordination import attempt_in, events
+from tests.support.marks import slow_on
 from tests.support.waiting import wait_until
 
 W0, W1, W2 = (Task("worker", index) for index in range(3))
@@ -109,6 +110,7 @@ def test_bad_input_is_refused_and_the_service_goes_on(coordinator, agents):
     assert agent.error is None
 
 
+@slow_on("postgres")
 def test_nothing_is_lost_or_doubled_when_replies_are(servers, journal, agents, pool):
     server = servers("coordinator", journal, "--tasks", 2, "--shutdown-timeout", 60).start()
 
@@ -214,6 +216,7 @@ def test_an_outage_past_the_bound_is_an_error(coordinator):
         assert wait_until(lambda: heard)[0].code is Code.UNAVAILABLE
 
 
+@pytest.mark.slow
 def test_connections_that_keep_breaking_are_not_one_long_outage(coordinator):
     server = coordinator("--tasks", 1, "--heartbeat-timeout", 24).start()
     with (

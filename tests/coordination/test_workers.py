@@ -29,6 +29,7 @@ from tests.coordination.support import Wire
 from tests.sessions.support import fails
 from tests.support.coordination import attempt_in, events
 from tests.support.machines import PureHost
+from tests.support.marks import slow_on
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until
 
@@ -123,6 +124,7 @@ def test_the_manager_hands_out_an_agent_with_the_creates_callback_and_restores_i
     assert len(heard) == 1
 
 
+@slow_on("sqlite")
 def test_workers_that_are_killed_carry_on_as_the_same_tasks(servers, journal):
     workers = [servers("worker", journal, "--task", index).start() for index in range(2)]
     cluster = {"worker": [*(worker.address for worker in workers), free_address()]}

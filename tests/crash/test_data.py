@@ -15,6 +15,7 @@ from runtime.wire.pb import data_worker_events_pb2 as worker_pb
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from tests.support.commands import perdure
 from tests.support.data import DataCluster, flat, take
+from tests.support.marks import slow_on
 from tests.support.waiting import wait_until
 
 # Splits take several chunks, so that kills land inside them.
@@ -35,6 +36,7 @@ def assert_sound(cluster):
     assert result.returncode == 0, result.stderr
 
 
+@slow_on("sqlite")
 def test_random_kills_change_no_element_and_no_order(servers, journal):
     cluster = DataCluster(servers, journal)
     chance = random.Random(1)
@@ -50,6 +52,7 @@ def test_random_kills_change_no_element_and_no_order(servers, journal):
     assert_sound(cluster)
 
 
+@slow_on("postgres")
 @pytest.mark.parametrize("point", ["before-commit", "before-reply"])
 def test_the_dispatcher_dies_around_each_of_its_first_commits(servers, journal, point):
     cluster = DataCluster(servers, journal, workers=1)
@@ -65,6 +68,7 @@ def test_the_dispatcher_dies_around_each_of_its_first_commits(servers, journal, 
     assert len(cluster.events(pb.ReaderOpened)) == len(cluster.events(pb.IterationOpened)) == 1
 
 
+@slow_on("sqlite")
 @pytest.mark.parametrize(("point", "counted"), [("before-report", 0), ("after-report", 1)])
 def test_a_completion_outlives_its_worker_and_counts_once(servers, journal, point, counted):
     cluster = DataCluster(servers, journal, "--worker-timeout", 600, workers=1)
@@ -105,6 +109,7 @@ with Loader(dataset, batch_size=1000, dispatcher=sys.argv[1], job="consumer") as
 """
 
 
+@slow_on("postgres")
 def test_a_killed_consumer_resumes_at_its_commit(servers, journal):
     cluster = DataCluster(servers, journal, workers=1)
     command = [sys.executable, "-c", CONSUMER, cluster.dispatcher.address]

@@ -64,6 +64,7 @@ def test_a_waiting_call_moves_from_a_frozen_owner(pair, postgres_journal):
     assert f"taken over by process {standby.pid}" in frozen.last_words()
 
 
+@pytest.mark.slow
 def test_postgres_fails_over_to_a_synchronous_replica(pair, postgres):
     with ScratchPostgres(settings=["fsync=off"]) as primary, ScratchPostgres() as replica:
         replica.stop()

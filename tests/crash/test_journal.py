@@ -21,6 +21,7 @@ from tests.crash.notebook_server import WRITE
 from tests.eventstore.hosting import sql
 from tests.eventstore.notebook import NOTEBOOK, Written
 from tests.support.journals import events_of, reading, state_of
+from tests.support.marks import slow_on
 from tests.support.waiting import wait_until
 
 PADDING = "x" * 60_000  # A snapshot falls due every 35 events.
@@ -97,6 +98,7 @@ def test_killed_at_random_moments(notebook, journal):
             server.start()
 
 
+@slow_on("sqlite")
 @pytest.mark.parametrize(
     "point", ["before-commit:30", "before-reply:30", "during-snapshot:3", "during-pruning"]
 )
@@ -120,6 +122,7 @@ def litter(journal):
         return connection.exec_driver_sql(query).scalar()
 
 
+@slow_on("postgres")
 def test_killed_again_during_recovery(notebook, journal):
     server = notebook().start()
     with under_load(server, journal) as load:
@@ -180,6 +183,7 @@ def test_a_frozen_owner_is_replaced_and_exits_when_it_wakes(notebook, journal):
         assert sql(database, "SELECT count(*) FROM events WHERE epoch = 1") == [(1,)]
 
 
+@pytest.mark.slow
 def test_sixteen_processes_start_at_once_on_a_new_journal(notebook, journal):
     crowd = [notebook("--stream", f"notes-{number:02}").launch() for number in range(16)]
     for server in crowd:

@@ -18,6 +18,7 @@ from tests.crash.test_worker import assert_verifies
 from tests.sessions.support import STREAM, fails, handles
 from tests.support.commands import perdure
 from tests.support.journals import events_of, state_of
+from tests.support.marks import slow, slow_on
 from tests.support.waiting import wait_until
 
 
@@ -49,7 +50,7 @@ def train(session, losses, keep_going):
     return [variable.read().tobytes() for variable in stored]
 
 
-@pytest.mark.parametrize(("database", "kills"), [("sqlite", 25), ("postgres", 5)])
+@pytest.mark.parametrize(("database", "kills"), [slow("sqlite", 25), ("postgres", 5)])
 def test_training_through_kills_matches_an_undisturbed_run(request, servers, database, kills):
     journal = request.getfixturevalue(f"{database}_journal")
     server, moments = servers("worker", journal).start(), random.Random(1)
@@ -99,6 +100,7 @@ def test_a_steps_writes_commit_together_and_once(servers, sqlite_journal, point,
         assert session.run(both) == [3, 3]
 
 
+@slow_on("postgres")
 def test_a_partial_run_goes_on_after_a_restart(servers, journal):
     server, graph = servers("worker", journal).start(), Graph()
     a, b, c = (graph.placeholder(name) for name in "abc")
@@ -145,6 +147,7 @@ def test_tensors_pass_between_tasks_that_restart_move_and_leave(servers, sqlite_
             assert handles(client) == []
 
 
+@pytest.mark.slow
 def test_a_large_table_is_staged_and_a_sparse_step_journals_only_its_rows(servers, sqlite_journal):
     server = servers("worker", sqlite_journal).start()
     values = np.random.default_rng(0).random((INLINE_BYTES // 200, 64), np.float32)

@@ -14,6 +14,7 @@ from runtime.worker.state import MACHINE
 from tests.sessions.support import STREAM, cpu, fails, handles
 from tests.support.commands import perdure
 from tests.support.journals import events_of, state_of
+from tests.support.marks import slow_on
 from tests.support.waiting import wait_until
 
 
@@ -47,6 +48,7 @@ def test_all_that_a_worker_knows_outlives_a_kill(servers, journal):
         assert handles(client) == ["next"]
 
 
+@slow_on("sqlite")
 @pytest.mark.parametrize(("point", "left"), [("before-commit", "old"), ("before-reply", "new")])
 def test_a_collection_and_its_create_commit_together_and_once(servers, journal, point, left):
     server = servers("worker", journal).start()
@@ -66,6 +68,7 @@ def test_a_collection_and_its_create_commit_together_and_once(servers, journal, 
     ]
 
 
+@slow_on("postgres")
 def test_a_retried_delete_spares_the_handles_next_session(servers, journal):
     server = servers("worker", journal).start()
     with WorkerClient(server.address) as client, ThreadPoolExecutor() as pool:
@@ -81,6 +84,7 @@ def test_a_retried_delete_spares_the_handles_next_session(servers, journal):
         assert client.get_session("s").isolated
 
 
+@slow_on("sqlite")
 @pytest.mark.parametrize("point", ["before-commit:2", "before-reply:2", "during-recovery"])
 def test_a_worker_killed_in_its_first_start_gets_one_incarnation(servers, journal, point):
     server = servers("worker", journal).launch({"PERDURE_CRASH_AT": point})
@@ -91,6 +95,7 @@ def test_a_worker_killed_in_its_first_start_gets_one_incarnation(servers, journa
     assert configured.devices[0].incarnation == device.incarnation
 
 
+@slow_on("postgres")
 @pytest.mark.parametrize("point", ["during-snapshot", "during-pruning"])
 def test_a_kill_amid_housekeeping_loses_no_session(servers, journal, point):
     server = servers("worker", journal, "--retain", "1MB").start({"PERDURE_CRASH_AT": point})
@@ -144,6 +149,7 @@ class RandomMaster:
         self.live.append(handle)
 
 
+@slow_on("postgres")
 def test_random_kills_under_load_leave_each_event_exactly_once(servers, journal):
     server = servers("worker", journal).start()
     masters, stop = [RandomMaster(f"m{number}") for number in range(4)], threading.Event()

@@ -12,6 +12,7 @@ from runtime.data import DataError, Dataset
 from runtime.data.encoding.programs import MAX_PICKLE_BYTES
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from tests.support.data import flat, take
+from tests.support.marks import slow
 from tests.support.waiting import wait_until
 
 
@@ -108,7 +109,7 @@ def test_a_file_that_changes_between_epochs_is_named(cluster, tmp_path):
     [
         (lambda x: object(), r"record 0: an element holds a builtins\.object"),
         (lambda x: bytes(257 << 20), "record 0: an element is over 256 MiB"),
-        (lambda x: bytes(600 << 20), "record 0: an element is over 256 MiB"),
+        slow(lambda x: bytes(600 << 20), "record 0: an element is over 256 MiB"),
     ],
 )
 def test_an_element_that_cannot_travel_is_located(cluster, make, message):

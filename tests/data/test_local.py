@@ -108,6 +108,7 @@ def test_one_command_fills_a_host_and_keeps_it_full(servers, sqlite_journal):
     assert len(names()) == 3
 
 
+@pytest.mark.slow
 def test_standbys_are_kept_running_and_take_over_one_by_one(servers, sqlite_journal):
     cluster = DataCluster(servers, sqlite_journal, workers=0)
     options = "--dispatcher", cluster.dispatcher.address, "--task"

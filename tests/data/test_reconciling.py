@@ -19,6 +19,7 @@ from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as worker_pb
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from tests.support.data import DataCluster, flat, take
+from tests.support.marks import slow_on
 from tests.support.processes import children
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until
@@ -117,6 +118,7 @@ def test_a_loader_says_what_it_waits_for_and_gives_up(servers, sqlite_journal, c
         assert wait_until(first_element) + take(loader, 4) == take(LONG, 5)
 
 
+@slow_on("postgres")
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 def test_a_worker_that_stays_away_loses_its_work_and_the_epoch_ends(servers, journal, how):
     cluster = DataCluster(servers, journal, "--worker-timeout", 3)

@@ -15,7 +15,7 @@ from runtime.processes import PERDURE
 from runtime.sessions import WorkerClient
 from runtime.tools.demo import checks
 from tests.support.commands import perdure, refusal
-from tests.support.marks import slow
+from tests.support.marks import slow, slow_on
 from tests.support.processes import descendants, is_alive
 from tests.support.waiting import wait_until
 
@@ -39,6 +39,7 @@ def assert_passed(result, lines="2,004"):
     assert result.stdout.count("\nok ") == 4
 
 
+@slow_on("postgres")
 def test_it_passes_twice_and_its_replay_commands_work(journal, files):
     for _ in range(2):
         assert_passed(result := perdure("demo", *files, "--journal", journal))
@@ -49,7 +50,7 @@ def test_it_passes_twice_and_its_replay_commands_work(journal, files):
         assert perdure(replay, name, journal, *options).returncode == 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [slow(signal.SIGINT), signal.SIGKILL])
 def test_it_leaves_no_process_however_it_ends(tmp_path, number):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*PERDURE, "demo"], cwd=tmp_path, **pipes) as demo:
@@ -84,7 +85,8 @@ def test_the_checks_of_sessions_can_fail(servers, sqlite_journal):
         assert not checks.sessions_collected(worker, [], ["gone"]).passed
 
 
-@pytest.mark.parametrize("origin", ["wheel", slow("git")])
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_runs_it_away_from_the_checkout(tmp_path, files, origin, private_network):
     def run(*command, **settings):
         with private_network.outside():  # pip fetches the build's requirements.
