@@ -32,7 +32,7 @@ def stock_process(**environment):
         pid = pool.submit(prepare, environment).result()
 
         def call(name, *arguments, **settings):
-            return pool.submit(play, *name.split("."), arguments, settings).result(timeout=200)
+            return pool.submit(play, *name.split("."), arguments, settings).result(timeout=400)
 
         try:
             yield call

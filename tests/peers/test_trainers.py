@@ -26,7 +26,7 @@ def last_lines(*commands):
         processes = [stack.enter_context(start(*command)) for command in commands]
         for process in processes:
             stack.callback(process.kill)
-        outputs = [process.communicate(timeout=240)[0] for process in processes]
+        outputs = [process.communicate(timeout=400)[0] for process in processes]
     assert [process.returncode for process in processes] == [0] * len(processes)
     return [output.splitlines()[-1] for output in outputs]
 

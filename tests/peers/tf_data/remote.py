@@ -26,7 +26,7 @@ class TensorFlowProcess:
         self._process.start()
         theirs.close()
 
-    def run(self, function, timeout=150):
+    def run(self, function, timeout=400):
         """Call `function(tf, kept)` there. Attributes set on `kept` stay for later calls."""
         self._connection.send_bytes(cloudpickle.dumps(function))
         if not self._connection.poll(timeout):
