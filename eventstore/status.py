@@ -1,7 +1,8 @@
 """The error that a request can end with, in gRPC's vocabulary but free of gRPC."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 
 class Code(enum.IntEnum):
@@ -39,6 +40,16 @@ class StatusError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.message}"
+
+
+@contextmanager
+def ignoring_outages() -> Iterator[None]:
+    """Suppress UNAVAILABLE, for a loop that will try again anyway."""
+    try:
+        yield
+    except StatusError as error:
+        if error.code is not Code.UNAVAILABLE:
+            raise
 
 
 # The caller's last stamp is not part of this stream's history.

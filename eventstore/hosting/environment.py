@@ -43,7 +43,7 @@ class SystemClock:
 
 
 class SerialThread:
-    """Unlike an executor, it costs one future a call, and a stuck call cannot block exit."""
+    """A thread that runs calls in order. Unlike a pool, a stuck call cannot block exit."""
 
     def __init__(self, name: str) -> None:
         self._calls: queue.SimpleQueue[Any] = queue.SimpleQueue()

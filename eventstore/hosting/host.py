@@ -20,6 +20,7 @@ from eventstore.hosting.committer import Batch, Committer
 from eventstore.hosting.environment import Clock, SerialExecutor, SerialThread, SystemClock
 from eventstore.hosting.snapshotter import FLOOR_BYTES, Snapshotter
 from eventstore.hosting.store import Store
+from eventstore.hosting.tasks import TaskGroup, first_of
 from eventstore.machine import Decide, Decision, Machine, Q, R, S
 from eventstore.records import Head
 from eventstore.replica import Replica
@@ -44,7 +45,13 @@ class Observer(Generic[S]):
     """
 
     def recovered(self, state: S) -> None:
-        """Replay has ended, and all of `state` is durable. Build what it calls for."""
+        """Replay has ended, and all of `state` is durable. Build what it calls for.
+
+        This begins an epoch. Start its background work in `host.tasks`.
+        """
+
+    def applied(self, event: Message) -> None:
+        """The event has changed the state just now, and is not yet durable."""
 
     def committed(self, event: Message) -> None:
         """The event is durable. The host's state may already be further on."""
@@ -53,7 +60,7 @@ class Observer(Generic[S]):
         """A commit of this many events took this long."""
 
     def dropped(self) -> None:
-        """The state is gone, through a failed commit or a stop. Free everything."""
+        """The epoch is over, through a failed commit or a stop. Free everything."""
 
 
 class Host(Generic[S]):
@@ -76,7 +83,9 @@ class Host(Generic[S]):
         self._make_lane = make_executor
         self._writer = make_executor("journal-writer")
         self._chores = make_executor("journal-chores")  # Replay and snapshots, which take long.
-        self._snapshotter = Snapshotter(store, self._chores, snapshot_floor_bytes)
+        self._own_tasks = TaskGroup(self.clock)
+        self.tasks = TaskGroup(self.clock, self._own_tasks)  # The observers', for this epoch.
+        self._snapshotter = Snapshotter(store, self._chores, self._own_tasks, snapshot_floor_bytes)
         self._observers: list[Observer[S]] = []
         self._serving: tuple[Replica[S], Committer] | None = None
         self._why_not = "the server is replaying its journal"
@@ -86,7 +95,6 @@ class Host(Generic[S]):
         self._checksums: dict[int, int] = {}
         self._ready = asyncio.Event()
         self._stopped = False
-        self._tasks: list[asyncio.Task[NoReturn]] = []
 
     def observe(self, observer: Observer[S]) -> None:
         """Call before `start`."""
@@ -99,16 +107,13 @@ class Host(Generic[S]):
 
     async def start(self) -> None:
         """Replay the stream and begin to serve. Whatever happens, call `stop` afterwards."""
-        self._tasks = [asyncio.create_task(self._keep_lease()), asyncio.create_task(self._serve())]
-        ready = asyncio.create_task(self._ready.wait())
-        try:
-            await self._watch(ready)
-        finally:
-            ready.cancel()
+        self._own_tasks.start(self._keep_lease())
+        self._own_tasks.start(self._serve())
+        await first_of(self.until_failed(), self._ready.wait())
 
-    async def until_failed(self) -> None:
-        """Raise the error that ends this host, such as a takeover or damage."""
-        await self._watch()
+    async def until_failed(self) -> NoReturn:
+        """Raise the error that ends this host: a takeover, damage, or that of any task."""
+        await self._own_tasks.until_failed()
 
     async def stop(self) -> None:
         """Commit what is queued and release the stream, unless the database is away."""
@@ -122,9 +127,7 @@ class Host(Generic[S]):
                 self._serving, self._why_not = None, "the server is stopping"
                 await self._hold(committer)
                 await self._snapshotter.finish()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._own_tasks.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_SECONDS):
                 await self._writer.run(self.claim.release, self._durable.position)
@@ -251,6 +254,9 @@ class Host(Generic[S]):
             committer.abort(error)
             raise StatusError(Code.INTERNAL, f"the request hit a bug: {error}") from error
         committer.add(records, events, replica.head)
+        for observer in self._observers:
+            for event in events:
+                observer.applied(event)
 
     async def _hold(self, committer: Committer) -> None:
         if (durable := committer.hold()) is not None:
@@ -283,11 +289,6 @@ class Host(Generic[S]):
 
     # Background work
 
-    async def _watch(self, *others: asyncio.Task[bool]) -> None:
-        done, _ = await asyncio.wait([*self._tasks, *others], return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            task.result()
-
     async def _serve(self) -> NoReturn:
         while True:
             try:
@@ -312,6 +313,7 @@ class Host(Generic[S]):
         self._advance(replica.head)
         committer = Committer(self._store, self._writer, self.clock, replica.head, self._committed)
         self._serving = replica, committer
+        self.tasks = TaskGroup(self.clock, self._own_tasks)
         try:
             self._append([pb.ServerStarted(owner=self.claim.owner)], self.clock.now(), "")
             for observer in self._observers:
@@ -326,6 +328,7 @@ class Host(Generic[S]):
         finally:
             self._serving = None
             committer.fail_waiters(self._why_not)
+            self.tasks.cancel()
             for observer in self._observers:
                 observer.dropped()
 

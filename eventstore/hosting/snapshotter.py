@@ -11,6 +11,7 @@ from eventstore.errors import JournalError
 from eventstore.history.snapshots import Snapshot
 from eventstore.hosting.environment import SerialExecutor
 from eventstore.hosting.store import Store
+from eventstore.hosting.tasks import TaskGroup
 from eventstore.records import Head
 from eventstore.replica import Replica
 
@@ -26,9 +27,12 @@ _BULKY_TAIL_BYTES = 64 << 20
 class Snapshotter:
     """Takes one when the tail has outgrown the last, so they cost no more than events do."""
 
-    def __init__(self, store: Store, executor: SerialExecutor, floor_bytes: int) -> None:
+    def __init__(
+        self, store: Store, executor: SerialExecutor, tasks: TaskGroup, floor_bytes: int
+    ) -> None:
         self._store = store
         self._executor = executor
+        self._tasks = tasks
         self._floor_bytes = floor_bytes
         self._last_size = 0
         self._last = Head(0, 0, 0)
@@ -48,11 +52,11 @@ class Snapshotter:
         """Capture the state now, and write it once `durable` says that its events are."""
         # Set first, so that a failed attempt is repeated a tail later and not at every commit.
         self._last = replica.head
-        self._writing = asyncio.create_task(self._write(replica.head, replica.capture(), durable))
+        self._writing = self._tasks.start(self._write(replica.head, replica.capture(), durable))
 
     async def finish(self) -> None:
         if self._writing is not None:
-            await self._writing
+            await asyncio.wait([self._writing])
 
     async def _write(
         self, head: Head, parts: Iterable[Message], durable: Awaitable[None] | None

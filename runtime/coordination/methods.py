@@ -12,21 +12,21 @@ REGISTER = Method(f"{TF}RegisterTask", pb.IncarnationRequest, pb.IncarnationResp
 HEARTBEAT = Method(f"{TF}Heartbeat", pb.IncarnationRequest, pb.IncarnationResponse)
 WAIT_FOR_ALL = Method(f"{TF}WaitForAllTasks", pb.WaitForAllTasksRequest, pb.WaitForAllTasksResponse)
 SHUT_DOWN = Method(f"{TF}ShutdownTask", pb.TaskRequest, pb.Empty)
-RESET = Method(f"{TF}ResetTask", pb.TaskRequest, pb.Empty)
+RESET = Method(f"{TF}ResetTask", pb.TaskRequest, pb.Empty, needs_id=True)
 POLL = Method(f"{TF}PollForError", pb.TaskRequest, pb.Empty)
-REPORT_ERROR = Method(f"{TF}ReportErrorToService", pb.ReportErrorRequest, pb.Empty)
+REPORT_ERROR = Method(f"{TF}ReportErrorToService", pb.ReportErrorRequest, pb.Empty, needs_id=True)
 PUSH_ERROR = Method(f"{TF}ReportErrorToTask", pb.PushErrorRequest, pb.Empty)
 TASK_STATES = Method(f"{TF}GetTaskState", pb.GetTaskStateRequest, pb.TaskStates)
 WATCH = Method(f"{TF}WatchJobState", pb.WatchRequest, pb.TaskStates)
 ALIVE = Method(f"{TF}GetAliveTasks", pb.AliveRequest, pb.AliveResponse)
-INSERT = Method(f"{TF}InsertKeyValue", pb.InsertRequest, pb.Empty)
+INSERT = Method(f"{TF}InsertKeyValue", pb.InsertRequest, pb.Empty, needs_id=True)
 GET = Method(f"{TF}GetKeyValue", pb.KeyRequest, pb.EntryResponse)
 TRY_GET = Method(f"{TF}TryGetKeyValue", pb.KeyRequest, pb.EntryResponse)
-INCREMENT = Method(f"{TF}IncrementKeyValue", pb.IncrementRequest, pb.EntryResponse)
+INCREMENT = Method(f"{TF}IncrementKeyValue", pb.IncrementRequest, pb.EntryResponse, needs_id=True)
 DIRECTORY = Method(f"{TF}GetKeyValueDir", pb.KeyRequest, pb.DirectoryResponse)
-DELETE = Method(f"{TF}DeleteKeyValue", pb.KeyRequest, pb.Empty)
+DELETE = Method(f"{TF}DeleteKeyValue", pb.KeyRequest, pb.Empty, needs_id=True)
 BARRIER = Method(f"{TF}Barrier", pb.BarrierRequest, pb.BarrierResponse)
-CANCEL_BARRIER = Method(f"{TF}CancelBarrier", pb.CancelBarrierRequest, pb.Empty)
+CANCEL_BARRIER = Method(f"{TF}CancelBarrier", pb.CancelBarrierRequest, pb.Empty, needs_id=True)
 
 # Answered only by a coordinator that is able to serve.
 PING = Method(f"{OURS}Ping", pb.Empty, pb.Empty)
@@ -41,8 +41,9 @@ def name_of(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-# These need a request id. The state itself tells a repeat of any other call from a new one.
+# The state itself tells a repeat of any other call from a new one.
 NEED_IDS = frozenset(
     name_of(method.path)
-    for method in (INSERT, INCREMENT, DELETE, CANCEL_BARRIER, RESET, REPORT_ERROR)
+    for method in list(vars().values())
+    if isinstance(method, Method) and method.needs_id
 )

@@ -4,31 +4,34 @@ Requests pass through as bytes. The relay adds only what stock protocols lack: a
 attempt, and for TensorFlow's anonymous calls the service that their connection registered with.
 """
 
-import asyncio
-import functools
 import logging
+import math
 import random
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
-import grpc
 from google.protobuf.message import DecodeError
 
 from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.coordination import methods
-from runtime.coordination.upstream import Upstream
-from runtime.wire import calls
+from runtime.coordination.errors import verdict
 from runtime.wire.addresses import Address
-from runtime.wire.calls import Context, Handler
+from runtime.wire.calls import Context, Method
+from runtime.wire.client.peer import AsyncPeer, NoAnswerError
 from runtime.wire.pb import coordination_pb2 as pb
 from runtime.wire.server.access import Port
-from runtime.wire.server.ports import listening
+from runtime.wire.server.ports import answering, listening
 
 log = logging.getLogger(__name__)
 
 REMEMBERED_CONNECTIONS = 4096
-_LONGEST_HEARTBEAT_SECONDS = 5.0
+_SHORTEST_HEARTBEAT_SECONDS = 1.0
+
+
+class _Coordinator(AsyncPeer):
+    register_client = methods.REGISTER_CLIENT
+    ping = methods.PING
 
 
 @asynccontextmanager
@@ -36,30 +39,33 @@ async def relaying(
     coordinator: Sequence[Address], port: Port, *, attempt: str, max_outage: float
 ) -> AsyncIterator[Address]:
     """Run a relay, and give the address that it bound."""
-    upstream = Upstream(coordinator, max_outage)
-    try:
+    with closing(_Coordinator("coordinator", coordinator, max_outage=max_outage)) as peer:
+        route = answering(_Relay(peer, attempt, max_outage).answer)
         # It knows an agent by its connection, which must outlast even a long pause of the agent.
-        async with listening(port, _Relay(upstream, attempt).route, watch_callers=False) as bound:
+        async with listening(port, route, watch_callers=False) as bound:
             yield bound
-    finally:
-        await upstream.close()
 
 
 class _Relay:
-    def __init__(self, upstream: Upstream, attempt: str) -> None:
-        self._upstream = upstream
+    def __init__(self, coordinator: _Coordinator, attempt: str, max_outage: float) -> None:
+        self._coordinator = coordinator
         self._attempt = attempt
+        self._max_outage = max_outage
         self._services: OrderedDict[str, int] = OrderedDict()  # Each connection's incarnation.
         self._last_refusal = ""
 
-    def route(self, path: str) -> Handler:
-        return grpc.unary_unary_rpc_method_handler(functools.partial(self._serve, path))
-
-    async def _serve(self, path: str, request: bytes, context: Context) -> bytes:
+    async def answer(self, path: str, request: bytes, context: Context) -> bytes:
         try:
             return await self._answer(path, request, context)
-        except StatusError as error:
-            await context.abort(*calls.to_grpc(error))
+        except NoAnswerError as error:
+            message = f"{error.message} To wait longer, raise --max-outage."
+            raise verdict(Code.UNAVAILABLE, message) from None
+
+    async def _forward(self, path: str, request: bytes) -> bytes:
+        """Calls that need an id are answered at once. Any other may wait for a month."""
+        needs_id = methods.name_of(path) in methods.NEED_IDS
+        method = Method(path, pb.Empty, pb.Empty, needs_id=needs_id)
+        return await self._coordinator.call_bytes(method, request, hold=0 if needs_id else math.inf)
 
     async def _answer(self, path: str, request: bytes, context: Context) -> bytes:
         if not path.startswith((methods.TF, methods.XLA)):
@@ -70,12 +76,10 @@ class _Relay:
             return await self._register(path, self._signed(request, 0), connection)
         service = self._services.get(connection, 0)
         request = self._signed(request, service)
-        if name in methods.NEED_IDS:
-            return await self._upstream.call_once(path, request)
         if name == methods.name_of(methods.HEARTBEAT.path) and service:
             self._services.move_to_end(connection)
             return await self._heartbeat(path, request, service, context.time_remaining())
-        return await self._upstream.call(path, request)
+        return await self._forward(path, request)
 
     def _signed(self, request: bytes, service: int) -> bytes:
         caller = pb.Caller(
@@ -103,32 +107,24 @@ class _Relay:
     async def _register_with_any_journal(self, path: str, request: bytes) -> bytes:
         """A new process has seen no history, so it has none to lose."""
         try:
-            return await self._upstream.call(path, request)
+            return await self._forward(path, request)
         except StatusError as error:
             if HISTORY_DIFFERS not in error.payloads:
                 raise
-        self._upstream.forget_history()
-        return await self._upstream.call(path, request)
+        self._coordinator = self._coordinator.afresh()
+        return await self._forward(path, request)
 
     async def _heartbeat(
         self, path: str, request: bytes, service: int, time_left: float | None
     ) -> bytes:
         """One that misses its deadline ends the agent, so answer it ourselves if we must."""
-        beat = asyncio.create_task(self._upstream.call(path, request))
-        patience = None if time_left is None else time_left / 2
+        patience = math.inf if time_left is None else time_left / 2
+        allowed = self._max_outage - self._coordinator.outage_seconds
+        timeout = min(patience, max(allowed, _SHORTEST_HEARTBEAT_SECONDS))
+        method = Method(path, pb.Empty, pb.Empty)
         try:
-            for seconds in _pieces(patience):
-                if (await asyncio.wait([beat], timeout=seconds))[0]:
-                    return beat.result()
-                self._upstream.suspect()
-        finally:
-            beat.cancel()
+            return await self._coordinator.call_bytes(method, request, timeout=timeout)
+        except NoAnswerError:
+            if allowed <= patience:
+                raise
         return pb.IncarnationResponse(service_incarnation=service).SerializeToString()
-
-
-def _pieces(patience: float | None) -> tuple[float | None, ...]:
-    """Look for another coordinator early enough that this heartbeat can still reach it."""
-    if patience is None:
-        return _LONGEST_HEARTBEAT_SECONDS, None
-    first = min(patience / 2, _LONGEST_HEARTBEAT_SECONDS)
-    return first, patience - first

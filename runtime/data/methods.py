@@ -8,11 +8,11 @@ _DISPATCHER = "/perdure.data.Dispatcher"
 WORKER_HEARTBEAT = Method(
     f"{_DISPATCHER}/WorkerHeartbeat", pb.WorkerHeartbeatRequest, pb.WorkerHeartbeatResponse
 )
-GET_DATASET = Method(f"{_DISPATCHER}/GetDataset", pb.GetDatasetRequest, pb.DatasetDef)
+GET_DATASET = Method(f"{_DISPATCHER}/GetDataset", pb.GetDatasetRequest, pb.DatasetDef, is_slow=True)
 REGISTER_DATASET = Method(f"{_DISPATCHER}/RegisterDataset", pb.DatasetDef, DatasetId)
 OPEN_READER = Method(f"{_DISPATCHER}/OpenReader", pb.OpenReaderRequest, pb.OpenReaderResponse)
 REPORT = Method(f"{_DISPATCHER}/Report", pb.ReportRequest, pb.Done)
-COMMIT = Method(f"{_DISPATCHER}/Commit", pb.CommitRequest, pb.Done)
+COMMIT = Method(f"{_DISPATCHER}/Commit", pb.CommitRequest, pb.Done, needs_id=True)
 CLOSE_READER = Method(f"{_DISPATCHER}/CloseReader", pb.CloseReaderRequest, pb.Done)
 OPEN_ITERATION = Method(
     f"{_DISPATCHER}/OpenIteration", pb.OpenIterationRequest, pb.OpenIterationResponse
@@ -25,4 +25,4 @@ PROCESS_TASK = Method(f"{_WORKER}/ProcessTask", pb.ProcessTaskRequest, pb.Done)
 GET_WORKER_TASKS = Method(
     f"{_WORKER}/GetWorkerTasks", pb.GetWorkerTasksRequest, pb.GetWorkerTasksResponse
 )
-READ_PATH = f"{_WORKER}/Read"
+READ = Method(f"{_WORKER}/Read", pb.ReadRequest, pb.Chunk)  # Answered by a stream of frames.

@@ -1,6 +1,6 @@
 """Running graphs on a worker, with variables that outlive it. Nothing here is public.
 
-service ─► manager ─► executor ─► kernels
-                         │ ├────► rendezvous, pulls     tensors to and from other tasks
-                         └─► committer ─► decide ─► state    writes, by way of the journal
+service ─► partial ─► execution ─► kernels ─► variables
+                          ├──────► transfer                     tensors to and from other tasks
+                          └──────► commit ─► decide ─► state    writes, by way of the journal
 """

@@ -63,18 +63,23 @@ def note_phases(state: GraphState, event: pb.PhasesFound, now: int) -> Decision[
     return Decision([event] if is_news else [], Empty())
 
 
+def commit_step(
+    state: GraphState, request: tuple[pb.StepCommitted, Sequence[Message]], now: int
+) -> Decision[Empty]:
+    """The step has run, and `request` holds its results. Its graph may have gone meanwhile."""
+    event, notes = request
+    find_graph(state, event.step.session, event.step.graph)
+    return Decision([event, *notes], Empty())
+
+
 def clear_variables(
     state: GraphState, request: stock.CleanupAllRequest, now: int
 ) -> Decision[stock.CleanupAllResponse]:
     """Isolated variables are their session's alone, and stay."""
-    containers = cleared_containers(request)
+    containers = set(map(container_named, request.container)) or {""}
     names = [n.proto() for n in state.variables if n.container in containers and not n.session]
     event = pb.VariablesCleared(containers=sorted(containers), variables=names)
     return Decision([event] if names else [], stock.CleanupAllResponse())
-
-
-def cleared_containers(request: stock.CleanupAllRequest) -> set[str]:
-    return set(map(container_named, request.container)) or {""}
 
 
 def feed_partial_run(state: GraphState, call: pb.PartialRunFed, now: int) -> Decision[Empty]:

@@ -5,14 +5,22 @@ from runtime.wire.pb import worker_pb2 as pb
 
 STOCK = "/tensorflow.WorkerService/"
 
-REGISTER_GRAPH = Method(STOCK + "RegisterGraph", pb.RegisterGraphRequest, pb.RegisterGraphResponse)
-DEREGISTER_GRAPH = Method(
-    STOCK + "DeregisterGraph", pb.DeregisterGraphRequest, pb.DeregisterGraphResponse
+REGISTER_GRAPH = Method(
+    STOCK + "RegisterGraph", pb.RegisterGraphRequest, pb.RegisterGraphResponse, needs_id=True
 )
-RUN_GRAPH = Method(STOCK + "RunGraph", pb.RunGraphRequest, pb.RunGraphResponse)
+DEREGISTER_GRAPH = Method(
+    STOCK + "DeregisterGraph", pb.DeregisterGraphRequest, pb.DeregisterGraphResponse, needs_id=True
+)
+RUN_GRAPH = Method(
+    STOCK + "RunGraph", pb.RunGraphRequest, pb.RunGraphResponse, needs_id=True, is_slow=True
+)
 CLEANUP_GRAPH = Method(STOCK + "CleanupGraph", pb.CleanupGraphRequest, pb.CleanupGraphResponse)
-CLEANUP_ALL = Method(STOCK + "CleanupAll", pb.CleanupAllRequest, pb.CleanupAllResponse)
-RECV_TENSOR = Method(STOCK + "RecvTensor", pb.RecvTensorRequest, pb.RecvTensorResponse)
+CLEANUP_ALL = Method(
+    STOCK + "CleanupAll", pb.CleanupAllRequest, pb.CleanupAllResponse, needs_id=True
+)
+RECV_TENSOR = Method(
+    STOCK + "RecvTensor", pb.RecvTensorRequest, pb.RecvTensorResponse, is_slow=True
+)
 MARK_RECV_FINISHED = Method(
     STOCK + "MarkRecvFinished", pb.MarkRecvFinishedRequest, pb.MarkRecvFinishedResponse
 )

@@ -1,10 +1,8 @@
 """Serves the calls about graphs, and holds what all sessions of a worker share."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -57,10 +55,7 @@ class GraphService:
         self.rendezvous = Rendezvous()
         self._options, self._graphs_of, self._incarnation = options, graphs_of, incarnation
         self._partial = PartialCalls(self.committer)
-        self._chores = [
-            asyncio.create_task(self.committer.run()),
-            asyncio.create_task(self._expire()),
-        ]
+        host.tasks.repeat(self._expire, every=options.step_timeout / _SWEEPS_PER_TIMEOUT)
 
     def take_up_steps(self, graphs_of: Callable[[str], GraphMgr]) -> None:
         """After a replay: peers may still pull what was sent, and partial runs must expire."""
@@ -80,11 +75,6 @@ class GraphService:
                 (self.committer.host.clock.now() - unsaved.since) / 1e6,
                 unsaved.every_seconds,
             )
-
-    def close(self, error: StatusError) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        self.rendezvous.close(error)
 
     # Calls
 
@@ -179,11 +169,8 @@ class GraphService:
         """An expired step's record stays, since its caller may yet resend it."""
         seconds = self._options.step_timeout
         message = f"the step expired after {seconds:g} s with no call. See --step-timeout."
-        while True:
-            await self.committer.host.clock.sleep(seconds / _SWEEPS_PER_TIMEOUT)
-            with suppress(StatusError):  # The journal is away, and the next sweep tries again.
-                for step_id in self.rendezvous.idle_for(seconds):
-                    await self._drop(step_id, StatusError(Code.ABORTED, message))
+        for step_id in self.rendezvous.idle_for(seconds):
+            await self._drop(step_id, StatusError(Code.ABORTED, message))
 
 
 def _with_tensor(rest: stock.RecvTensorResponse, array: tensors.Array) -> bytes:

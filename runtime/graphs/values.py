@@ -1,22 +1,14 @@
 """What flows along an edge: a tensor, a variable's handle, or the mark of a dead branch."""
 
 import enum
-from typing import Final, NamedTuple
+from typing import Final
 
 from runtime.graphs import offload
-from runtime.graphs.variables.tables import Name
+from runtime.graphs.variables.tables import Handle, Name
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb.core_pb2 import TensorProto
-from runtime.wire.tensors import Array, DType, Shape
-
-
-class Handle(NamedTuple):
-    """Stands for a variable, whether the graph calls it a resource or a ref."""
-
-    name: Name
-    dtype: DType
-    shape: Shape
+from runtime.wire.tensors import Array
 
 
 class Dead(enum.Enum):

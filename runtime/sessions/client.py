@@ -85,7 +85,7 @@ class WorkerClient:
                 request.server_def.ParseFromString(
                     coordination.server_def(cluster, Task(job, task))
                 )
-        self._peer.call_once(methods.CREATE_SESSION, request)
+        self._peer.call(methods.CREATE_SESSION, request)
 
     def update_session(
         self, handle: str, *, cluster: Jobs | None, remote_devices: Iterable[Device] = ()
@@ -101,12 +101,12 @@ class WorkerClient:
                 cluster=ClusterSpec.from_jobs(cluster or {}).to_def(),
                 remote_devices=_attributes(remote_devices),
             )
-        self._peer.call_once(methods.UPDATE_SESSION, request)
+        self._peer.call(methods.UPDATE_SESSION, request)
 
     def delete_session(self, handle: str) -> None:
         """End a session and free all that it holds. A handle that has none is no error."""
         request = stock.DeleteWorkerSessionRequest(session_handle=handle)
-        self._peer.call_once(methods.DELETE_SESSION, request)
+        self._peer.call(methods.DELETE_SESSION, request)
 
     def get_session(self, handle: str) -> SessionInfo:
         """Look a session up. The empty handle gives the worker's default session.
@@ -135,24 +135,24 @@ class WorkerClient:
         """
         with invalid_argument():
             request = ours.ResetDefaultsRequest(server_def=_server_def(cluster, job, task))
-        self._peer.call_once(methods.RESET_DEFAULTS, request)
+        self._peer.call(methods.RESET_DEFAULTS, request)
 
     def clear_variables(self, containers: Iterable[str] = ()) -> None:
         """Drop the shared variables in TensorFlow's `containers`, or else in the default one."""
-        self._peer.call_once(CLEANUP_ALL, stock.CleanupAllRequest(container=containers))
+        self._peer.call(CLEANUP_ALL, stock.CleanupAllRequest(container=containers))
 
     def teardown_coordination_agent(self) -> None:
         """Shut down the worker's coordination agent, if it has one."""
-        self._peer.call_once(methods.TEAR_DOWN_COORDINATION, TeardownRequest(agent=True))
+        self._peer.call(methods.TEAR_DOWN_COORDINATION, TeardownRequest(agent=True))
 
     def teardown_coordination_service(self) -> None:
         """Stop the coordination service, if this worker leads it. Tear down the agents first."""
-        self._peer.call_once(methods.TEAR_DOWN_COORDINATION, TeardownRequest(service=True))
+        self._peer.call(methods.TEAR_DOWN_COORDINATION, TeardownRequest(service=True))
 
     def set_logging(self, enabled: bool) -> None:
         """Turn step logs on or off, for all sessions, present and future."""
         request = stock.LoggingRequest(enable_rpc_logging=enabled, disable_rpc_logging=not enabled)
-        self._peer.call_once(methods.LOGGING, request)
+        self._peer.call(methods.SWITCH_LOGGING, request)
 
     def get_logs(self, step_id: int) -> list[LogEntry]:
         """What all sessions logged for one step."""

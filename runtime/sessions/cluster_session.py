@@ -53,14 +53,14 @@ class _Member(WorkerClient):
         request = stock.RegisterGraphRequest(
             session_handle=self._handle, create_worker_session_called=True, graph_def=graph_def
         )
-        return self._peer.call_once(methods.REGISTER_GRAPH, request).graph_handle
+        return self._peer.call(methods.REGISTER_GRAPH, request).graph_handle
 
     def deregister(self, handle: str) -> None:
         request = stock.DeregisterGraphRequest(
             session_handle=self._handle, create_worker_session_called=True, graph_handle=handle
         )
         with suppress(StatusError):
-            self._peer.call_once(methods.DEREGISTER_GRAPH, request, timeout=FAREWELL_SECONDS)
+            self._peer.call(methods.DEREGISTER_GRAPH, request, timeout=FAREWELL_SECONDS)
 
     def run(self, request: stock.RunGraphRequest) -> stock.RunGraphResponse:
         request.session_handle, request.create_worker_session_called = self._handle, True
@@ -68,7 +68,7 @@ class _Member(WorkerClient):
         with suppress(IndexError):
             while True:
                 request.finished_step_ids.append(self.finished_steps.popleft())
-        return self._peer.call_once(methods.RUN_GRAPH, request)
+        return self._peer.call(methods.RUN_GRAPH, request)
 
     def clean_up(self, step_id: int) -> None:
         request = stock.CleanupGraphRequest(step_id=step_id)

@@ -1,11 +1,12 @@
 """What servers and clients must agree on: methods, metadata, errors and limits."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from eventstore.status import Code, StatusError
 from runtime.wire.pb import call_pb2 as pb
@@ -14,6 +15,7 @@ from runtime.wire.pb.status_pb2 import Status, StatusRequest
 Req = TypeVar("Req", bound=Message)
 Resp = TypeVar("Resp", bound=Message)
 
+HEALTH = "/grpc.health.v1.Health/"
 HEADER_KEY = "perdure-call-bin"
 STAMP_KEY = "perdure-stamp-bin"
 PASS_KEY = "authorization"
@@ -37,16 +39,20 @@ Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 @dataclass(frozen=True)
 class Method(Generic[Req, Resp]):
-    """One unary call. Stock peers choose their own paths, so these are not taken from protos."""
+    """One call. Stock peers choose their own paths, so these are not taken from protos."""
 
     path: str
     request: type[Req]
     response: type[Resp]
+    _: KW_ONLY
+    needs_id: bool = False  # A repeat would do harm, so our clients send it with a request id.
+    is_slow: bool = False  # Its reply may be large, or long in the making.
 
 
 REGISTER_CLIENT = Method(
     "/perdure.call.Stream/RegisterClient", pb.RegisterClientRequest, pb.RegisterClientResponse
 )
+CHECK_HEALTH = Method(f"{HEALTH}Check", HealthCheckRequest, HealthCheckResponse)
 GET_STATUS = Method("/perdure.status.Monitor/GetStatus", StatusRequest, Status)
 
 

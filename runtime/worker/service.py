@@ -41,7 +41,6 @@ log = logging.getLogger(__name__)
 
 # Only a hint to a master's placer, and the figure that stock CPU devices report.
 DEVICE_MEMORY_BYTES = 256 << 20
-CONFIGURE_PAUSE_SECONDS = 0.1
 
 
 class SessionMgr(Service[WorkerState]):
@@ -60,7 +59,6 @@ class SessionMgr(Service[WorkerState]):
         self._coordination = Participant(server, on_coordination_error)
         self._live: tuple[WorkerState, GraphService] | None = None
         self._sessions: dict[str, WorkerSession] = {}  # The default one under the empty handle.
-        self._configuring: asyncio.Task[None] | None = None
         self._configured = asyncio.Event()
 
         self._query(methods.GET_STATUS, decide.get_status)
@@ -148,7 +146,19 @@ class SessionMgr(Service[WorkerState]):
             *(len(state.sessions), len(state.graphs.graphs), len(state.graphs.variables)),
         )
         self._coordination.recovered(state.coordination)
-        self._configuring = asyncio.create_task(self._configure())
+        self._host.tasks.retry(self._configure)
+
+    def applied(self, event: Message) -> None:
+        if self._live is None:
+            return
+        committer = self._live[1].committer
+        committer.applied(event)
+        match event:
+            case pb.SessionDeleted():
+                committer.end_session(event.handle)
+            case pb.SessionsCollected():
+                for handle in event.handles:
+                    committer.end_session(handle)
 
     def committed(self, event: Message) -> None:
         self._coordination.committed(event)
@@ -158,7 +168,7 @@ class SessionMgr(Service[WorkerState]):
             case pb.SessionUpdated():
                 session = self._sessions[event.handle]
                 session.definition = updated(session.definition, event)
-                session.graphs.puller.prune()
+                session.graphs.puller.follow_moves()
             case GraphDeregistered():
                 self._sessions[event.session].graphs.discard(event.graph)
             case pb.SessionDeleted():
@@ -171,26 +181,25 @@ class SessionMgr(Service[WorkerState]):
                 )
             case pb.WorkerConfigured() | pb.DefaultsReset():
                 self._sessions[""].definition = WorkerState(event.defaults).default_session()
+                for session in self._sessions.values():
+                    session.graphs.puller.follow_moves()
             case pb.LoggingSwitched():
                 for session in self._sessions.values():
                     session.log.enabled = event.enabled
 
     def dropped(self) -> None:
-        if self._configuring is not None:
-            self._configuring.cancel()
         self._configured.clear()
         reason = StatusError(Code.UNAVAILABLE, "the worker is stopping, or replaying its journal")
         while self._sessions:
             self._sessions.popitem()[1].close(reason)
         if self._live is not None:
-            self._live[1].close(reason)
+            self._live[1].rendezvous.close(reason)
         self._live = None
 
     def _close(self, handles: Iterable[str], fate: str) -> None:
         for handle in handles:
             message = f"session {quoted(handle)} {fate} while this step ran."
             self._sessions.pop(handle).close(StatusError(Code.ABORTED, message))
-            self._serving()[1].committer.end_session(handle)
 
     def _serving(self) -> tuple[WorkerState, GraphService]:
         if self._live is None:
@@ -207,16 +216,9 @@ class SessionMgr(Service[WorkerState]):
         )
         defaults = pb.Defaults(worker_name=name, peers=self._placement.cluster.peer_table())
         boot = pb.WorkerConfigured(defaults=defaults, devices=[device])
-        while not self._configured.is_set():
-            try:
-                await self._host.execute(decide.configure, boot)
-                await self._serving()[1].report_lost_updates()
-            except StatusError as error:
-                if error.code is not Code.UNAVAILABLE:
-                    raise
-                await self._host.clock.sleep(CONFIGURE_PAUSE_SECONDS)
-            else:
-                self._configured.set()
+        await self._host.execute(decide.configure, boot)
+        await self._serving()[1].report_lost_updates()
+        self._configured.set()
 
     # Calls
 

@@ -9,7 +9,7 @@ from runtime.wire.calls import Method
 from runtime.wire.server.service import Service
 from tests.eventstore.notebook import NOTEBOOK, Count, Written, write
 
-WRITE = Method("/perdure.test.Notebook/Write", Written, Count)
+WRITE = Method("/perdure.test.Notebook/Write", Written, Count, needs_id=True)
 
 
 class NotebookService(Service):

@@ -12,8 +12,8 @@ import pytest
 
 from runtime.coordination import Agent, Config
 from runtime.tools.scratch_postgres import ScratchPostgres, find_binaries
+from runtime.wire.calls import CHECK_HEALTH
 from runtime.wire.client.dialing import PLAINTEXT
-from runtime.wire.server.health import CHECK
 from tests.support.commands import perdure
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until
@@ -44,7 +44,7 @@ def count(agent, first, last):
 def test_keepalives_end_a_call_that_has_no_deadline(servers, sqlite_journal):
     server = servers("worker", sqlite_journal).start()
     with PLAINTEXT.channel(server.address) as channel:
-        watch = channel.unary_stream(CHECK.path.replace("Check", "Watch"))(b"")
+        watch = channel.unary_stream(CHECK_HEALTH.path.replace("Check", "Watch"))(b"")
         next(watch)
         server.send(signal.SIGSTOP)
         assert watch.code().name == "UNAVAILABLE"

@@ -68,7 +68,7 @@ class Load:
         lines = self.acknowledged[page]
         while not self._finished.is_set():
             request = Written(page=page, line=str(len(lines)), padding=PADDING)
-            assert peer.call_once(WRITE, request).lines == len(lines) + 1
+            assert peer.call(WRITE, request).lines == len(lines) + 1
             lines.append(request.line)
 
 
@@ -162,7 +162,7 @@ def test_a_second_process_names_the_live_owner(notebook):
     (message,) = second.log.read_text().splitlines()
     assert f"is owned by process {owner.pid} on " in message
     with connect(owner) as peer:
-        assert peer.call_once(WRITE, Written()).lines == 1
+        assert peer.call(WRITE, Written()).lines == 1
 
 
 def test_a_frozen_owner_is_replaced_and_exits_when_it_wakes(notebook, journal):
@@ -176,7 +176,7 @@ def test_a_frozen_owner_is_replaced_and_exits_when_it_wakes(notebook, journal):
                 wait_until(lambda: ") T " in Path(f"/proc/{frozen.pid}/stat").read_text())
         successor = notebook("--standby").start()
         with connect(successor) as peer:
-            peer.call_once(WRITE, Written(page="p", line="new"))
+            peer.call(WRITE, Written(page="p", line="new"))
         frozen.send(signal.SIGCONT)
         assert frozen.wait(60) == 1
         assert f"was taken over by process {successor.pid}" in frozen.last_words()
@@ -188,7 +188,7 @@ def test_sixteen_processes_start_at_once_on_a_new_journal(notebook, journal):
     crowd = [notebook("--stream", f"notes-{number:02}").launch() for number in range(16)]
     for server in crowd:
         with connect(server.wait_ready()) as peer:
-            assert peer.call_once(WRITE, Written()).lines == 1
+            assert peer.call(WRITE, Written()).lines == 1
     with open_journal(parse_location(journal), read_only=True) as database:
         streams = [(stream.name, stream.epoch) for stream in list_streams(database)]
     assert streams == [(f"notes-{number:02}", 1) for number in range(16)]

@@ -39,7 +39,7 @@ def tasks_of(worker):
 def read_status(worker, task, key):
     with grpc.insecure_channel(worker.address) as channel:
         request = data.ReadRequest(task=task, key=key, span=data.Span(end_offset=1))
-        frames = channel.unary_stream(methods.READ_PATH)(request.SerializeToString())
+        frames = channel.unary_stream(methods.READ.path)(request.SerializeToString())
         try:
             list(frames)
         except grpc.RpcError as error:

@@ -7,11 +7,14 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from runtime.data.dispatcher.decide import rounds, splits, stock_clients, stock_datasets, workers
+from runtime.data.dispatcher.decide import workers
 from runtime.data.dispatcher.decide.policy import Policy
+from runtime.data.dispatcher.decide.shared_exits import consumers_of
 from runtime.data.dispatcher.decide.shared_tasks import HeardFrom, settle
 from runtime.data.dispatcher.state import MACHINE
 from runtime.data.tfdata import views
+from runtime.data.tfdata.decide import clients, datasets, rounds, splits
+from runtime.data.tfdata.decide import workers as stock_workers
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
@@ -36,14 +39,14 @@ class SharedEpoch(RuleBasedStateMachine):
         self.held = {address: {} for address in ADDRESSES}  # Each worker's tasks, and their work.
         self.delivered = Counter()
         source = data.StockDataset(is_graph=True, sources=[{"step": 1, "count": SPLITS}])
-        self.host.execute(stock_datasets.register, data.DatasetDef(dataset="d", stock=source))
+        self.host.execute(datasets.register, data.DatasetDef(dataset="d", stock=source))
         self.heartbeat("a:1")
         consumers = 1 if coordinated else None
         request = stock.JobRequest(
             dataset="d", name="j", mode={"sharding": mode}, consumers=consumers
         )
-        job = self.host.execute(stock_clients.open_job, request).job
-        self.client = self.decide(stock_clients.join, stock.IterationRequest(job=job)).client
+        job = self.host.execute(clients.open_job, request).job
+        self.client = self.decide(clients.join, stock.IterationRequest(job=job)).client
 
     def decide(self, decision, request):
         return self.host.execute(partial(decision, self.policy), request)
@@ -51,7 +54,7 @@ class SharedEpoch(RuleBasedStateMachine):
     @rule(worker=WORKERS)
     def heartbeat(self, worker):
         request = stock.WorkerHeartbeatRequest(address=worker, tasks=self.held[worker])
-        self.decide(workers.stock_heartbeat, request)
+        self.decide(stock_workers.heartbeat, request)
         self.host.execute(settle, HeardFrom(worker=worker))
         answer = views.worker_instructions(self.host.state, request)
         for task in answer.tasks_to_delete:
@@ -71,7 +74,7 @@ class SharedEpoch(RuleBasedStateMachine):
                 self.delivered.update(work)
             updates = [{"task": 10**6, "completed": True}, {"task": task, "completed": True}]
             self.host.execute(
-                workers.stock_update, stock.WorkerUpdateRequest(address=worker, updates=updates)
+                stock_workers.update, stock.WorkerUpdateRequest(address=worker, updates=updates)
             )
 
     @rule(worker=WORKERS)
@@ -93,7 +96,7 @@ class SharedEpoch(RuleBasedStateMachine):
 
     @rule(task=st.integers(1, 4))
     def give_up_a_task(self, task):
-        if rounds.consumers_of(self.host.state, task):
+        if consumers_of(self.host.state, task):
             self.decide(rounds.remove, task)
 
     @rule()

@@ -10,6 +10,7 @@ import grpc
 from tests.simulation.processes import Signal
 from tests.simulation.weather import strikes
 
+SILENCE_SECONDS = 1.0  # After which pings or probes would have ended any try.
 COPY_DELAYS = [0.005, 0.1, 5]  # A copy comes within one of these many seconds.
 
 
@@ -38,7 +39,7 @@ class Network:
         return _Channel(self, self._scheduler, address, _BlockingStub)
 
     def async_channel(self, address, *options, **more):
-        return _Channel(self, self._scheduler, address, _AsyncStub)
+        return _AsyncChannel(self, self._scheduler, address, _AsyncStub)
 
     def send(self, address, request, answered):
         """All of a call's luck is drawn now, so the order of replies cannot change it."""
@@ -187,11 +188,14 @@ class _Channel:
     def close(self):
         pass
 
-    async def __aenter__(self):
-        return self
 
-    async def __aexit__(self, *exception):
+class _AsyncChannel(_Channel):
+    async def close(self):
         pass
+
+
+def _patience(timeout):
+    return min(timeout or SILENCE_SECONDS, SILENCE_SECONDS)
 
 
 class _Stub:
@@ -221,7 +225,7 @@ class _Stub:
 
 class _BlockingStub(_Stub):
     def with_call(self, body, timeout, metadata=()):
-        signal = Signal(self._channel.scheduler)
+        signal, timeout = Signal(self._channel.scheduler), _patience(timeout)
         result = self._send(body, timeout, metadata, signal.set)
         signal.wait(timeout)
         reply = result()
@@ -229,9 +233,20 @@ class _BlockingStub(_Stub):
 
 
 class _AsyncStub(_Stub):
-    async def __call__(self, body, timeout, metadata=()):
-        signal = asyncio.Event()
-        result = self._send(body, timeout, metadata, signal.set)
+    def __call__(self, body, timeout, metadata=()):
+        signal, timeout = asyncio.Event(), _patience(timeout)
         asyncio.get_running_loop().call_later(timeout, signal.set)
-        await signal.wait()
-        return result().body
+        return _AsyncCall(signal, self._send(body, timeout, metadata, signal.set))
+
+
+class _AsyncCall:
+    def __init__(self, signal, result):
+        self._signal, self._result = signal, result
+
+    def __await__(self):
+        yield from self._signal.wait().__await__()
+        self._reply = self._result()
+        return self._reply.body
+
+    async def trailing_metadata(self):
+        return self._reply.trailers

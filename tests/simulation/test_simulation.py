@@ -81,9 +81,13 @@ def test_a_seed_gives_the_same_trace_in_another_process(on_sqlite):
     assert theirs.stdout.splitlines()[: len(ours)] == ours
 
 
+def only_repeat_messages(monkeypatch, chance):
+    weather = dict.fromkeys(vars(Weather()), 0) | {"repeated_messages": chance}
+    monkeypatch.setattr(Weather, "draw", lambda self, random: vars(self).update(weather))
+
+
 def test_copies_that_overlap_their_original_get_its_answer(on_sqlite, monkeypatch):
-    copies_only = dict.fromkeys(vars(Weather()), 0) | {"repeated_messages": 0.8}
-    monkeypatch.setattr(Weather, "draw", lambda self, random: vars(self).update(copies_only))
+    only_repeat_messages(monkeypatch, 0.8)
     monkeypatch.setattr(Server, "suffer", lambda self: None)
     monkeypatch.setattr("tests.simulation.world.SPELLS", 1)
     monkeypatch.setattr("tests.simulation.network.COPY_DELAYS", [0.02])
@@ -143,6 +147,13 @@ def test_a_step_that_runs_again_when_resent_is_caught(on_sqlite, monkeypatch):
 
 
 def test_answering_without_a_lease_is_caught(on_sqlite, monkeypatch):
+    def freeze_the_owner(server):
+        for process in [process for process in server.processes if process.is_serving]:
+            server.freeze(process)
+
+    # It shows only when a request reaches an owner just as it thaws, so make that likely.
+    only_repeat_messages(monkeypatch, 0.5)
+    monkeypatch.setattr(Server, "suffer", freeze_the_owner)
     monkeypatch.setattr(Host, "_check_lease", lambda self: None)
     assert_caught(on_sqlite, checker.SILENT, "coordination")
 

@@ -17,7 +17,7 @@ from runtime.replay.storage.view import JournalView
 from runtime.wire.client.dialing import PLAINTEXT
 from tests.simulation.checker import PROGRESS, Checker
 from tests.simulation.network import Network
-from tests.simulation.processes import SerialFiber, Signal
+from tests.simulation.processes import Signal
 from tests.simulation.scheduler import Scheduler
 from tests.simulation.weather import Weather
 from tests.simulation.workloads import WORKLOADS
@@ -126,13 +126,13 @@ def _stand_ins(world):
         patch.object(secrets, "randbits", lambda bits: random().getrandbits(bits)),
         patch.object(secrets, "randbelow", lambda limit: random().randrange(limit)),
         patch.object(secrets, "token_hex", lambda size: random().randbytes(size).hex()),
-        patch("runtime.data.worker.reporter.SerialThread", lambda name: SerialFiber(scheduler)),
         patch(
             "runtime.wire.client.peer.threading",
             SimpleNamespace(Event=lambda: Signal(scheduler)),
         ),
+        # No link here is slow, so the network itself ends a probed try that gets no answer.
+        patch("runtime.wire.client.links.Link._begin_probing", lambda link: None),
         # In proportion to the short lease, so that each limit is reached within a run.
-        patch("runtime.wire.client.peer.ATTEMPT_SECONDS", 1.0),
         patch("eventstore.hosting.committer.PATIENCE_SECONDS", 1.0),
         patch("eventstore.hosting.ownership._POLL_SECONDS", 0.2),
         patch("eventstore.history.snapshots.CHUNK_BYTES", 1024),

@@ -14,12 +14,11 @@ from runtime.data import Dataset, Loader
 from runtime.errors import ConfigError
 from runtime.sessions import Code, Graph, Session, StatusError, WorkerClient
 from runtime.wire.addresses import parse_addresses
-from runtime.wire.calls import GET_STATUS
+from runtime.wire.calls import CHECK_HEALTH, GET_STATUS
 from runtime.wire.client.dialing import PLAINTEXT, Dialer, dialer_for
 from runtime.wire.client.peer import Peer
 from runtime.wire.pb.status_pb2 import StatusRequest
 from runtime.wire.server.access import is_listed, parse_networks
-from runtime.wire.server.health import CHECK
 from runtime.wire.tls import read_tls, tls_from
 from runtime.wire.token import call_pass
 from tests.sessions.support import fails
@@ -126,7 +125,10 @@ def test_tls_admits_those_with_the_token(servers, sqlite_journal, certificate, t
         with fails(Code.UNAUTHENTICATED, "PERDURE_TOKEN"):
             status(server, Dialer(trust, shown))
     with Dialer(trust).channel(server.address) as channel:
-        assert CHECK.response.FromString(channel.unary_unary(CHECK.path)(b"")).status == 1
+        assert (
+            CHECK_HEALTH.response.FromString(channel.unary_unary(CHECK_HEALTH.path)(b"")).status
+            == 1
+        )
 
     stranger = str(issue(tmp_path, "stranger").cert)
     plain = servers("worker", sqlite_journal).start()

@@ -71,7 +71,7 @@ def test_a_client_finds_the_live_one_of_several_addresses(dispatcher):
 
 def test_a_refusal_is_not_retried(dispatcher):
     with peer_of(dispatcher.address) as peer, pytest.raises(StatusError) as caught:
-        peer.call_once(methods.COMMIT, pb.CommitRequest(reader=9))
+        peer.call(methods.COMMIT, pb.CommitRequest(reader=9))
     assert caught.value.code is Code.NOT_FOUND
 
 

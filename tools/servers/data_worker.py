@@ -4,7 +4,7 @@ import signal
 
 import click
 
-from runtime.data.worker.service import DataWorker
+from runtime.data.tfdata.worker import DataWorkerWithTfData
 from runtime.data.worker.state import MACHINE
 from runtime.processes import ServerProcess, journal_setting
 from runtime.supervisor import Supervisor
@@ -55,7 +55,7 @@ def command(
         options,
         MACHINE,
         first_free if task is None else f"data-worker/{task}",
-        lambda server: DataWorker(server, dispatcher, token, transfer_address),
+        lambda server: DataWorkerWithTfData(server, dispatcher, token, transfer_address),
         has_children=True,
     )
 

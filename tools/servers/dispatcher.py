@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from runtime.data.dispatcher.decide.policy import Policy
-from runtime.data.dispatcher.service import Dispatcher
 from runtime.data.dispatcher.state import MACHINE
+from runtime.data.tfdata.dispatcher import DispatcherWithTfData
 
 from ..options import SECONDS, option
 from .options import ServerOptions, server_options
@@ -68,4 +68,4 @@ def command(
         deployment_mode=_DEPLOYMENT_MODES.index(deployment_mode),
         **settings,
     )
-    run_server(options, MACHINE, "dispatcher", lambda server: Dispatcher(server, policy))
+    run_server(options, MACHINE, "dispatcher", lambda server: DispatcherWithTfData(server, policy))

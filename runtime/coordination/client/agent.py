@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Self
 
-import grpc
 from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
@@ -23,6 +22,7 @@ from runtime.coordination.errors import BARRIER_ERROR
 from runtime.coordination.results import Roster, roster_from
 from runtime.coordination.state import REMEMBERED_BARRIERS
 from runtime.errors import ConfigError, quoted
+from runtime.wire.client.dialing import Channel
 from runtime.wire.pb import coordination_pb2 as pb
 
 
@@ -64,7 +64,7 @@ class Agent:
         job: str,
         task: int,
         config: Config,
-        channel: str | grpc.Channel | Client,
+        channel: str | Channel | Client,
         *,
         on_error: ErrorCallback | None = None,
         attempt: str | None = None,

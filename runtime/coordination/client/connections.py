@@ -1,56 +1,31 @@
 """Connections to a coordinator, which agents may share."""
 
 import threading
-from typing import Any, Self
-
-import grpc
+from typing import Self
 
 from runtime.cluster.names import Task
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.coordination import methods
 from runtime.coordination.config import MAX_OUTAGE_SECONDS, parse_task
 from runtime.errors import ConfigError
-from runtime.wire.addresses import parse_addresses
-from runtime.wire.client.dialing import PLAINTEXT
+from runtime.wire.addresses import Address, parse_addresses
+from runtime.wire.client.dialing import PLAINTEXT, Channel
+from runtime.wire.client.links import BorrowedLink, CrowdedLink, Link
 from runtime.wire.client.peer import Peer
-from runtime.wire.pb.coordination_pb2 import Postscript
-
-_HOLD_MARGIN = 1.15  # A try must outlast the time for which it asked to be held.
 
 
 class _CoordinatorPeer(Peer):
-    _issues_ids = methods.REGISTER_CLIENT
+    register_client = methods.REGISTER_CLIENT
 
-    def __init__(self, target: str | grpc.Channel, timeout: float) -> None:
-        self._borrows = not isinstance(target, str)
-        addresses = parse_addresses(target) if isinstance(target, str) else []
-        # A borrowed channel may be plaintext for all we know, so it never carries the token's pass.
-        dialer = PLAINTEXT if self._borrows else None
-        super().__init__("coordinator", addresses, timeout=timeout, dialer=dialer)
-        if not isinstance(target, str):
-            self._channels, self.description = [target], "the coordinator"
-
-    def close(self) -> None:
-        if self._borrows:
-            self._closed.set()
+    def __init__(self, target: str | Channel, timeout: float) -> None:
+        if isinstance(target, str):
+            super().__init__("coordinator", parse_addresses(target), timeout=timeout)
         else:
-            super().close()
+            super().__init__("coordinator", [], timeout=timeout, dialer=PLAINTEXT)
+            self._links, self.description = [BorrowedLink(target)], "the coordinator"
 
-    def _invoke(self, stub: Any, data: bytes, **options: Any) -> Any:
-        """Sleep until the answer comes, while one thread polls for the whole channel.
-
-        In a blocking gRPC call each thread polls by itself, and thousands of them fill a machine.
-        """
-        held = Postscript.FromString(data).caller.hold_ms / 1000
-        options["timeout"] = max(options["timeout"], _HOLD_MARGIN * held)
-        done = threading.Event()
-        call = stub.future(data, **options)
-        try:
-            call.add_done_callback(lambda _: done.set())
-            done.wait()
-        finally:
-            call.cancel()  # Does nothing unless the wait was interrupted.
-        return call.result(), call
+    def _link_to(self, address: Address | str) -> Link:
+        return CrowdedLink(self._dialer, address)
 
 
 class Client:
@@ -59,9 +34,7 @@ class Client:
     Calls ride through outages of up to `max_outage` seconds. A channel stays its owner's to close.
     """
 
-    def __init__(
-        self, target: str | grpc.Channel, *, max_outage: float = MAX_OUTAGE_SECONDS
-    ) -> None:
+    def __init__(self, target: str | Channel, *, max_outage: float = MAX_OUTAGE_SECONDS) -> None:
         self._max_outage = max_outage
         self._peer = _CoordinatorPeer(target, max_outage)
 

@@ -14,6 +14,8 @@ from runtime.coordination.client.connections import Client
 from runtime.coordination.config import beat_seconds
 from runtime.coordination.errors import DISCONNECTED, STILL_WAITING, TRY_AGAIN
 from runtime.wire.calls import Method, Resp
+from runtime.wire.client.peer import NoAnswerError
+from runtime.wire.client.retry import Backoff
 from runtime.wire.pb import coordination_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -23,7 +25,6 @@ ErrorCallback = Callable[[StatusError], object]
 # The coordinator answers within this time even if only to say "not yet", so silence means trouble.
 HOLD_SECONDS = 10.0
 _TRAVEL_SECONDS = 2.0
-_RETRY_SECONDS = 0.2
 
 
 def new_incarnation() -> int:
@@ -96,8 +97,6 @@ class Membership:
         """Make a call that is answered at once."""
         self._refuse_if_closed()
         self._sign(request)
-        if methods.name_of(method.path) in methods.NEED_IDS:
-            return self._peer.call_once(method, request)
         return self._peer.call(method, request)
 
     def wait(
@@ -119,7 +118,7 @@ class Membership:
                 return self._held_call(method, request, hold, patience)
             except StatusError as error:
                 expired = time.monotonic() >= deadline
-                unanswered = error.code is Code.UNAVAILABLE and not error.payloads
+                unanswered = isinstance(error, NoAnswerError)
                 if not (STILL_WAITING in error.payloads or (expired and unanswered)):
                     raise
             if expired:
@@ -138,9 +137,10 @@ class Membership:
         deadline = time.monotonic() + patience
         request.caller.hold_ms = math.ceil(1000 * hold)
         try:
-            return self._peer.call(method, request, timeout=min(patience, hold + _TRAVEL_SECONDS))
-        except StatusError as error:
-            if error.code is not Code.UNAVAILABLE or error.payloads or time.monotonic() >= deadline:
+            timeout = min(patience, hold + _TRAVEL_SECONDS)
+            return self._peer.call(method, request, timeout=timeout, hold=hold)
+        except NoAnswerError:
+            if time.monotonic() >= deadline:
                 raise
         request.caller.hold_ms = 1
         return self._peer.call(method, request, timeout=deadline - time.monotonic())
@@ -157,13 +157,14 @@ class Membership:
     def _register(self) -> pb.IncarnationResponse:
         request = pb.IncarnationRequest(registering=self.task, incarnation=self.incarnation)
         deadline = time.monotonic() + self._config.register_timeout_ms / 1000
+        backoff = Backoff()
         while True:
             try:
                 return self.wait(methods.REGISTER, request)
             except StatusError as error:
                 if TRY_AGAIN not in error.payloads or time.monotonic() > deadline:
                     raise
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(backoff.next_pause())
 
     def _beat(self, interval: float, left: threading.Event) -> None:
         """The coordinator holds each beat until the next is due, or until it has an error."""

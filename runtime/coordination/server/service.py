@@ -8,9 +8,8 @@ import logging
 import secrets
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
-import grpc
 from google.protobuf.message import Message
 
 from eventstore.hosting.host import Host
@@ -26,13 +25,14 @@ from runtime.coordination.server.status import describe
 from runtime.coordination.server.waiting import Seat, WaitingRoom
 from runtime.coordination.state import DEVICES, REGISTRATION, SHUTDOWN, Attempt, State
 from runtime.wire.calls import Resp
-from runtime.wire.client.dialing import PLAINTEXT, UNHURRIED
+from runtime.wire.client.dialing import PLAINTEXT
+from runtime.wire.client.links import try_once
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb import coordination_pb2 as wire
 from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.server.liveness import Watchdog
 from runtime.wire.server.rpc import Call
-from runtime.wire.server.service import Endpoints, Service
+from runtime.wire.server.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +63,6 @@ class Coordinator(Service[State]):
         self._last_event: Message | None = None
         self._failed = asyncio.Event()
 
-    async def run(self, where: Endpoints) -> None:
-        await asyncio.gather(self._watchdog.run(), self._keep_deadlines(), self._push_failures())
-
     def describe(self, state: State) -> Status:
         return describe(state.attempt, len(self._room), self._host.clock.now())
 
@@ -73,7 +70,8 @@ class Coordinator(Service[State]):
 
     def recovered(self, state: State) -> None:
         self._grace_ends = self._host.clock.monotonic() + DEADLINE_GRACE_SECONDS
-        self._failed.set()  # The last process may have died before it told everyone.
+        self._host.tasks.repeat(self._expire_barriers, every=DEADLINE_SWEEP_SECONDS)
+        self._host.tasks.retry(self._push_failures)
 
     def committed(self, event: Message) -> None:
         match event:
@@ -253,18 +251,14 @@ class Coordinator(Service[State]):
     def _expire(self, state: State, process: tasks.Process, now: int) -> Decision[None]:
         return tasks.expire(state.attempt, process, self._timeout)
 
-    async def _keep_deadlines(self) -> NoReturn:
+    async def _expire_barriers(self) -> None:
         def overdue(state: State) -> list[str]:
-            now, rounds = clock.now(), state.attempt.open_barriers.items()
+            now, rounds = self._host.clock.now(), state.attempt.open_barriers.items()
             return [name for name, barrier in rounds if barrier.round.deadline <= now]
 
-        clock = self._host.clock
-        while True:
-            await clock.sleep(DEADLINE_SWEEP_SECONDS)
-            if clock.monotonic() >= self._grace_ends:
-                with suppress(StatusError):
-                    for name in await self._host.read(overdue):
-                        await self._host.execute(tasks.expire_barrier, name, cause="deadline")
+        if self._host.clock.monotonic() >= self._grace_ends:
+            for name in await self._host.read(overdue):
+                await self._host.execute(tasks.expire_barrier, name, cause="deadline")
 
     async def _push_failures(self) -> NoReturn:
         def audience(state: State) -> tuple[pb.Failure | None, list[str]]:
@@ -272,14 +266,14 @@ class Coordinator(Service[State]):
             connected = [task.name for task in everyone if task.phase == pb.Task.CONNECTED]
             return state.attempt.failure, [name for name in connected if name in self._addresses]
 
+        # It begins with a round, since the last process may have died before it told everyone.
         while True:
-            await self._failed.wait()
             self._failed.clear()
-            with suppress(StatusError):
-                failure, names = await self._host.read(audience)
-                while failure is not None and names:
-                    some, names = names[:_PUSHES_AT_ONCE], names[_PUSHES_AT_ONCE:]
-                    await asyncio.gather(*(_push(self._addresses[name], failure) for name in some))
+            failure, names = await self._host.read(audience)
+            while failure is not None and names:
+                some, names = names[:_PUSHES_AT_ONCE], names[_PUSHES_AT_ONCE:]
+                await asyncio.gather(*(_push(self._addresses[name], failure) for name in some))
+            await self._failed.wait()
 
 
 def _same_failure(event: pb.TaskFailed, previous: Message | None) -> bool:
@@ -297,7 +291,4 @@ async def _push(address: str, failure: pb.Failure) -> None:
     request = wire.PushErrorRequest(
         code=failure.code, message=failure.message, payload=origin(failure)
     )
-    with suppress(grpc.RpcError):
-        async with PLAINTEXT.aio_channel(address, UNHURRIED) as channel:
-            push: Any = channel.unary_unary(methods.PUSH_ERROR.path)
-            await push(request.SerializeToString(), timeout=_PUSH_SECONDS)
+    await try_once(PLAINTEXT, address, methods.PUSH_ERROR, request, _PUSH_SECONDS)

@@ -1,26 +1,26 @@
 """The dispatcher's live half: its calls, and its watch on silent peers."""
 
-import asyncio
 import logging
 import secrets
+from collections.abc import Iterable
 from functools import partial
 
 from google.protobuf.message import Message
 
 from runtime.data import methods
-from runtime.data.dispatcher.decide import iterations, readers, stock_datasets, workers
+from runtime.data.dispatcher.decide import iterations, readers, workers
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.decide.shared_tasks import HeardFrom, settle
-from runtime.data.dispatcher.pushes import Pusher, probe_stock_workers
+from runtime.data.dispatcher.pushes import Push, Pusher
 from runtime.data.dispatcher.state import State
 from runtime.data.dispatcher.status import describe
-from runtime.data.tfdata.dispatcher import StockAdapter
+from runtime.wire.client.dialing import cluster_dialer
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.server.liveness import Watchdog
 from runtime.wire.server.rpc import Call, RpcServer
-from runtime.wire.server.service import Endpoints, Service
+from runtime.wire.server.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +32,15 @@ class Dispatcher(Service[State]):
         self._host = host = server.host
         self._policy = policy
         self._incarnation = 0
-        self._pusher = Pusher(host)
-        # A stock client sends no heartbeat before its first read, however long that takes.
-        self._yet_to_read: set[int] = set()
+        self._dialer = cluster_dialer()
+        self._pusher = Pusher(host, self._make_push)
         self._starved: dict[int, float] = {}  # By reader, as of its last report.
         lose = partial(workers.lose, policy)
         self._workers = Watchdog(host, policy.worker_timeout, lambda state: state.workers, lose)
-        self._readers = Watchdog(
-            host,
-            policy.job_timeout,
-            lambda s: s.readers.keys() - self._yet_to_read,
-            readers.abandon,
-        )
-        self._stock = StockAdapter(server, policy, self._workers.heard, self._heard_reader)
+        self._readers = Watchdog(host, policy.job_timeout, self._watched_readers, readers.abandon)
+
         server.unary(methods.WORKER_HEARTBEAT, self._heartbeat)
         server.query(methods.GET_DATASET, workers.get_dataset)
-        server.command(methods.REGISTER_DATASET, stock_datasets.register)
         server.unary(methods.OPEN_READER, self._open_reader)
         server.unary(methods.REPORT, self._report)
         server.command(methods.COMMIT, readers.commit)
@@ -56,43 +49,32 @@ class Dispatcher(Service[State]):
         server.command(methods.ADVANCE, iterations.advance)
         server.command(methods.CLOSE_ITERATION, iterations.close_iteration)
 
-    async def run(self, where: Endpoints) -> None:
-        await asyncio.gather(
-            self._workers.run(),
-            self._readers.run(),
-            self._stock.run(),
-            probe_stock_workers(self._host, self._workers.timeout, self._workers.heard),
-        )
-
     def describe(self, state: State) -> Status:
         return describe(state, self._workers.silent_seconds, self._starved)
 
     def recovered(self, state: State) -> None:
         self._incarnation = secrets.randbits(64)
-        self._yet_to_read.clear()
 
     def committed(self, event: Message) -> None:
         match event:
             case pb.SplitDrawn():
                 pass  # First, since most events of a busy dispatcher are these.
             case pb.TaskCreated():
-                self._pusher.push(event.task.task, self._incarnation)
+                self._pusher.push(event.task.task)
             case pb.TaskAcknowledged():
-                self._pusher.push(event.task, self._incarnation)
-            case pb.ReaderOpened() if not event.info.key:
-                self._yet_to_read.add(event.reader)
+                self._pusher.push(event.task)
             case pb.ReaderClosed():
-                self._yet_to_read.discard(event.reader)
                 self._starved.pop(event.reader, None)
             case _:
                 _log(event)
 
-    def dropped(self) -> None:
-        self._pusher.cancel()
+    def _watched_readers(self, state: State) -> Iterable[int]:
+        return state.readers
 
-    def _heard_reader(self, reader: int) -> None:
-        self._yet_to_read.discard(reader)
-        self._readers.heard(reader)
+    def _make_push(self, state: State, task: data.TaskDef) -> Push:
+        request = data.ProcessTaskRequest(task=task, incarnation=self._incarnation)
+        address = state.workers[task.worker].info.address
+        return Push(self._dialer, address, methods.PROCESS_TASK, request)
 
     async def _heartbeat(
         self, request: data.WorkerHeartbeatRequest, call: Call[State]
@@ -113,7 +95,7 @@ class Dispatcher(Service[State]):
         return reply
 
     async def _report(self, request: data.ReportRequest, call: Call[State]) -> data.Done:
-        self._heard_reader(request.reader)
+        self._readers.heard(request.reader)
         reply = await call.execute(readers.report, request, data.Done)
         self._starved[request.reader] = request.starved_seconds
         return reply

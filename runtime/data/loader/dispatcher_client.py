@@ -1,4 +1,4 @@
-"""A loader's seat at the dispatcher: taking it, keeping it, and taking it again if it is lost."""
+"""A loader's client of the dispatcher. It registers as a reader, and again if that is lost."""
 
 import itertools
 import logging
@@ -48,7 +48,7 @@ class DispatcherClient:
         definition: pb.DatasetDef,
         batch_log: BatchLog,
     ) -> None:
-        self.peer = Peer("dispatcher", dispatcher, timeout=PATIENCE_SECONDS, dialer=dialer)
+        self.peer = Peer("dispatcher", dispatcher, max_outage=PATIENCE_SECONDS, dialer=dialer)
         self.starved_since: float | None = None  # While the trainer waits for data.
         self.iteration_numbers = itertools.count(1)
         self.first_reply: pb.OpenReaderResponse | None = None
@@ -89,7 +89,7 @@ class DispatcherClient:
     def commit(self, state: str, timeout: float) -> None:
         def send(seat: Seat) -> None:
             request = pb.CommitRequest(reader=seat.reader, state=state)
-            seat.peer.call_once(methods.COMMIT, request, timeout=timeout)
+            seat.peer.call(methods.COMMIT, request, max_outage=timeout)
 
         self.as_reader(send, timeout)
 
@@ -113,11 +113,11 @@ class DispatcherClient:
             return self._seat
 
     def _open(self, timeout: float) -> Seat:
-        reply = self.peer.call(methods.OPEN_READER, self._request, timeout=timeout)
+        reply = self.peer.call(methods.OPEN_READER, self._request, max_outage=timeout)
         if reply.needs_definition:
             request = pb.OpenReaderRequest(definition=self._definition)
             request.MergeFrom(self._request)
-            reply = self.peer.call(methods.OPEN_READER, request, timeout=max(timeout, 60))
+            reply = self.peer.call(methods.OPEN_READER, request, max_outage=timeout)
         self._request.info.since = reply.since
         self._report_seconds = min(_REPORT_SECONDS, reply.report_seconds)
         self.first_reply = self.first_reply or reply

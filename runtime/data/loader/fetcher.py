@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
-from eventstore.status import StatusError
+from eventstore.status import StatusError, ignoring_outages
 from runtime.data import methods
 from runtime.data.errors import DataError
 from runtime.data.loader.dispatcher_client import DispatcherClient, Seat, is_lost
@@ -20,12 +20,8 @@ from runtime.data.loader.pacing import Pacing
 from runtime.data.loader.transfer import Channels, Shared, Transfer
 from runtime.data.pipeline.order import Piece
 from runtime.data.pipeline.spans import Span
-from runtime.wire.client.peer import (
-    COMPLAINT_SECONDS,
-    FIRST_COMPLAINT_SECONDS,
-    Peer,
-    riding_out_outages,
-)
+from runtime.wire.client.peer import Peer
+from runtime.wire.client.retry import COMPLAINT_SECONDS, FIRST_COMPLAINT_SECONDS
 from runtime.wire.pb import data_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -158,7 +154,7 @@ class Fetcher:
             previous.join()
         try:
             while not self._shared.is_closed:
-                with riding_out_outages():
+                with ignoring_outages():
                     self._iterate(self._dispatcher.seat(), opening)
         except Exception as error:
             with self._changed:
@@ -169,7 +165,7 @@ class Fetcher:
         opening.reader, iteration = seat.reader, 0
         try:
             while not self._shared.is_closed:
-                with riding_out_outages():
+                with ignoring_outages():
                     if not iteration:
                         iteration = seat.peer.call(methods.OPEN_ITERATION, opening).iteration
                     self._advance(seat.peer, iteration)

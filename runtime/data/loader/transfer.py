@@ -1,33 +1,27 @@
 """Receiving one run from whichever worker has it, picking up at the cursor after any break."""
 
-import functools
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
-
-import grpc
 
 from eventstore.status import Code, StatusError
 from runtime.data.crashes import Failures
 from runtime.data.encoding.frames import keep_frame_buffers, parse_frame
 from runtime.data.errors import DataError
-from runtime.data.methods import READ_PATH
+from runtime.data.methods import READ
 from runtime.data.pipeline.order import Piece, left_after
 from runtime.data.pipeline.spans import Span
-from runtime.wire.calls import from_grpc
-from runtime.wire.client.dialing import WATCHFUL, Dialer
-from runtime.wire.client.peer import RETRIED, explain
+from runtime.wire.client.dialing import Dialer
+from runtime.wire.client.links import Link, Stream
+from runtime.wire.client.retry import Backoff, explain, is_answer
 from runtime.wire.pb import data_pb2 as pb
 
 UNREACHABLE_SECONDS = 1.0
 # What a decoded element costs beyond its data, for the count of prefetched bytes.
 _ELEMENT_OVERHEAD_BYTES = 300
-_RETRIED = RETRIED | {Code.ABORTED, Code.UNKNOWN}
 _OPTIONS = [
-    *WATCHFUL,
     # Left to itself, gRPC grows each stream's buffer far past any prefetch allowance.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 2 << 20),
@@ -44,16 +38,16 @@ class Channels:
     def __init__(self, dialer: Dialer) -> None:
         keep_frame_buffers()
         self._dialer = dialer
-        self._channels: dict[str, grpc.Channel] = {}
+        self._channels: dict[str, Link] = {}
         self._lock = threading.Lock()
 
-    def reader(self, address: str) -> Any:
+    def read(self, address: str, request: pb.ReadRequest) -> Stream:
         with self._lock:
-            channel = self._channels.pop(address, None) or self._dialer.channel(address, _OPTIONS)
-            self._channels[address] = channel
+            link = self._channels.pop(address, None) or Link(self._dialer, address, _OPTIONS)
+            self._channels[address] = link
             if len(self._channels) > self._MAX_IDLE:
                 self._channels.pop(next(iter(self._channels))).close()
-        return functools.partial(channel.unary_stream(READ_PATH), metadata=self._dialer.metadata)
+        return link.stream(READ, request)
 
     def close(self) -> None:
         with self._lock:
@@ -91,7 +85,7 @@ class Transfer:
         self._failures = Failures(shared.locate)
         self._chunks: deque[tuple[list[Piece], int]] = deque()
         self._held_bytes = 0
-        self._stream: Any = None
+        self._stream: Stream | None = None
         self._failing_since = 0.0
 
     @property
@@ -124,12 +118,14 @@ class Transfer:
         return pieces
 
     def _run(self) -> None:
-        shared, pause = self._shared, 0.01
+        shared, backoff = self._shared, Backoff()
         try:
             while not (self.is_received or shared.is_closed):
                 left = self._left
                 self._read()
-                pause = min(2 * pause, 0.2) if self._left == left else 0.01
+                if self._left != left:
+                    backoff = Backoff()
+                pause = backoff.next_pause()
                 with shared.changed:
                     shared.changed.wait_for(lambda: self.is_received or shared.is_closed, pause)
         except Exception as error:
@@ -150,14 +146,12 @@ class Transfer:
                 span=pb.Span(**self._left._asdict()),
                 needed=self._needed,
             )
-            read = self._shared.channels.reader(placement.address)
-            frames: Iterator[bytes] = read(request.SerializeToString())
-            self._stream = frames
+            frames = self._stream = self._shared.channels.read(placement.address, request)
         try:
             for frame in frames:
                 self._accept(frame, placement.task)
-        except grpc.RpcError as error:
-            self._note_trouble(from_grpc(error), placement)
+        except StatusError as error:
+            self._note_trouble(error, placement)
 
     def _accept(self, frame: bytes, task: int) -> None:
         chunk, pieces = parse_frame(frame, task)
@@ -182,7 +176,7 @@ class Transfer:
                 shared.changed.wait()
 
     def _note_trouble(self, error: StatusError, placement: pb.AdvanceResponse.Placement) -> None:
-        if error.code not in _RETRIED:
+        if is_answer(error) and error.code not in (Code.ABORTED, Code.UNKNOWN):
             raise DataError(f"the data worker at {placement.address} refused a read: {error}")
         now = time.monotonic()
         with self._shared.changed:

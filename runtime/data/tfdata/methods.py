@@ -1,5 +1,7 @@
 """The calls of the stock tf.data service, under TensorFlow's own paths."""
 
+from dataclasses import replace
+
 from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import stock_data_pb2 as pb
 
@@ -30,7 +32,7 @@ WORKER_HEARTBEAT = _dispatcher(
     "WorkerHeartbeat", pb.WorkerHeartbeatRequest, pb.WorkerHeartbeatResponse
 )
 WORKER_UPDATE = _dispatcher("WorkerUpdate", pb.WorkerUpdateRequest, pb.Empty)
-GET_SPLIT = _dispatcher("GetSplit", pb.GetSplitRequest, pb.GetSplitResponse)
+GET_SPLIT = replace(_dispatcher("GetSplit", pb.GetSplitRequest, pb.GetSplitResponse), needs_id=True)
 SNAPSHOT_CALLS = [
     _dispatcher(name, pb.Empty, pb.Empty)
     for name in ("Snapshot", "GetSnapshotSplit", "GetSnapshotStreams")

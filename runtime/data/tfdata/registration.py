@@ -36,5 +36,5 @@ def register(dataset: Dataset, *, dispatcher: str, timeout: float = 60.0) -> str
     )
     source = StockDataset.Source(start=0, step=1, count=pipeline.layout.whole(0).splits)
     definition.stock.CopyFrom(StockDataset(metadata=metadata, sources=[source]))
-    with closing(Peer("dispatcher", addresses, timeout=timeout)) as peer:
+    with closing(Peer("dispatcher", addresses, max_outage=timeout)) as peer:
         return str(peer.call(methods.REGISTER_DATASET, definition).dataset)

@@ -1,8 +1,8 @@
 """The dispatcher's state, in the words of the stock protocol."""
 
 from runtime.data.dispatcher.decide import workers
-from runtime.data.dispatcher.decide.stock_clients import find_client
 from runtime.data.dispatcher.state import State
+from runtime.data.tfdata.decide.clients import find_client
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import stock_data_pb2 as stock
 

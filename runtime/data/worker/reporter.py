@@ -1,70 +1,55 @@
 """A data worker's side of its conversation with the dispatcher."""
 
 import asyncio
-import functools
 import logging
-import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NoReturn
 
 from eventstore import failpoints
-from eventstore.hosting.environment import SerialThread
 from eventstore.hosting.host import Host
-from eventstore.status import HISTORY_DIFFERS, Code, StatusError
+from eventstore.hosting.tasks import result_of
+from eventstore.status import HISTORY_DIFFERS, Code, StatusError, ignoring_outages
 from runtime.data import methods
-from runtime.data.errors import DataError
-from runtime.data.tfdata.methods import GET_SPLIT
 from runtime.data.worker import decide
 from runtime.data.worker.state import State
 from runtime.wire.addresses import Address
-from runtime.wire.client.peer import Peer, riding_out_outages
+from runtime.wire.client.peer import AsyncPeer
+from runtime.wire.client.retry import Backoff
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb.data_worker_events_pb2 import DispatcherChanged
-from runtime.wire.pb.stock_data_pb2 import GetSplitRequest
 
 log = logging.getLogger(__name__)
 
-_CALL_SECONDS = 5.0
-_DOWNLOAD_SECONDS = 60.0
-_RETRY_SECONDS = 0.2
+_OUTAGE_SECONDS = 5.0  # After this long a heartbeat is made anew, from the state as it then is.
 
 
 class Reporter:
     def __init__(self, host: Host[State], dispatcher: Sequence[Address]) -> None:
+        self.dispatcher = AsyncPeer("dispatcher", dispatcher, max_outage=_OUTAGE_SECONDS)
         self._host = host
-        self._peer = Peer("dispatcher", dispatcher, timeout=_CALL_SECONDS)
-        self._heartbeats = SerialThread("heartbeats")
-        self._downloads = SerialThread("downloads")  # So that a large one delays no heartbeat.
-        self._downloading = asyncio.Lock()
+        self._downloads: dict[str, asyncio.Task[data.DatasetDef]] = {}
         self._hurry = asyncio.Event()
         # Stock clients' tasks from before a restart. The dispatcher must see that they are gone.
         self.interrupted: set[int] = set()
         # The dispatcher process that has checked our history against its own.
         self._incarnation: int | None = None
 
-    @property
-    def dispatcher(self) -> Peer:
-        return self._peer
-
     def hurry(self) -> None:
         """Send the next heartbeat now."""
         self._hurry.set()
 
     async def run(self, info: data.WorkerInfo) -> NoReturn:
-        try:
+        backoff = Backoff()
+        with closing(self.dispatcher):
             while True:
                 self._hurry.clear()
-                pause = _RETRY_SECONDS
-                with riding_out_outages():  # Of our own journal, or of the dispatcher.
+                pause = backoff.next_pause()
+                with ignoring_outages():  # Of our own journal, or of the dispatcher.
                     pause = await self._beat(info)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(pause):
                         await self._hurry.wait()
-        finally:
-            self._peer.close()
-            self._heartbeats.close()
-            self._downloads.close()
 
     def check_push(self, request: data.ProcessTaskRequest) -> None:
         if request.incarnation != self._incarnation or request.task.worker != self._host.identity:
@@ -73,29 +58,22 @@ class Reporter:
 
     async def dataset(self, dataset: str) -> data.DatasetDef:
         """A pipeline, from our own journal, or else fetched and journaled."""
-        async with self._downloading:
-            definition = await self._host.read(lambda state: state.datasets.get(dataset))
-            if definition is None:
-                request = data.GetDatasetRequest(dataset=dataset)
-                fetch = functools.partial(self._peer.call, timeout=_DOWNLOAD_SECONDS)
-                try:
-                    definition = await self._downloads.run(fetch, methods.GET_DATASET, request)
-                except StatusError as error:
-                    raise StatusError(Code.UNAVAILABLE, error.message) from None
-                await self._host.execute(decide.store_dataset, definition)
+        if definition := await self._host.read(lambda state: state.datasets.get(dataset)):
             return definition
+        if dataset not in self._downloads:
+            download = self._host.tasks.start_for_callers(self._download(dataset))
+            download.add_done_callback(lambda _: self._downloads.pop(dataset))
+            self._downloads[dataset] = download
+        return await result_of(self._downloads[dataset])
 
-    async def draw_split(self, task: int) -> int | None:
-        """With a request id, so that unlike a stock worker we lose none to a lost reply."""
-        draw = functools.partial(self._peer.call_once, timeout=math.inf)
+    async def _download(self, dataset: str) -> data.DatasetDef:
+        request = data.GetDatasetRequest(dataset=dataset)
         try:
-            reply = await self._downloads.run(draw, GET_SPLIT, GetSplitRequest(task=task))
+            definition = await self.dispatcher.call(methods.GET_DATASET, request)
         except StatusError as error:
-            if HISTORY_DIFFERS in error.payloads:
-                await asyncio.Event().wait()  # Until the next heartbeat drops this task.
-            raise DataError(f"the dispatcher gave no split: {error}") from None
-        value = int.from_bytes(reply.split.tensor_content, "little")
-        return None if reply.end_of_splits else value
+            raise StatusError(Code.UNAVAILABLE, error.message) from None
+        await self._host.execute(decide.store_dataset, definition)
+        return definition
 
     async def _beat(self, info: data.WorkerInfo) -> float:
         """Returns how long to wait before the next."""
@@ -106,11 +84,11 @@ class Reporter:
             lambda state: (decide.heartbeat(state, info), state.dispatcher)
         )
         if journaled is not None:
-            self._peer.history.saw(journaled)
+            self.dispatcher.history.saw(journaled)
         if sent.completed:
             failpoints.reach("before-report")
         try:
-            answer = await self._heartbeats.run(self._peer.call, methods.WORKER_HEARTBEAT, sent)
+            answer = await self.dispatcher.call(methods.WORKER_HEARTBEAT, sent)
         except StatusError as error:
             if HISTORY_DIFFERS not in error.payloads:
                 raise
@@ -118,11 +96,11 @@ class Reporter:
             return 0
         if sent.completed:
             failpoints.reach("after-report")
-        assert self._peer.history.seen is not None
-        exchange = decide.Exchange(sent, answer, self._peer.history.seen)
+        assert self.dispatcher.history.seen is not None
+        exchange = decide.Exchange(sent, answer, self.dispatcher.history.seen)
         await self._host.execute(decide.reconcile, exchange, cause="heartbeat")
         if self._incarnation != answer.incarnation:
-            log.info("registered with %s", self._peer.description)
+            log.info("registered with %s", self.dispatcher.description)
             self._incarnation = answer.incarnation
         return float(answer.interval_seconds)
 
@@ -130,4 +108,4 @@ class Reporter:
         log.warning("%s. Dropping every task that came from the old history.", reason)
         self._incarnation = None
         await self._host.record([DispatcherChanged(reason=reason)])
-        self._peer = self._peer.afresh()
+        self.dispatcher = self.dispatcher.afresh()

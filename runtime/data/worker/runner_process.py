@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import IO, NamedTuple
 
+from eventstore.hosting.tasks import TaskGroup
 from runtime.data.worker import runner_protocol as protocol
 from runtime.wire.pb.data_pb2 import Failure, RunnerCommand
 from runtime.wire.token import TOKEN_VARIABLE
@@ -42,9 +43,6 @@ class RunnerProcess:
     ) -> None:
         self._process, self._shared = process, shared
         self._replies, self._commands = replies, commands
-        # A child that user code forked may hold the socket open, so its end cannot be waited for.
-        self._ended = asyncio.create_task(process.wait())
-        self._ended.add_done_callback(lambda _: commands.transport.abort())
 
     @property
     def is_alive(self) -> bool:
@@ -57,7 +55,7 @@ class RunnerProcess:
             self._commands.write(protocol.COMMAND_HEAD.pack(len(data)) + data)
             reply = await self._replies.readexactly(protocol.REPLY.size)
         except (asyncio.IncompleteReadError, ConnectionError):
-            status = await asyncio.shield(self._ended)
+            status = await self._process.wait()
             (record,) = protocol.RECORD.unpack_from(self._shared)
             raise CrashError(
                 Failure(crash=status, record=record if record >= 0 else None)
@@ -68,11 +66,16 @@ class RunnerProcess:
     async def kill(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
-        await self._ended
+        await self.hang_up_on_exit()
+
+    async def hang_up_on_exit(self) -> None:
+        """A child that user code forked may hold the socket open, so its end is no sign."""
+        await self._process.wait()
+        self._commands.transport.abort()
 
 
 @asynccontextmanager
-async def start_runner(token: str) -> AsyncIterator[RunnerProcess]:
+async def start_runner(tasks: TaskGroup, token: str) -> AsyncIterator[RunnerProcess]:
     ours, theirs = socket.socketpair()
     held, lifeline = socket.socketpair()
     with ours, theirs, lifeline, held, _anonymous_file() as file:
@@ -90,6 +93,7 @@ async def start_runner(token: str) -> AsyncIterator[RunnerProcess]:
                 start_new_session=True,  # Ctrl-C is for the server.
             )
             runner = RunnerProcess(process, shared, *streams)
+            tasks.start(runner.hang_up_on_exit())
             try:
                 yield runner
             finally:

@@ -6,7 +6,10 @@ import logging
 import signal
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
+from typing import Any
 
+from eventstore.hosting.host import Host
+from eventstore.hosting.tasks import TaskGroup
 from eventstore.status import Code, StatusError
 from runtime.data.encoding.frames import frame_trailer, keep_frame_buffers
 from runtime.data.worker.runner_process import Answer, CrashError, RunnerProcess, start_runner
@@ -26,9 +29,9 @@ _PREEMPTION_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 class Runners:
     """One process for each trainer's environment, so that two programs' modules never meet."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, host: Host[Any], token: str) -> None:
         keep_frame_buffers()
-        self._token = token
+        self._host, self._token = host, token
         self._runners: dict[str, _Runner] = {}
 
     async def frames(
@@ -64,7 +67,7 @@ class Runners:
                 if idle is None:
                     raise StatusError(Code.UNAVAILABLE, f"the worker runs {MAX_RUNNERS} programs")
                 idle.stop()
-            runners[environment] = _Runner(self._token)
+            runners[environment] = _Runner(self._host.tasks, self._token)
         return runners[environment]
 
 
@@ -82,7 +85,7 @@ class _Read:
 class _Runner:
     """Readers take turns in it, a chunk at a time. One that is slow to read loses its turns."""
 
-    def __init__(self, token: str) -> None:
+    def __init__(self, tasks: TaskGroup, token: str) -> None:
         self.reads: set[_Read] = set()
         self.is_stopped = False
         self._counter = itertools.count(1)
@@ -90,7 +93,9 @@ class _Runner:
         self._next_command = pb.RunnerCommand()
         self._computing: _Read | None = None
         self._wake = asyncio.Event()
-        self._pump = asyncio.create_task(self._run(token))
+        self._tasks = tasks
+        self._pump = tasks.start(self._run(token))
+        self._pump.add_done_callback(lambda _: self._interrupt_reads())
 
     def open(self, definition: pb.DatasetDef, request: pb.ReadRequest) -> _Read:
         self._datasets.setdefault(definition.dataset, False)
@@ -103,7 +108,7 @@ class _Runner:
         if not read.is_computed:
             self._next_command.close.append(read.number)
         if self._computing is read:
-            asyncio.get_running_loop().call_later(ORPHAN_SECONDS, self._stop_if_stuck, read)
+            self._tasks.start(self._stop_if_stuck(read))
 
     def wake(self) -> None:
         self._wake.set()
@@ -124,22 +129,22 @@ class _Runner:
         for read in self.reads:
             read.answers.put_nowait(None)
 
-    def _stop_if_stuck(self, read: _Read) -> None:
+    async def _stop_if_stuck(self, read: _Read) -> None:
+        await asyncio.sleep(ORPHAN_SECONDS)
         if self._computing is read:
             log.warning("a pipeline is still computing for a reader that left; ending its process")
             self.stop()
 
     async def _run(self, token: str) -> None:
         try:
-            async with start_runner(token) as process:
+            async with start_runner(self._tasks, token) as process:
                 while process.is_alive:
                     self._wake.clear()
                     read = self._choose()
                     await (self._wake.wait() if read is None else self._compute(process, read))
+                self._interrupt_reads()
         except OSError as error:
             log.error("cannot start a process to run pipelines: %s", error)
-        finally:
-            self._interrupt_reads()
 
     def _choose(self) -> _Read | None:
         """The reader that has waited longest, and of its reads the one that it needs soonest."""

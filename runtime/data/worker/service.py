@@ -7,8 +7,6 @@ from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
 from runtime.data import methods
-from runtime.data.tfdata.methods import GET_ELEMENT
-from runtime.data.tfdata.worker import StockReads
 from runtime.data.worker import decide
 from runtime.data.worker.reporter import Reporter
 from runtime.data.worker.runners import Runners
@@ -35,13 +33,11 @@ class DataWorker(Service[State]):
         self._host = server.host
         self._transfer = transfer
         self._reporter = Reporter(server.host, dispatcher)
-        self._runners = Runners(token)
-        self._stock = StockReads(server.host, self._reporter, self._runners)
+        self._runners = Runners(server.host, token)
         self._task_arrived = asyncio.Event()
-        server.unary(GET_ELEMENT, lambda request, call: self._stock.get_element(request))
         server.unary(methods.PROCESS_TASK, self._process_task)
         server.query(methods.GET_WORKER_TASKS, decide.list_tasks)
-        server.streaming(methods.READ_PATH, data.ReadRequest, self._read)
+        server.streaming(methods.READ.path, data.ReadRequest, self._read)
 
     async def run(self, where: Endpoints) -> None:
         transfer = reachable_at(where.bound, self._transfer or where.advertised)
@@ -73,17 +69,13 @@ class DataWorker(Service[State]):
                 self._task_arrived.set()
                 self._task_arrived = asyncio.Event()
             case pb.TaskFinished():
-                self._stock.close(event.task)
                 self._reporter.hurry()
-            case pb.TaskDropped():
-                self._stock.close(event.task)
             case pb.DatasetDiscarded():
                 self._runners.discard(event.dataset)
             case pb.DispatcherChanged():
                 self.dropped()
 
     def dropped(self) -> None:
-        self._stock.close_all()
         self._runners.stop_all()
 
     async def _process_task(self, request: data.ProcessTaskRequest, call: Call[State]) -> data.Done:

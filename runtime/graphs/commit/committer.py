@@ -1,8 +1,8 @@
-"""The commit committer, through which every write to a variable passes, one step at a time.
+"""The committer, through which every write to a variable passes, one step at a time.
 
-A step hands in work, not results. The committer runs that work on the current values, so concurrent
-steps lose no update, and then journals the results as one event. It is free again as soon as
-that event is applied in memory, so many steps share one commit to the disk.
+A step hands in work, not results. That work runs on the current values, so concurrent steps lose
+no update, and its results are journaled as one event. The next step has its turn as soon as that
+event is applied in memory, so many steps share one commit to the disk.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from eventstore.hosting.host import Host
-from eventstore.machine import Decide, Decision, Q, R
+from eventstore.machine import Decide, Q, R
 from eventstore.replies import RequestId
 from runtime.graphs import decide, offload
 from runtime.graphs.cancellation import Cancellation
@@ -47,8 +47,9 @@ class StepCommitter:
     def __init__(self, host: Host[Any], state: GraphState) -> None:
         self.host = host
         self.state = state
+        self.tasks = host.tasks  # Of the epoch in which `state` is current.
         self._turn = asyncio.Lock()
-        self._cleaned_up: list[int] = []
+        self._cleaned_up: dict[int, None] = {}  # Steps whose end the journal has yet to hear of.
 
     def table(self, name: Name) -> Table | None:
         """It may be ahead of the journal. Call `settled` before telling anyone of it."""
@@ -62,8 +63,12 @@ class StepCommitter:
 
     def clean_up(self, step_id: int) -> None:
         """The step's record goes with the next commit, and costs none of its own."""
-        if step_id in self.state.steps and step_id not in self._cleaned_up:
-            self._cleaned_up.append(step_id)
+        if step_id in self.state.steps:
+            self._cleaned_up[step_id] = None
+
+    def applied(self, event: Message) -> None:
+        if isinstance(event, pb.StepCommitted | pb.VariablesSaved):
+            self._cleaned_up.clear()
 
     def end_session(self, handle: str) -> None:
         """The state has already dropped what the session owned."""
@@ -73,12 +78,6 @@ class StepCommitter:
 
     async def execute(self, rule: Decide[GraphState, Q, R], request: Q) -> R:
         return await self.host.execute(within_worker(rule), request)
-
-    async def end_partial_run(self, event: pb.PartialRunEnded) -> None:
-        await self.execute(decide.end_partial_run, event)
-
-    async def run(self) -> None:
-        """Do any background work, until cancelled."""
 
     async def save(self) -> None:
         """Make all variables durable. Here they always are."""
@@ -122,16 +121,11 @@ class StepCommitter:
         hand_on: Callable[[], None],
     ) -> None:
         await self._encode(changes, event, writer.cancellation)
-        notes = reinitialised(changes, event.step.session)
-
-        def commit(state: GraphState, _: None, now: int) -> Decision[Empty]:
-            hand_on()  # The host applies these events before any other task can run.
-            writer.cancellation.check()
-            decide.find_graph(state, event.step.session, event.step.graph)
-            event.cleaned_up.extend(self._take_cleaned_up(event.step.step_id))
-            return Decision([event, *notes], Empty())
-
-        await self._execute_once(commit, None, writer.request_id)
+        writer.cancellation.check()
+        event.cleaned_up.extend(step for step in self._cleaned_up if step != event.step.step_id)
+        request = event, reinitialised(changes, event.step.session)
+        hand_on()  # The host applies the events before any other task can run.
+        await self._execute_once(decide.commit_step, request, writer.request_id)
 
     async def _encode(
         self,
@@ -141,19 +135,14 @@ class StepCommitter:
     ) -> None:
         """Fill in the writes, and do beforehand whatever would make applying them slow."""
         for change in changes:
-            table = None if change.rows is None else self.state.variables.get(change.name)
-            if table is not None and not table.is_open:
-                table.open(await offload.wherever_fits(copy_of, table.array))
+            if change.rows is not None and (table := self.state.variables.get(change.name)):
+                await prepare_for_rows(table)
         large = await offload.wherever_fits(_encode_writes, changes, event)
         for number, value in enumerate(large, 1):
             data = await offload.on_thread(tensors.raw_bytes, value)
             for piece in staged_pieces(number, data, len(data)):
                 cancellation.check()
                 await self.host.record([piece])
-
-    def _take_cleaned_up(self, in_use: int | None = None) -> list[int]:
-        steps, self._cleaned_up = self._cleaned_up, []
-        return [step_id for step_id in steps if step_id != in_use]
 
     async def _execute_once(
         self, rule: Decide[GraphState, Q, Any], request: Q, once: RequestId | None
@@ -166,6 +155,11 @@ class StepCommitter:
 
 def within_worker(rule: Decide[GraphState, Q, R]) -> Decide[Any, Q, R]:
     return lambda worker, request, now: rule(worker.graphs, request, now)
+
+
+async def prepare_for_rows(table: Table) -> None:
+    if not table.is_open and table.spare_copy is None:
+        table.spare_copy = await offload.wherever_fits(copy_of, table.array)
 
 
 def copy_of(array: tensors.Array) -> tensors.Array:

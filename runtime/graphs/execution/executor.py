@@ -9,7 +9,7 @@ is left, and then run in the committer as one transaction. So a step that fails 
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,8 @@ from runtime.graphs.execution.progress import (
 )
 from runtime.graphs.execution.timeline import Timeline
 from runtime.graphs.transfer.rendezvous import Step
-from runtime.graphs.values import DEAD, Handle, Sent, Value, decode_sent, encode_value
+from runtime.graphs.values import DEAD, Sent, Value, decode_sent, encode_value
+from runtime.graphs.variables.tables import Handle
 from runtime.graphs.variables.transaction import Transaction
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.tensors import describe
@@ -56,7 +57,7 @@ class ExecutionOptions:
     fetches: Sequence[str] | None  # None for a partial run, which may be asked for any.
     cancellation: Cancellation
     timeline: Timeline | None
-    receive: Callable[[Transfer], Awaitable[Sent]]
+    receive: Callable[[Transfer], Coroutine[Any, Any, Sent]]
 
 
 class Execution:
@@ -168,7 +169,9 @@ class Execution:
         elif transfer.is_callers:
             self._unfed[transfer.text] = node
         else:
-            self._await(node, asyncio.ensure_future(self._options.receive(transfer)))
+            self._await(
+                node, self._committer.tasks.start_for_callers(self._options.receive(transfer))
+            )
 
     def _received(self, node: Node, transfer: Transfer, take: Callable[[], Sent]) -> None:
         try:

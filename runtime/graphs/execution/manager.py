@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from eventstore.hosting.tasks import result_of
 from eventstore.replies import RequestId
 from eventstore.status import Code, StatusError
 from runtime.errors import quoted
@@ -56,7 +57,7 @@ class Started:
 class GraphMgr:
     def __init__(self, home: Home, committer: StepCommitter, rendezvous: Rendezvous) -> None:
         self.session = home.handle
-        self.puller = Puller(home.peers)
+        self.puller = Puller(home.peers, committer.tasks)
         self._home, self._committer, self._rendezvous = home, committer, rendezvous
         self._graphs: dict[str, Graph] = {}
         self._steps: dict[int, dict[str, _Try]] = {}  # The adopted ones, and their runs by graph.
@@ -124,12 +125,11 @@ class GraphMgr:
         tries = self._steps[step.id]
         first = tries.get(request.graph_handle)
         if first is None or not request.request_id or first.request_id != request.request_id:
-            task = asyncio.create_task(self._try(request, once, step, tries))
-            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+            task = self._committer.tasks.start_for_callers(self._try(request, once, step, tries))
             first = tries[request.graph_handle] = _Try(request.request_id, task)
         with step.running():
             try:
-                return await asyncio.shield(first.task)
+                return await result_of(first.task)
             except asyncio.CancelledError:
                 if once is None:  # Our own client only ends a try, and will be back.
                     step.fail(StatusError(Code.CANCELLED, "the step's caller cancelled it."))
@@ -220,4 +220,4 @@ class GraphMgr:
     async def _receive(self, step: Step, is_patient: bool, transfer: Transfer) -> Sent:
         if transfer.key.source == transfer.key.destination:
             return await step.receive(transfer.text)
-        return await self.puller.pull(step.id, transfer, is_patient=is_patient)
+        return await self.puller.pull(step.id, transfer.key, transfer.text, is_patient=is_patient)

@@ -10,7 +10,8 @@ from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.execution.compiler import NODE_ERRORS, CompiledGraph, Node, node_error
 from runtime.graphs.kernels.control import MERGES
-from runtime.graphs.values import DEAD, Dead, Handle, Value, decode_value, encode_value
+from runtime.graphs.values import DEAD, Dead, Value, decode_value, encode_value
+from runtime.graphs.variables.tables import Handle
 from runtime.graphs.variables.transaction import Transaction, Variable
 from runtime.wire.pb.graphs_journal_pb2 import StepRecord
 from runtime.wire.tensors import Array

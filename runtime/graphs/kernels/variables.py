@@ -15,8 +15,7 @@ from runtime.graphs.kernels.registry import (
     check_same_type,
     kernel,
 )
-from runtime.graphs.values import Handle
-from runtime.graphs.variables.tables import Name, container_named
+from runtime.graphs.variables.tables import Handle, Name, container_named
 from runtime.graphs.variables.transaction import Variable
 from runtime.wire.tensors import Array, DType, Shape, describe
 

@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 class _Open:
     cancellation: Cancellation
     started: Started
-    task: asyncio.Task[None] | None = None
     ending: asyncio.Future[StatusError | None] | None = None  # Once the last call has come.
     news: asyncio.Event = field(default_factory=asyncio.Event)
     fed: set[str] = field(default_factory=set)
@@ -79,7 +78,7 @@ class PartialCalls:
         self._free(step_id, error)
         if calls := self._committer.state.partial_runs.get(step_id):
             ended = pb.PartialRunEnded(step=_last_record(calls, 0), failure=error.message)
-            await self._committer.end_partial_run(ended)
+            await self._committer.execute(decide.end_partial_run, ended)
 
     def _has_ended(self, request: stock.RunGraphRequest) -> bool:
         record = self._committer.record_of(request.step_id, request.graph_handle)
@@ -139,7 +138,7 @@ class PartialCalls:
                 run = self._open[step.id] = _Open(cancellation, started)
                 started.execution.on_fetched = run.news.set
                 cancellation.on_cancel(lambda _: run.news.set())
-                run.task = asyncio.create_task(self._execute(step, run))
+                self._committer.tasks.start(self._execute(step, run))
             return self._open[step.id]
 
     async def _execute(self, step: Step, run: _Open) -> None:
@@ -183,7 +182,7 @@ class PartialCalls:
             ended.step.sent.extend(record.sent)
         last = {text: execution.fetched[text] for text in fetches}
         await offload.wherever_fits(_encode, last, ended.step, "fetched")
-        await self._committer.end_partial_run(ended)
+        await self._committer.execute(decide.end_partial_run, ended)
         self._open.pop(request.step_id, None)
         graphs.report(run.started.timeline, request, response)
         return response

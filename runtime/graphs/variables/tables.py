@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runtime.wire.pb import graphs_journal_pb2 as pb
-from runtime.wire.tensors import Array
+from runtime.wire.tensors import Array, DType, Shape
 
 
 class Name(NamedTuple):
@@ -27,6 +27,14 @@ class Name(NamedTuple):
         return pb.VariableName(name=self.name, container=self.container, session=self.session)
 
 
+class Handle(NamedTuple):
+    """Stands for a variable, whether the graph calls it a resource or a ref."""
+
+    name: Name
+    dtype: DType
+    shape: Shape
+
+
 def container_named(name: str) -> str:
     """TensorFlow has two names for the default container."""
     return "" if name == "localhost" else name
@@ -37,6 +45,9 @@ class Table:
         self.array = array
         self.updates = updates
         self.is_open = is_open
+        # A cache, and no part of the state: the copy that `put` needs to open the table, if a
+        # thread has had time to make it beforehand.
+        self.spare_copy: Array | None = None
         self._frozen: weakref.WeakSet[Frozen] | None = None
 
     def whole(self) -> Array:
@@ -49,13 +60,10 @@ class Table:
     def take(self, rows: Array) -> Array:
         return self.array[rows]
 
-    def open(self, copy: Array) -> None:
-        """Lets the caller make the copy that `put` needs, on a thread that can spare the time."""
-        self.array, self.is_open = copy, True
-
     def put(self, rows: Array, values: Array) -> None:
         if not self.is_open:
-            self.open(self.array.copy())
+            self.array = self.array.copy() if self.spare_copy is None else self.spare_copy
+            self.is_open, self.spare_copy = True, None
         for frozen in self._frozen or ():
             frozen.keep(rows)
         self.array[rows] = values

@@ -8,8 +8,7 @@ import numpy as np
 from eventstore.status import Code, StatusError
 from runtime.errors import invalid, quoted
 from runtime.graphs import offload
-from runtime.graphs.values import Handle
-from runtime.graphs.variables.tables import Name, Table
+from runtime.graphs.variables.tables import Handle, Name, Table
 from runtime.wire.tensors import Array, DType, describe, fits
 
 Lookup = Callable[[Name], Table | None]

@@ -11,6 +11,7 @@ from runtime.wire.calls import PASS_KEY, SIZE_LIMITS
 from runtime.wire.tls import Tls, tls_from
 from runtime.wire.token import call_pass, load_token
 
+Channel = grpc.Channel
 Options = Sequence[tuple[str, int | str]]
 
 CHANNEL_OPTIONS: Options = (
@@ -18,6 +19,7 @@ CHANNEL_OPTIONS: Options = (
     # By default a channel waits up to two minutes before it looks for a restarted server.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),  # The default is 30 s.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
     ("grpc.http2.max_pings_without_data", 0),  # A call may wait for a month.
@@ -30,6 +32,8 @@ WATCHFUL: Options = (
     ("grpc.http2.ping_timeout_ms", 4000),
     ("grpc.min_reconnect_backoff_ms", 3000),  # Despite its name, the time allowed to connect.
 )
+# The same, but a ping may queue behind a large message. TCP still gives up on a silent host in 4 s.
+PATIENT: Options = tuple({**dict(WATCHFUL), "grpc.http2.ping_timeout_ms": 60_000}.items())
 # Stock servers hang up on a client that pings them more than once in five minutes.
 UNHURRIED: Options = (("grpc.keepalive_time_ms", 360_000),)
 

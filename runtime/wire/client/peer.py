@@ -1,130 +1,102 @@
-"""A blocking client for any role, which rides through that server's restarts."""
+"""A client for any role, which rides through that server's restarts and failovers.
 
+The retry loop is written once, as a coroutine. `AsyncPeer` awaits it. `Peer` gives it links that
+block, so it never suspends and runs without an event loop.
+"""
+
+import asyncio
 import copy
 import itertools
 import logging
+import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
-
-import grpc
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 from eventstore.status import Code, StatusError
 from runtime.wire import calls
 from runtime.wire.addresses import Address
 from runtime.wire.calls import Method, Req, Resp
+from runtime.wire.client import links, retry
 from runtime.wire.client.dialing import Dialer, cluster_dialer
 from runtime.wire.client.history import History, NeverSentError
+from runtime.wire.client.links import AsyncLink, Link, Try, Watch, run_blocking
 from runtime.wire.pb import call_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-# A server that is frozen or cut off answers nothing, so no single try may take all the time.
-ATTEMPT_SECONDS = 15.0
-RETRIED = frozenset({Code.UNAVAILABLE, Code.CANCELLED, Code.DEADLINE_EXCEEDED})
-FIRST_COMPLAINT_SECONDS = 3.0
-COMPLAINT_SECONDS = 60.0
-
-_WRONG_NAME = "its certificate is for another name, which PERDURE_TLS_NAME can give"
-_FAILED_CONNECTIONS = [
-    ("Hostname Verification", _WRONG_NAME),
-    ("is not in peer certificate", _WRONG_NAME),
-    ("has expired", "its certificate has expired"),
-    ("CERTIFICATE_VERIFY_FAILED", "its certificate is not one that PERDURE_TLS_CA vouches for"),
-    ("WRONG_VERSION_NUMBER", "it does not speak TLS, and this process is set to"),
-    *(
-        (
-            sign,
-            "it hangs up, as when it is stopping, or refuses callers without TLS or a certificate",
-        )
-        for sign in ("Socket closed", "reset by peer", "Broken pipe")
-    ),
-]
+_SHORTEST_TRY_SECONDS = 0.05
 
 
-def is_answer(error: StatusError) -> bool:
-    """Only a server attaches payloads, so an error that has one is no outage, whatever its code."""
-    return error.code not in RETRIED or bool(error.payloads)
+class NoAnswerError(StatusError):
+    """A call ran out of time. It may or may not have been applied."""
 
 
-def explain(error: StatusError) -> str:
-    """A retried error in plain words, where gRPC's own are about its internals."""
-    if "failed to connect" in error.message:
-        plainly = (words for sign, words in _FAILED_CONNECTIONS if sign in error.message)
-        return next(plainly, "nothing accepts connections there")
-    if error.code is Code.DEADLINE_EXCEEDED:
-        return "it does not respond"
-    return error.message.rstrip(".")
+class Limits(NamedTuple):
+    """How long a call may take, in seconds."""
+
+    timeout: float = math.inf  # In all.
+    max_outage: float = math.inf  # Of trying again. A try that is only slow may go on past it.
+    hold: float = 0.0  # How long the server may wait before it answers, as for a barrier.
 
 
-@contextmanager
-def riding_out_outages() -> Iterator[None]:
-    """For a loop that will try again anyway, once it has seen whether it still should."""
-    try:
-        yield
-    except StatusError as error:
-        if error.code is not Code.UNAVAILABLE:
-            raise
+class _Outage:
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.next_complaint = self.began + retry.FIRST_COMPLAINT_SECONDS
+        self.reason = ""
 
 
-class Peer:
-    """Safe to share between threads.
-
-    Each call carries the last stamp that the server gave. A server whose journal was replaced or
-    rewound refuses it with the `HISTORY_DIFFERS` payload.
+class _RetryingPeer(ABC):
+    """Each call carries the last stamp that the server gave. A server whose journal was replaced
+    or rewound refuses it with the `HISTORY_DIFFERS` payload.
     """
 
-    _issues_ids = calls.REGISTER_CLIENT
+    # A service that shares a worker's port has these two at paths of its own.
+    register_client = calls.REGISTER_CLIENT
+    ping: Method[Any, Any] = calls.GET_STATUS
 
     def __init__(
         self,
         role: str,
-        addresses: Sequence[Address],
+        addresses: Sequence[Address | str],
         *,
-        timeout: float,
+        timeout: float = math.inf,
+        max_outage: float = math.inf,
         dialer: Dialer | None = None,
     ) -> None:
-        self._role = role
-        self._dialer = dialer or cluster_dialer()
         self.history = History()
-        self.trouble: str | None = None  # Why the server is not answering, while it is not.
-        self._next_complaint = 0.0
-        self._timeout = timeout
-        self._channels: list[grpc.Channel] = []
+        self._role = role
+        self._limits = Limits(timeout, max_outage)
+        self._dialer = dialer or cluster_dialer()
+        self._links: list[Link] = []
         self._current = 0
+        self._answering: Link | None = None
+        self._outage: _Outage | None = None
         self._closed = threading.Event()
         self.move(addresses)
 
-    def move(self, addresses: Sequence[Address]) -> None:
+    @property
+    def trouble(self) -> str | None:
+        """Why the server is not answering, while it is not."""
+        return None if (outage := self._outage) is None else outage.reason
+
+    @property
+    def outage_seconds(self) -> float:
+        return 0 if (outage := self._outage) is None else time.monotonic() - outage.began
+
+    def move(self, addresses: Sequence[Address | str]) -> None:
         """Look for the same server at other addresses. Calls in progress are sent again there."""
         self.addresses = ",".join(map(str, addresses))
         self.description = f"the {self._role} at {self.addresses}"
-        old = self._channels
-        self._channels = [self._dialer.channel(address) for address in addresses]
-        for channel in old:
-            channel.close()
+        old, self._links = self._links, [self._link_to(address) for address in addresses]
+        for link in old:
+            link.close()
 
-    def call(
-        self, method: Method[Req, Resp], request: Req, *, timeout: float | None = None
-    ) -> Resp:
-        """Make a call that is harmless to repeat."""
-        return self._retry(method, request, pb.CallHeader(), self._deadline(timeout))
-
-    def call_once(
-        self, method: Method[Req, Resp], request: Req, *, timeout: float | None = None
-    ) -> Resp:
-        """Make a call with a request id, so that it is applied once however often it is sent."""
-        deadline = self._deadline(timeout)
-        try:
-            return self._call_with_id(method, request, deadline)
-        except NeverSentError:
-            # The server has forgotten this idle client, and no earlier try can have been applied.
-            return self._call_with_id(method, request, deadline)
-
-    def afresh(self) -> "Peer":
-        """A peer on the same channels that accepts whatever history the server now has.
+    def afresh(self) -> Self:
+        """A peer on the same links that accepts whatever history the server now has.
 
         This one goes on being refused, so no id from the old history can reach the new one.
         """
@@ -133,81 +105,132 @@ class Peer:
         return fresh
 
     def close(self) -> None:
-        """Calls in progress on other threads end with CANCELLED."""
+        """Calls in progress end with CANCELLED."""
         self._closed.set()
-        for channel in self._channels:
-            channel.close()
+        for link in self._links:
+            link.close()
 
-    def _deadline(self, timeout: float | None) -> float:
-        return time.monotonic() + (self._timeout if timeout is None else timeout)
+    @abstractmethod
+    def _link_to(self, address: Address | str) -> Link: ...
 
-    def _call_with_id(self, method: Method[Req, Resp], request: Req, deadline: float) -> Resp:
-        with self.history.request_id(self.history.client or self._register(deadline)) as header:
-            return self._retry(method, request, header, deadline)
+    @abstractmethod
+    async def _pause(self, seconds: float) -> None: ...
 
-    def _register(self, deadline: float) -> int:
-        request = pb.RegisterClientRequest()
-        reply = self._retry(self._issues_ids, request, pb.CallHeader(), deadline)
-        self.history.client = reply.client
-        return reply.client
-
-    def _retry(
-        self, method: Method[Req, Resp], request: Req, header: pb.CallHeader, deadline: float
-    ) -> Resp:
-        data, started, pause = request.SerializeToString(), time.monotonic(), 0.01
-        for attempt in itertools.count():
-            tried = self._current
+    async def _call(self, method: Method[Any, Any], data: bytes, limits: Limits) -> bytes:
+        began, history = time.monotonic(), self.history
+        if not method.needs_id:
+            return await self._retry(method, data, pb.CallHeader(), limits, began)
+        while True:
+            if not (client := history.client):
+                reply = await self._retry(self.register_client, b"", pb.CallHeader(), limits, began)
+                client = history.client = pb.RegisterClientResponse.FromString(reply).client
             try:
-                reply = self._send(method.path, data, header, deadline)
+                with history.request_id(client) as header:
+                    return await self._retry(method, data, header, limits, began)
+            except NeverSentError:
+                pass  # The server has forgotten this idle client, and applied no try.
+
+    async def _retry(
+        self,
+        method: Method[Any, Any],
+        data: bytes,
+        header: pb.CallHeader | None,
+        limits: Limits,
+        began: float,
+    ) -> bytes:
+        deadline, backoff = began + limits.timeout, retry.Backoff()
+        last_try_at = min(deadline, began + limits.max_outage)
+        for number in itertools.count():
+            tried = self._current
+            link = self._links[tried % len(self._links)]
+            watch, now = link.watch_for(method, data), time.monotonic()
+            seconds = deadline - now
+            if watch is Watch.TIMED:
+                seconds = min(seconds, limits.hold + min(links.TRY_SECONDS, last_try_at - now))
+            metadata = () if header is None else (self.history.metadata(header),)
+            attempt = Try(method.path, data, watch, max(seconds, _SHORTEST_TRY_SECONDS), metadata)
+            try:
+                reply = await link.send(attempt)
             except StatusError as error:
-                self.history.refused(error, is_first_try=attempt == 0)
-                if is_answer(error):
-                    self.trouble = None
+                self.history.refused(error, is_first_try=number == 0)
+                if retry.is_answer(error):
+                    self._answered_by(link)
                     raise
-                reason = explain(error)
+                reason = retry.explain(error)
+                is_slow = watch is Watch.PROBED and link.is_healthy and retry.is_timeout(error)
             else:
-                self.trouble = None
-                return method.response.FromString(reply)
-            if self._current == tried:  # Else another thread has moved on, perhaps to the owner.
+                self._answered_by(link)
+                self.history.answered(reply.trailers)
+                return reply.data
+            if self._current == tried:  # Else another call has moved on, perhaps to the owner.
                 self._current += 1
-            if self._closed.wait(pause):
+            await self._pause(backoff.next_pause())
+            if self._closed.is_set():
                 raise StatusError(Code.CANCELLED, f"the client of {self.description} was closed")
             self._complain(reason)
-            if time.monotonic() >= deadline:
+            if limits.hold == math.inf:
+                # Its silence would prove nothing, so a ping has to show that the outage is over.
+                await self._retry(self.ping, b"", None, limits._replace(hold=0), time.monotonic())
+                last_try_at = deadline
+            if time.monotonic() >= last_try_at:
                 break
-            pause = min(2 * pause, 0.2)
-        raise StatusError(
+        advice = "Check the address, and that it is running."
+        if is_slow:
+            reason, advice = "it is up, but has not finished", "Allow a longer timeout."
+        raise NoAnswerError(
             Code.UNAVAILABLE,
-            f"no answer from {self.description} in {time.monotonic() - started:.0f} s: {reason}. "
-            "Check the address, and that it is running.",
+            f"no answer from {self.description} in {time.monotonic() - began:.0f} s: {reason}. "
+            + advice,
         )
 
+    def _answered_by(self, link: Link) -> None:
+        self._outage = None
+        previous, self._answering = self._answering, link
+        if previous is not None and previous is not link:
+            previous.disconnect()  # A deposed owner could hold its calls for ever.
+
     def _complain(self, reason: str) -> None:
-        """Say what we are waiting for, unless the wait is no longer than a restart."""
-        now = time.monotonic()
-        if self.trouble is None:
-            self._next_complaint = now + FIRST_COMPLAINT_SECONDS
-        self.trouble = reason
-        if now >= self._next_complaint:
-            self._next_complaint = now + COMPLAINT_SECONDS
+        outage = self._outage = self._outage or _Outage()
+        outage.reason, now = reason, time.monotonic()
+        if now >= outage.next_complaint:
+            outage.next_complaint = now + retry.COMPLAINT_SECONDS
             log.warning("waiting for %s: %s", self.description, reason)
 
-    def _invoke(self, stub: Any, data: bytes, **options: Any) -> Any:
-        return stub.with_call(data, **options)
 
-    def _send(self, path: str, data: bytes, header: pb.CallHeader, deadline: float) -> bytes:
-        try:
-            channels = self._channels
-            stub: Any = channels[self._current % len(channels)].unary_unary(path)
-            reply, call = self._invoke(
-                stub,
-                data,
-                timeout=min(ATTEMPT_SECONDS, max(deadline - time.monotonic(), 0.05)),
-                metadata=(self.history.metadata(header), *self._dialer.metadata),
-            )
-        except grpc.RpcError as error:
-            raise calls.from_grpc(error) from None
-        except ValueError:  # gRPC's word for a closed channel.
-            raise StatusError(Code.CANCELLED, "the channel is closed") from None
-        self.history.answered(call.trailing_metadata())
-        return bytes(reply)
+class Peer(_RetryingPeer):
+    """Blocks, and is safe to share between threads."""
+
+    def call(self, method: Method[Req, Resp], request: Req, **limits: float) -> Resp:
+        """Any of `Limits` may be given, in place of the peer's own."""
+        call = self._call(method, request.SerializeToString(), self._limits._replace(**limits))
+        return method.response.FromString(run_blocking(call))
+
+    def _link_to(self, address: Address | str) -> Link:
+        return Link(self._dialer, address)
+
+    async def _pause(self, seconds: float) -> None:
+        self._closed.wait(seconds)
+
+
+class AsyncPeer(_RetryingPeer):
+    async def call(self, method: Method[Req, Resp], request: Req, **limits: float) -> Resp:
+        """Any of `Limits` may be given, in place of the peer's own."""
+        reply = await self.call_bytes(method, request.SerializeToString(), **limits)
+        return method.response.FromString(reply)
+
+    async def call_bytes(self, method: Method[Any, Any], data: bytes, **limits: float) -> bytes:
+        return await self._call(method, data, self._limits._replace(**limits))
+
+    async def call_as_stock(self, method: Method[Any, Any], data: bytes, *, retries: bool) -> bytes:
+        """Call with no stamp or id. Without `retries` there are no pings either, so the server
+        may be a stock one.
+        """
+        if retries:
+            return await self._retry(method, data, None, self._limits, time.monotonic())
+        return (await self._links[0].send(Try(method.path, data, Watch.UNWATCHED))).data
+
+    def _link_to(self, address: Address | str) -> Link:
+        return AsyncLink(self._dialer, address)
+
+    async def _pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)

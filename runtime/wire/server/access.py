@@ -13,14 +13,12 @@ import grpc
 from eventstore.status import Code, StatusError
 from runtime.errors import ConfigError
 from runtime.wire.addresses import Address
-from runtime.wire.calls import PASS_KEY, Context, metadata_value
+from runtime.wire.calls import HEALTH, PASS_KEY, Context, metadata_value
 from runtime.wire.tls import Tls
 from runtime.wire.token import TOKEN_VARIABLE, call_pass, load_token
 
 Networks = tuple[ipaddress.IPv4Network | ipaddress.IPv6Network, ...]
 Guard = Callable[[str, Context], None]  # Given a call's path, it raises `StatusError` to refuse.
-
-HEALTH = "/grpc.health.v1.Health/"
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,9 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from eventstore.hosting.host import Host
 from eventstore.status import Code, StatusError
-from runtime.wire.calls import Method
-from runtime.wire.server.access import HEALTH
+from runtime.wire.calls import CHECK_HEALTH, HEALTH
 from runtime.wire.server.rpc import Call, RpcServer, Send
 
-CHECK = Method(f"{HEALTH}Check", HealthCheckRequest, HealthCheckResponse)
 _WATCH_SECONDS = 0.25  # A lease lapses with no event to tell of it.
 
 
@@ -31,7 +29,7 @@ def serve_health(server: RpcServer[Any]) -> None:
                 await send((told := health).SerializeToString())
             await host.clock.sleep(_WATCH_SECONDS)
 
-    server.unary(CHECK, check)
+    server.unary(CHECK_HEALTH, check)
     server.streaming(f"{HEALTH}Watch", HealthCheckRequest, watch)
 
 

@@ -6,9 +6,9 @@ a full new time-out.
 """
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, NoReturn, TypeVar
+from typing import Generic, TypeVar
 
-from eventstore.hosting.host import Host
+from eventstore.hosting.host import Host, Observer
 from eventstore.machine import Decide, Decision, S
 from eventstore.status import StatusError
 
@@ -17,7 +17,7 @@ K = TypeVar("K", bound=Hashable)
 _SWEEPS_PER_TIMEOUT = 10
 
 
-class Watchdog(Generic[S, K]):
+class Watchdog(Observer[S], Generic[S, K]):
     """Commits `expire`'s verdict on each of the `expected` peers that is silent for too long."""
 
     def __init__(
@@ -33,6 +33,11 @@ class Watchdog(Generic[S, K]):
         self._expire = expire
         # Counted in sweeps and not in seconds, since no sweep happens while we are frozen.
         self._silent_sweeps: dict[K, int] = {}
+        host.observe(self)
+
+    def recovered(self, state: S) -> None:
+        self._silent_sweeps.clear()
+        self._host.tasks.repeat(self._expire_overdue, every=self.timeout / _SWEEPS_PER_TIMEOUT)
 
     def heard(self, peer: K) -> None:
         self._silent_sweeps.pop(peer, None)
@@ -41,15 +46,14 @@ class Watchdog(Generic[S, K]):
         """At least this long, and less than a sweep more."""
         return max(0, self._silent_sweeps.get(peer, 0) - 1) * self.timeout / _SWEEPS_PER_TIMEOUT
 
-    async def run(self) -> NoReturn:
+    async def _expire_overdue(self) -> None:
         cause = f"silent for {self.timeout:g} s"
-        while True:
-            await self._host.clock.sleep(self.timeout / _SWEEPS_PER_TIMEOUT)
-            try:
-                for peer in await self._host.read(self._sweep):
-                    await self._host.execute(self._expire_if_still_silent, peer, cause=cause)
-            except StatusError:
-                self._silent_sweeps.clear()
+        try:
+            for peer in await self._host.read(self._sweep):
+                await self._host.execute(self._expire_if_still_silent, peer, cause=cause)
+        except StatusError:
+            self._silent_sweeps.clear()
+            raise
 
     def _sweep(self, state: S) -> list[K]:
         silent = self._silent_sweeps

@@ -1,9 +1,10 @@
 """Opening a port, with its guard in front of every call."""
 
 import errno
+import functools
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -51,6 +52,18 @@ async def listening(
     finally:
         # Our clients retry, so a call cut short costs less than waiting for streams to end.
         await server.stop(grace=0.1)
+
+
+def answering(answer: Callable[[str, bytes, Context], Awaitable[bytes]]) -> Route:
+    """A route for a server with no host, which answers every path with one function."""
+
+    async def serve(path: str, request: bytes, context: Context) -> bytes:
+        try:
+            return await answer(path, request, context)
+        except StatusError as error:
+            await context.abort(*to_grpc(error))
+
+    return lambda path: grpc.unary_unary_rpc_method_handler(functools.partial(serve, path))
 
 
 def cannot_listen(address: Address, flag: str, error: OSError) -> ConfigError:

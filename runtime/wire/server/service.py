@@ -4,12 +4,13 @@ import asyncio
 import functools
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from eventstore.hosting.host import Host, Observer
+from eventstore.hosting.tasks import first_of
 from eventstore.machine import S
 from runtime.wire.addresses import Address
 from runtime.wire.calls import GET_STATUS
@@ -43,7 +44,10 @@ class Service(Observer[S]):
     """The live half of a role. Its constructor registers the role's calls on the server."""
 
     async def run(self, where: Endpoints) -> None:
-        """Do the role's background work until cancelled. An error here ends the server."""
+        """Do what must outlast the host's epochs, until cancelled. An error ends the server.
+
+        All other background work belongs in `host.tasks`, and starts in `recovered`.
+        """
         await asyncio.Event().wait()
 
     def describe(self, state: S) -> Status:
@@ -84,12 +88,9 @@ async def hosting(
     arguments ends.
     """
     host = server.host
-    tasks: list[asyncio.Future[Any]] = []
 
-    async def run(where: Endpoints, *until: Awaitable[object]) -> None:
-        tasks.extend(map(asyncio.ensure_future, (service.run(where), host.until_failed(), *until)))
-        for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-            task.result()
+    async def run(where: Endpoints, *until: Coroutine[Any, Any, object]) -> None:
+        await first_of(service.run(where), host.until_failed(), *until)
 
     try:
         service = make_service(server)
@@ -98,9 +99,6 @@ async def hosting(
         await host.start()
         yield run
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
         await host.stop()
 
 

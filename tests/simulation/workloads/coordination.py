@@ -65,14 +65,14 @@ class Coordination(Workload):
             # The first task tells the others whether this round is the last.
             if index == 0:
                 word = b"stop" if self.world.is_calm else b"go"
-                task.change(methods.INSERT, entry={"key": f"round/{number}", "value": word})
+                task.call(methods.INSERT, entry={"key": f"round/{number}", "value": word})
             word = task.wait(methods.GET, key=f"round/{number}").entry.value
             self._overwrite(task, f"own/{index}", b"%d" % number)
             self._reached[index] = number
             task.barrier("step", number, timeout_ms=1000 * round(PATIENCE_SECONDS))
             self.require(self._passed >= number, DURABLE, f"round {number} has not passed")
             if index == 0:
-                task.change(methods.DELETE, key=f"round/{number}")
+                task.call(methods.DELETE, key=f"round/{number}")
             if word == b"stop":
                 break
             if index == 1 and number % 8 == 0:
@@ -82,13 +82,13 @@ class Coordination(Workload):
 
     def _take_ticket(self, task):
         self._increments += 1
-        ticket = int(task.change(methods.INCREMENT, key="tickets", by=1).entry.value)
+        ticket = int(task.call(methods.INCREMENT, key="tickets", by=1).entry.value)
         self._tickets.append(ticket)
         durable = int(self.checker.state(STREAM).attempt.keys.values.get("tickets", 0))
         self.require(durable >= ticket, DURABLE, f"increment {ticket} is not in the journal")
 
     def _overwrite(self, task, key, value):
-        task.change(methods.INSERT, entry={"key": key, "value": value}, overwrite=True)
+        task.call(methods.INSERT, entry={"key": key, "value": value}, overwrite=True)
         found = task.call(methods.TRY_GET, key=key).entry.value
         self.require(found == value, KEYS, f"{key} is {found}, not {value}")
 
@@ -111,9 +111,6 @@ class _Task:
 
     def call(self, method, **fields):
         return self._peer.call(method, self._request(method, fields))
-
-    def change(self, method, **fields):
-        return self._peer.call_once(method, self._request(method, fields))
 
     def barrier(self, name, counter, timeout_ms):
         self.wait(

@@ -7,7 +7,7 @@ from functools import partial
 from runtime.data import methods
 from runtime.data.dispatcher import state as dispatcher_state
 from runtime.data.dispatcher.decide.policy import Policy
-from runtime.data.dispatcher.service import Dispatcher
+from runtime.data.tfdata.dispatcher import DispatcherWithTfData
 from runtime.data.worker import state as worker_state
 from runtime.data.worker.service import DataWorker
 from runtime.wire.client.peer import Peer
@@ -30,7 +30,10 @@ class DataService(Workload):
         super().__init__(world)
         policy = Policy(worker_timeout=3)
         self._dispatcher = Server(
-            world, STREAM, dispatcher_state.MACHINE, lambda server: Dispatcher(server, policy)
+            world,
+            STREAM,
+            dispatcher_state.MACHINE,
+            lambda server: DispatcherWithTfData(server, policy),
         )
         self._seen = Counter()
         self._received = set()
@@ -110,7 +113,7 @@ class DataService(Workload):
             self._fetch(random, peer, iteration)
             report = data.ReportRequest(reader=reader, sequence=number + 1, marks=[{}])
             peer.call(methods.REPORT, report)
-            peer.call_once(methods.COMMIT, data.CommitRequest(reader=reader, state=str(number)))
+            peer.call(methods.COMMIT, data.CommitRequest(reader=reader, state=str(number)))
             self.require(self._committed[rank] == number, DURABLE, f"commit {number} is missing")
             outcome = data.OUTCOME_FINISHED if random.random() < 0.8 else data.OUTCOME_STOPPED
             closing = data.CloseIterationRequest(iteration=iteration, outcome=outcome)

@@ -19,9 +19,14 @@ def no_epoch_check():
 
 
 def no_request_ids():
+    from dataclasses import replace
+
     from runtime.wire.client.peer import Peer
 
-    Peer.call_once = Peer.call
+    call = Peer.call
+    Peer.call = lambda self, method, request, **limits: call(
+        self, replace(method, needs_id=False), request, **limits
+    )
 
 
 def stall_after_restart():

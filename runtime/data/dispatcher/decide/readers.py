@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.data.dispatcher.decide import checks, stock_clients
+from runtime.data.dispatcher.decide import checks, shared_exits
 from runtime.data.dispatcher.decide.iterations import closing
 from runtime.data.dispatcher.state import Job, State
 from runtime.errors import require
@@ -103,7 +103,7 @@ def _closing(state: State, number: int, reason: Reason) -> list[Message]:
         return []
     name = state.readers[number].info.job
     if (job := state.jobs[name]).stock is not None:
-        return stock_clients.leaving(state, state.readers[number], reason)
+        return shared_exits.leaving(state, state.readers[number], reason)
     events = _leaving(state, [number], reason)
     if job.readers == {number} and not (job.commits or job.has_replaced):
         events.append(pb.JobDropped(job=name))

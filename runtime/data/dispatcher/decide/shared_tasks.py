@@ -17,7 +17,7 @@ from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 
 class HeardFrom(NamedTuple):
-    """Who was heard from. A worker's word concerns every iteration, and a client's only its own."""
+    """The sender of a heartbeat. A worker's concerns every iteration, and a client's its own."""
 
     worker: str | None = None
     client: int | None = None

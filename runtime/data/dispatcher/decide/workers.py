@@ -1,18 +1,15 @@
 """Reconciling each worker's tasks with the dispatcher's, be it one of ours or a stock one."""
 
-import re
-
 from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.data.dispatcher.decide import checks, rounds, splits
+from runtime.data.dispatcher.decide import checks, shared_exits
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.state import State
 from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
-from runtime.wire.pb import stock_data_pb2 as stock
 
 
 def heartbeat(
@@ -39,16 +36,16 @@ def heartbeat(
     for task in (state.tasks[number] for number in sorted(worker.tasks)):
         if task.task in completed and (task.acknowledged or task.HasField("stock")):
             events.append(pb.TaskCompleted(task=task.task, worker=info.worker))
-        elif task.task not in running and splits.has_drawn(state, task):
+        elif task.task not in running and shared_exits.has_drawn(state, task):
             events += _restarting(policy, state, task)
     return Decision(events, None)
 
 
 def _restarting(policy: Policy, state: State, task: data.TaskDef) -> list[Message]:
-    if rounds.is_in_rotation(state, task):
-        return splits.orphaning(policy, state, task)
+    if shared_exits.is_in_rotation(state, task):
+        return shared_exits.orphaning(policy, state, task)
     # It gets a new id, since a client that was told "end" would never read the old one again.
-    return splits.retiring(policy, state, task, pb.TaskRetired.WORKER_RESTARTED)
+    return shared_exits.retiring(policy, state, task, pb.TaskRetired.WORKER_RESTARTED)
 
 
 def instructions(
@@ -64,74 +61,16 @@ def instructions(
     )
 
 
-def stock_heartbeat(
-    policy: Policy, state: State, request: stock.WorkerHeartbeatRequest, now: int
-) -> Decision[None]:
-    return heartbeat(policy, state, translate(policy, state, request), now)
-
-
-def translate(
-    policy: Policy, state: State, request: stock.WorkerHeartbeatRequest
-) -> data.WorkerHeartbeatRequest:
-    address = request.address
-    details = data.StockWorker(
-        tags=request.tags,
-        uid=request.uid,
-        transfer_servers=request.transfer_servers,
-        index=_find_index(policy, state, address) if policy.worker_addresses else None,
-    )
-    info = data.WorkerInfo(
-        worker=address, name=address, address=address, transfer_address=address, stock=details
-    )
-    return data.WorkerHeartbeatRequest(worker=info, tasks=[t for t in request.tasks if t > 0])
-
-
-def _find_index(policy: Policy, state: State, address: str) -> int:
-    """An entry may leave out its port, or hold a placeholder, and then fits the first comer."""
-    listed = policy.worker_addresses
-    if address in listed:
-        return listed.index(address)
-
-    def fits(index: int) -> bool:
-        return re.sub(r":%port\w*%$", "", listed[index]) == address.rpartition(":")[0]
-
-    known = state.workers.get(address)
-    if known and known.info.stock.HasField("index"):
-        index = int(known.info.stock.index)
-        if index < len(listed) and fits(index):
-            return index
-    stocks = (worker.info.stock for worker in state.workers.values())
-    taken = {details.index for details in stocks if details.HasField("index")}
-    fitting = [index for index in range(len(listed)) if fits(index)]
-    if free := [index for index in fitting if index not in taken]:
-        return free[0]
-    if fitting:  # Its predecessor may be dead, and not yet retired.
-        raise StatusError(Code.UNAVAILABLE, f"other workers hold each place that fits {address}")
-    raise StatusError(
-        Code.FAILED_PRECONDITION,
-        f"worker {address!r:.300} is not in the dispatcher's --worker-addresses. Add it there.",
-    )
-
-
-def stock_update(
-    state: State, request: stock.WorkerUpdateRequest, now: int
-) -> Decision[stock.Empty]:
-    """An unknown task is no error, or the worker would resend the whole batch for ever."""
-    worker = state.workers.get(request.address)
-    completed = {update.task for update in request.updates if update.completed}
-    known = completed & worker.tasks if worker and worker.info.HasField("stock") else ()
-    events = [pb.TaskCompleted(task=task, worker=request.address) for task in sorted(known)]
-    return Decision(events, stock.Empty())
-
-
 def lose(policy: Policy, state: State, worker_id: str, now: int) -> Decision[None]:
     worker = state.workers.get(worker_id)
     if worker is None:
         return Decision([], None)
     tasks = [state.tasks[number] for number in sorted(worker.tasks)]
-    free = [task for task in tasks if not rounds.is_in_rotation(state, task)]
+    free = [task for task in tasks if not shared_exits.is_in_rotation(state, task)]
     reason = pb.TaskRetired.WORKER_LOST
-    events = [event for task in free for event in splits.retiring(policy, state, task, reason)]
+    events = [
+        event for task in free for event in shared_exits.retiring(policy, state, task, reason)
+    ]
     if len(free) == len(tasks):  # If not, it is found overdue again once consumers let go.
         events.append(pb.WorkerLost(worker=worker_id, name=worker.info.name))
     return Decision(events, None)

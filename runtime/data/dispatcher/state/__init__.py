@@ -12,8 +12,8 @@ share one iteration. That has a task on each worker which can run its dataset, a
 their own splits. What only such an iteration needs is in its `sharing`.
 """
 
-from runtime.data.dispatcher.state import events, stock_events
+from runtime.data.dispatcher.state import events, sharing_events
 from runtime.data.dispatcher.state.machine import MACHINE
 from runtime.data.dispatcher.state.model import Iteration, Job, State, Worker
 
-__all__ = ["MACHINE", "Iteration", "Job", "State", "Worker", "events", "stock_events"]
+__all__ = ["MACHINE", "Iteration", "Job", "State", "Worker", "events", "sharing_events"]

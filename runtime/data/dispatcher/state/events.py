@@ -2,7 +2,7 @@
 
 import copy
 
-from runtime.data.dispatcher.state import stock_events
+from runtime.data.dispatcher.state import sharing_events
 from runtime.data.dispatcher.state.machine import MACHINE
 from runtime.data.dispatcher.state.model import Iteration, Job, State, Worker
 from runtime.wire.pb import data_pb2 as data
@@ -106,7 +106,7 @@ def _iteration_opened(state: State, event: pb.IterationOpened) -> None:
     state.last_iteration = event.iteration
     iteration = state.iterations[event.iteration] = Iteration(event.reader, event.key)
     if event.HasField("sharing"):
-        stock_events.share(state, event)
+        sharing_events.share(state, event)
     else:
         iteration.readers.add(event.reader)
         reader = state.readers[event.reader]
@@ -119,7 +119,7 @@ def _iteration_closed(state: State, event: pb.IterationClosed) -> None:
     for reader in iteration.readers:
         state.readers[reader].iteration = 0
     if event.iteration in state.sharing:
-        stock_events.unshare(state, event)
+        sharing_events.unshare(state, event)
     for run in iteration.runs.values():
         state.count_run(run, -1)
 
@@ -132,7 +132,7 @@ def _task_created(state: State, event: pb.TaskCreated) -> None:
     state.last_task = event.task.task
     state.add_task(event.task)
     if event.task.HasField("stock"):
-        stock_events.enlist(state, event.task)
+        sharing_events.enlist(state, event.task)
 
 
 @MACHINE.applies(pb.TaskAcknowledged, lambda e: [f"task:{e.task}"])
@@ -147,7 +147,7 @@ def _task_acknowledged(state: State, event: pb.TaskAcknowledged) -> None:
 def _task_completed(state: State, event: pb.TaskCompleted) -> None:
     state.tasks_completed += 1
     if (task := state.tasks[event.task]).HasField("stock"):
-        stock_events.credit(state, task)
+        sharing_events.credit(state, task)
     _remove_task(state, event.task)
 
 
@@ -161,7 +161,7 @@ def _remove_task(state: State, number: int) -> None:
     worker = state.workers[task.worker]
     worker.tasks.remove(number)
     if task.HasField("stock"):
-        stock_events.delist(state, task)
+        sharing_events.delist(state, task)
     if (iteration := state.iterations.get(task.iteration)) is not None:
         del iteration.tasks[task.worker]
         worker.open_runs -= sum(run.task == number for run in iteration.runs.values())

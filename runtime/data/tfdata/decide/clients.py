@@ -4,11 +4,13 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.data.dispatcher.decide import checks, stock_datasets
+from runtime.data.dispatcher.decide import checks
 from runtime.data.dispatcher.decide.iterations import ending
 from runtime.data.dispatcher.decide.policy import Policy
+from runtime.data.dispatcher.decide.shared_exits import dropping, leaving
 from runtime.data.dispatcher.decide.shared_tasks import first_tasks
 from runtime.data.dispatcher.state import State
+from runtime.data.tfdata.decide import datasets
 from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
@@ -30,7 +32,7 @@ def open_job(state: State, request: stock.JobRequest, now: int) -> Decision[stoc
         not request.HasField("consumers") or 0 < request.consumers <= checks.MAX_READERS,
         f"num_consumers must be from 1 to {checks.MAX_READERS:,}",
     )
-    if not stock_datasets.find(state, request.dataset).stock.is_graph:
+    if not datasets.find(state, request.dataset).stock.is_graph:
         is_plain = not (request.HasField("consumers") or request.cross_trainer_cache)
         require(
             is_plain and request.mode.sharding in _UNSHARDED,
@@ -119,20 +121,6 @@ def release(state: State, request: stock.ClientId, now: int) -> Decision[stock.E
     return Decision(leaving(state, reader, pb.ReaderClosed.CLOSED), stock.Empty())
 
 
-def leaving(state: State, reader: pb.Reader, reason: pb.ReaderClosed.Reason) -> list[Message]:
-    name = reader.info.job
-    closed = pb.ReaderClosed(reader=reader.reader, job=name, reason=reason)
-    if state.stock_job(name).settings.HasField("name") or len(state.jobs[name].readers) > 1:
-        return [closed]
-    return [closed, *_dropping(state, name)]  # Without a name, nobody else can find it.
-
-
-def _dropping(state: State, name: str) -> list[Message]:
-    iterations = sorted(filter(None, state.stock_job(name).iterations.values()))
-    stopped = [e for number in iterations for e in ending(state, number, data.OUTCOME_STOPPED)]
-    return [*stopped, pb.JobDropped(job=name)]
-
-
 def idle_iterations(policy: Policy, state: State) -> list[int]:
     # A dynamic one holds its place in the data, which its trainers may come back for.
     return [
@@ -153,7 +141,7 @@ def unclaimed_jobs(state: State) -> list[str]:
 
 
 def collect_job(state: State, name: str, now: int) -> Decision[None]:
-    return Decision(_dropping(state, name) if _is_unclaimed(state, name) else [], None)
+    return Decision(dropping(state, name) if _is_unclaimed(state, name) else [], None)
 
 
 def _is_unclaimed(state: State, name: str) -> bool:

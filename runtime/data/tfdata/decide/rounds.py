@@ -6,9 +6,8 @@ round at which each has promised to stop. A dead one leaves when all ask for tha
 
 from eventstore.machine import Decision
 from runtime.data.dispatcher.decide.policy import Policy
-from runtime.data.dispatcher.decide.splits import retiring
+from runtime.data.dispatcher.decide.shared_exits import retiring
 from runtime.data.dispatcher.state import State
-from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
 
@@ -30,21 +29,6 @@ def negotiate(state: State, request: stock.ClientHeartbeatRequest, now: int) -> 
     if is_blocked and request.client not in joining.promised:
         return Decision([pb.JoinPromised(**about, reader=request.client)], None)
     return Decision([], None)
-
-
-def consumers_of(state: State, task: int) -> int | None:
-    """How many must agree before the task can leave. None if it has left."""
-    known = state.tasks.get(task)
-    if known is None or known.iteration not in state.sharing:
-        return None
-    return int(state.settings_of(known.iteration).consumers)
-
-
-def is_in_rotation(state: State, task: data.TaskDef) -> bool:
-    """Whether consumers are taking turns at this task, so that only they can retire it."""
-    if not (consumers_of(state, task.task) and state.iterations[task.iteration].readers):
-        return False
-    return any(member.task == task.task for member in state.sharing[task.iteration].members)
 
 
 def remove(policy: Policy, state: State, task: int, now: int) -> Decision[None]:

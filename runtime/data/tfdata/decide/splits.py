@@ -1,12 +1,8 @@
-"""Dynamic sharding: handing out splits, and taking them back from a task that died."""
-
-from google.protobuf.message import Message
+"""Dynamic sharding: handing out splits to the tasks that ask."""
 
 from eventstore.machine import Decision
-from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.state import State
 from runtime.errors import require
-from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from runtime.wire.pb import stock_data_pb2 as stock
 
@@ -46,43 +42,3 @@ def get_split(
     value = source.start + event.split * source.step
     reply.split.tensor_content = value.to_bytes(8, "little", signed=True)
     return Decision([event], reply)
-
-
-def has_drawn(state: State, task: data.TaskDef) -> bool:
-    return task.iteration in state.sharing and task.task in state.sharing[task.iteration].drawn
-
-
-def orphaning(policy: Policy, state: State, task: data.TaskDef) -> list[Message]:
-    """What becomes of a dead task's work. Nobody reports what was delivered, so it is all of it."""
-    sharing = state.sharing.get(task.iteration)
-    if sharing is None or not (sharing.shards or has_drawn(state, task)):
-        return []
-    event = pb.SplitsOrphaned(
-        iteration=task.iteration,
-        job=sharing.job,
-        task=task.task,
-        worker=task.worker,
-        # Several sources advance in step, and one's splits cannot be repeated without the others'.
-        reissued=policy.reissue and len(sharing.cursors) <= 1,
-    )
-    reason = ""
-    if sharing.shards:
-        event.shard = task.stock.shard
-    else:
-        drawn = sharing.drawn[task.task]
-        event.splits.extend(drawn.splits)
-        if drawn.has_more:
-            reason = "it also drew splits in an earlier repetition, or too many to remember"
-    if not event.reissued:
-        reason = (
-            "the pipeline has several sources" if policy.reissue else "--on-worker-loss is drop"
-        )
-    text = f"elements that worker {task.worker} had yet to send may be lost, because {reason}"
-    return [event, pb.JobWarning(job=sharing.job, text=text)] if reason else [event]
-
-
-def retiring(
-    policy: Policy, state: State, task: data.TaskDef, reason: pb.TaskRetired.Reason
-) -> list[Message]:
-    retired = pb.TaskRetired(task=task.task, worker=task.worker, reason=reason)
-    return [*orphaning(policy, state, task), retired]

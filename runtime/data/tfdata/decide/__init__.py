@@ -1,0 +1,1 @@
+"""The dispatcher's decisions on the calls of stock clients and workers."""
