@@ -1,1 +1,5 @@
-"""Perdure's roles and their clients. Only `runtime.data` and `runtime.sessions` are public."""
+"""Perdure's roles and their clients.
+
+Four packages are public: `runtime.data`, `runtime.sessions`, `runtime.coordination` and
+`runtime.replay`, each by the names that it exports.
+"""
