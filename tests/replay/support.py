@@ -76,6 +76,8 @@ def perdure(*arguments, env=(), is_terminal=False):
         main()
     stdout.seek(0)
     status = ended.value.code or 0
+    if status == 130:  # The command caught a Ctrl-C that was meant for pytest.
+        raise KeyboardInterrupt
     return subprocess.CompletedProcess(argv, status, stdout.read(), stderr.getvalue())
 
 
