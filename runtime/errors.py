@@ -26,6 +26,10 @@ def invalid(message: str) -> StatusError:
     return StatusError(Code.INVALID_ARGUMENT, message)
 
 
+def exhausted(message: str) -> StatusError:
+    return StatusError(Code.RESOURCE_EXHAUSTED, message)
+
+
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise invalid(problem)

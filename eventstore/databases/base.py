@@ -7,10 +7,11 @@ appending a batch and reading a page, go straight to the driver.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Self
+from typing import Any
 
 import sqlalchemy as sa
 
+from eventstore.closing import Closing
 from eventstore.databases.schema import REVISION
 from eventstore.databases.upgrade import find_revision, migrate
 from eventstore.errors import JournalError, OlderFormatError
@@ -37,18 +38,12 @@ class OwnerConnection(ABC):
     def close(self) -> None: ...
 
 
-class Database(ABC):
+class Database(Closing, ABC):
     """A journal. Every method raises `JournalError` in place of the driver's errors."""
 
     name: str  # Safe to show: it never holds a password.
     _engine: sa.Engine
     _driver_errors: tuple[type[Exception], ...]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._engine.dispose()

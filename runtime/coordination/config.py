@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError, Message
 
-from runtime.cluster.names import Task, check_job
+from runtime.cluster.names import Task, check_job, parse_task
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.coordination.decide.checks import MAX_TASKS, MAX_TIMEOUT_MS
 from runtime.errors import ConfigError, quoted
@@ -20,7 +20,6 @@ MAX_OUTAGE_SECONDS = 600.0
 
 _BEATS_PER_TIMEOUT = 3
 _LONGEST_BEAT_SECONDS = 60.0
-_TASK = re.compile(r"/job:([^/]+)(?:/replica:0)?/task:([0-9]{1,10})")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,13 +108,6 @@ def read_server_def(server_def: Message | bytes) -> Setup | None:
             raise ConfigError(f"the coordination config's {name} is out of range.")
         setattr(config, name, getattr(config, name) or getattr(defaults, name))
     return Setup(Task(server.job_name, server.task_index), leader, cluster, config)
-
-
-def parse_task(name: str) -> Task:
-    match = _TASK.fullmatch(name)
-    if match is None:
-        raise ConfigError(f"{quoted(name)} is not a task. Write it like /job:worker/task:0.")
-    return Task(match[1], int(match[2]))
 
 
 def parse_jobs(text: str) -> dict[str, int]:

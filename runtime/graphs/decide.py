@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.errors import quoted
+from runtime.errors import exhausted, invalid, quoted
 from runtime.graphs.state import GraphState
 from runtime.graphs.variables.tables import container_named
 from runtime.wire.pb import graphs_journal_pb2 as pb
@@ -30,10 +30,6 @@ def find_graph(state: GraphState, session: str, handle: str) -> pb.GraphRegister
     return graph
 
 
-def look_up_graph(state: GraphState, session: str, handle: str) -> Decision[pb.GraphRegistered]:
-    return Decision([], find_graph(state, session, handle))
-
-
 def register_graph(
     state: GraphState, graph: pb.GraphRegistered, now: int
 ) -> Decision[stock.RegisterGraphResponse]:
@@ -41,10 +37,9 @@ def register_graph(
     if graph.session not in state.graphs_by_session:
         raise StatusError(Code.ABORTED, f"session {quoted(graph.session)} has ended.")
     if len(state.graphs) >= MAX_GRAPHS or state.graph_bytes + graph.ByteSize() > MAX_GRAPH_BYTES:
-        raise StatusError(
-            Code.RESOURCE_EXHAUSTED,
+        raise exhausted(
             f"a worker holds at most {MAX_GRAPHS:,} graphs, of {MAX_GRAPH_BYTES:,} bytes in all. "
-            "Close the sessions that are no longer in use.",
+            "Close the sessions that are no longer in use."
         )
     event = pb.GraphRegistered(graph=f"{state.graphs_registered + 1:016x}")
     event.MergeFrom(graph)
@@ -91,21 +86,19 @@ def feed_partial_run(state: GraphState, call: pb.PartialRunFed, now: int) -> Dec
         raise finished_partial_run(call.step_id)
     if earlier and earlier[0].graph != call.graph:
         message = f"partial run {call.step_id} is of another graph. Give each run its own step id."
-        raise StatusError(Code.INVALID_ARGUMENT, message)
+        raise invalid(message)
     fed = {feed.name for each in earlier for feed in each.feeds}
     for feed in call.feeds:
         if feed.name in fed:
-            raise StatusError(
-                Code.INVALID_ARGUMENT,
+            raise invalid(
                 f"{quoted(feed.name.split(';')[3])} has already been fed in this partial run. "
-                "Feed each input once.",
+                "Feed each input once."
             )
     runs = len(state.partial_runs) + (not earlier)
     if runs > MAX_PARTIAL_RUNS or state.fed_bytes + call.ByteSize() > MAX_FED_BYTES:
-        raise StatusError(
-            Code.RESOURCE_EXHAUSTED,
+        raise exhausted(
             f"a worker holds at most {MAX_PARTIAL_RUNS:,} open partial runs, with "
-            f"{MAX_FED_BYTES:,} bytes of feeds in all. Finish or close some.",
+            f"{MAX_FED_BYTES:,} bytes of feeds in all. Finish or close some."
         )
     # Even with no feeds, its id must be kept: a late copy would open the run a second time.
     return Decision([call] if call.feeds or call.request_id or not earlier else [], Empty())
@@ -113,7 +106,7 @@ def feed_partial_run(state: GraphState, call: pb.PartialRunFed, now: int) -> Dec
 
 def finished_partial_run(step_id: int) -> StatusError:
     message = f"partial run {step_id} has finished, failed or expired. Set up a new one."
-    return StatusError(Code.INVALID_ARGUMENT, message)
+    return invalid(message)
 
 
 def end_partial_run(state: GraphState, event: pb.PartialRunEnded, now: int) -> Decision[Empty]:

@@ -5,8 +5,9 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
+from eventstore.closing import Closing
 from eventstore.databases.location import parse_location
 from eventstore.errors import DamageError, JournalError
 from runtime.replay.queries import states
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 Names = str | Collection[str]
 
 
-class Journal:
+class Journal(Closing):
     """A journal, opened only to read. Each call sees all that had been written when it began.
 
     `location` is a path or URL, as for `--journal`. A *point* is a position, `"STREAM@POSITION"`,
@@ -41,12 +42,6 @@ class Journal:
     def __init__(self, location: str | os.PathLike[str], *, partial: bool = False) -> None:
         self._database = open_to_read(parse_location(os.fspath(location)), log.warning)
         self._partial = partial
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Journal({self._database.name!r})"

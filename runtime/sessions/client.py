@@ -1,8 +1,8 @@
 """A blocking client for the sessions of one worker."""
 
 from collections.abc import Iterable
-from typing import Self
 
+from eventstore.closing import Closing
 from runtime.cluster.names import Task
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.coordination.config import Config
@@ -18,7 +18,7 @@ from runtime.wire.pb.core_pb2 import DeviceAttributes, ServerDef
 from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
 
 
-class WorkerClient:
+class WorkerClient(Closing):
     """Talks to the `perdure worker` at `address`: `HOST:PORT`, or several with commas between.
 
     Each call is retried through restarts of the worker for up to `timeout` seconds, and a change
@@ -28,12 +28,6 @@ class WorkerClient:
 
     def __init__(self, address: str, *, timeout: float = 60.0) -> None:
         self._peer = Peer("worker", parse_addresses(address), timeout=timeout)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Close the connection. The sessions stay on the worker."""

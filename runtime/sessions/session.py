@@ -1,10 +1,11 @@
 """A master: it opens a session across a cluster of workers, and runs graphs in it."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import DTypeLike
 
+from eventstore.closing import Closing
 from runtime.cluster.spec import Jobs
 from runtime.sessions.cluster_session import ClusterSession
 from runtime.sessions.graph import Graph
@@ -13,7 +14,7 @@ from runtime.sessions.subgraphs import Feeds
 from runtime.sessions.variables import Variable, open_variable
 
 
-class Session:
+class Session(Closing):
     """A session on each task of `cluster`. One address alone is the task `ps:0`.
 
     Each call is retried through restarts of a worker for up to `timeout` seconds, and is applied
@@ -38,12 +39,6 @@ class Session:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     @property
     def handle(self) -> str:

@@ -1,8 +1,9 @@
 """Runs that belong together: those on several tasks, and the calls of a partial run."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
+from eventstore.closing import Closing
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task
 from runtime.errors import invalid
@@ -13,7 +14,7 @@ from runtime.sessions.subgraphs import Feeds, Subgraph, results
 Fetches = Node | Sequence[Node]
 
 
-class Step:
+class Step(Closing):
     """Runs in one step can pass tensors, with `Graph.send` and `Graph.receive`.
 
     A sender does not wait for its receiver, so run the senders first, or use threads.
@@ -24,12 +25,6 @@ class Step:
         self._session = session
         self._tasks: set[Task] = set()
         self._is_closed = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def run(self, fetches: Fetches, feeds: Feeds | None = None) -> Any:
         """As `Session.run`."""
@@ -67,19 +62,13 @@ class Step:
                 member.finished_steps.append(self.id)
 
 
-class PartialRun:
+class PartialRun(Closing):
     """One run of a graph, fed and fetched a part at a time. It ends with its last fetch."""
 
     def __init__(self, session: ClusterSession, fetches: Fetches) -> None:
         self._subgraph = session.subgraph(_listed(fetches))
         self._step = Step(session)
         self._unfetched = set(_listed(fetches))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def run(self, fetches: Fetches, feeds: Feeds | None = None) -> Any:
         """Feed some inputs, each only once, and fetch some of what the run was set up with."""

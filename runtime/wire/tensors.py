@@ -10,7 +10,7 @@ import numpy.typing as npt
 from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
-from runtime.errors import invalid
+from runtime.errors import exhausted, invalid
 from runtime.wire.pb.core_pb2 import TensorProto, TensorShapeProto
 
 Array = npt.NDArray[Any]
@@ -81,10 +81,9 @@ def checked_bytes(dtype: DType, shape: Sequence[int]) -> int:
     size = math.prod(shape) * dtype.itemsize
     # NumPy refuses even an empty array, if its other sizes overflow.
     if (size or math.prod(filter(None, shape)) * dtype.itemsize) > MAX_TENSOR_BYTES:
-        raise StatusError(
-            Code.RESOURCE_EXHAUSTED,
+        raise exhausted(
             f"a tensor of {describe(dtype, shape)} is past the limit of {MAX_TENSOR_BYTES:,} "
-            "bytes. Split it into several.",
+            "bytes. Split it into several."
         )
     return size
 

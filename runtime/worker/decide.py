@@ -9,7 +9,7 @@ from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task, task_of
 from runtime.cluster.spec import ClusterSpec
-from runtime.errors import ConfigError, invalid_argument, quoted
+from runtime.errors import ConfigError, exhausted, invalid, invalid_argument, quoted
 from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import sessions_pb2 as ours
@@ -76,7 +76,7 @@ def update_session(
         offered = _remote_devices(request.remote_devices)
     session = state.sessions.get(request.handle)
     if session is None:
-        raise StatusError(Code.INVALID_ARGUMENT, f"cannot update: {_fate(state, request.handle)}")
+        raise invalid(f"cannot update: {_fate(state, request.handle)}")
 
     members = peers or state.defaults.peers
     before = {device.name: device for device in session.remote_devices}
@@ -235,7 +235,4 @@ def _check_room(state: WorkerState, session: pb.Session, in_place_of: Iterable[s
         limit = f"{MAX_SESSION_BYTES:,} bytes of sessions"
     else:
         return
-    raise StatusError(
-        Code.RESOURCE_EXHAUSTED,
-        f"a worker holds at most {limit}. Delete those that are no longer in use.",
-    )
+    raise exhausted(f"a worker holds at most {limit}. Delete those that are no longer in use.")

@@ -11,7 +11,7 @@ may share them.
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -21,9 +21,9 @@ from eventstore.machine import Kind, Machine
 from runtime.cluster.names import on_task
 from runtime.graphs.state import GRAPHS, GraphState, capture
 from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.wire.pb import worker_coordination_pb2 as coordination
 from runtime.wire.pb.core_pb2 import DeviceAttributes
 from runtime.wire.pb.worker_coordination_pb2 import Participation
-from runtime.worker.coordination.state import PARTICIPATION
 
 # Replay must forget what the live process forgot, so these are part of the journal format.
 REMEMBERED_ENDINGS = 4096
@@ -200,14 +200,32 @@ def _logging_switched(state: WorkerState, event: pb.LoggingSwitched) -> None:
     state.logging = event.enabled
 
 
-def _adopt(kind: Kind, part: Callable[[WorkerState], object]) -> None:
-    MACHINE.applies(kind.message, kind.subjects)(lambda state, e: kind.apply(part(state), e))
+@MACHINE.applies(coordination.CoordinationServiceStarted, lambda event: _subjects([event.session]))
+def _service_started(state: WorkerState, event: coordination.CoordinationServiceStarted) -> None:
+    state.coordination.service.CopyFrom(event)
+
+
+@MACHINE.applies(coordination.CoordinationAgentStarted, lambda event: _subjects([event.session]))
+def _agent_started(state: WorkerState, event: coordination.CoordinationAgentStarted) -> None:
+    state.coordination.agent.CopyFrom(event)
+
+
+@MACHINE.applies(coordination.CoordinationServiceStopped)
+def _service_stopped(state: WorkerState, event: coordination.CoordinationServiceStopped) -> None:
+    state.coordination.ClearField("service")
+
+
+@MACHINE.applies(coordination.CoordinationAgentStopped)
+def _agent_stopped(state: WorkerState, event: coordination.CoordinationAgentStopped) -> None:
+    state.coordination.ClearField("agent")
+
+
+def _adopt(kind: Kind) -> None:
+    MACHINE.applies(kind.message, kind.subjects)(lambda state, e: kind.apply(state.graphs, e))
 
 
 for _kind in GRAPHS.kinds.values():
-    _adopt(_kind, lambda state: state.graphs)
-for _kind in PARTICIPATION.kinds.values():
-    _adopt(_kind, lambda state: state.coordination)
+    _adopt(_kind)
 
 
 def _end(state: WorkerState, ending: pb.EndedSession) -> None:

@@ -15,6 +15,7 @@ from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
 from runtime.cluster.config import DEFAULT_TASK, Placement
 from runtime.cluster.spec import ClusterSpec
+from runtime.graphs.execution.timeline import MAX_LOG_BYTES, StepLog
 from runtime.graphs.service import GraphOptions
 from runtime.sessions import Code, LogEntry, WorkerClient
 from runtime.wire.addresses import Address
@@ -22,7 +23,6 @@ from runtime.wire.pb.core_pb2 import DeviceStepStats, NodeExecStats
 from runtime.wire.server.access import Port
 from runtime.wire.server.service import Ports, serve
 from runtime.worker.service import SessionMgr
-from runtime.worker.session import MAX_LOG_BYTES, StepLog
 from runtime.worker.state import MACHINE
 from tests.sessions.support import STREAM, fails, task
 

@@ -6,7 +6,8 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from typing import Self
+
+from eventstore.closing import Closing
 
 Endpoint = tuple[str, int] | str  # A host and port, or the path of a Unix socket.
 
@@ -16,7 +17,7 @@ class Direction(enum.Enum):
     REPLIES = enum.auto()
 
 
-class Proxy:
+class Proxy(Closing):
     def __init__(self, target: Endpoint | None = None, listen: Endpoint = ("127.0.0.1", 0)) -> None:
         self.target = target  # For new connections. While it is None, they are hung up on.
         self.delay_seconds = 0.0  # Added to each crossing.
@@ -27,12 +28,6 @@ class Proxy:
         self._held: Direction | None = None
         self._changed = threading.Condition()
         threading.Thread(target=self._accept, name="proxy", daemon=True).start()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     @property
     def port(self) -> int:

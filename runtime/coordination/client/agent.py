@@ -21,7 +21,7 @@ from runtime.coordination.decide.barriers import LOST_COUNT
 from runtime.coordination.errors import BARRIER_ERROR
 from runtime.coordination.results import Roster, roster_from
 from runtime.coordination.state import REMEMBERED_BARRIERS
-from runtime.errors import ConfigError, quoted
+from runtime.errors import ConfigError, invalid, quoted
 from runtime.wire.client.dialing import Channel
 from runtime.wire.pb import coordination_pb2 as pb
 
@@ -274,4 +274,4 @@ def _ids(tasks: Iterable[Task] | None) -> list[pb.TaskId]:
         return []
     if ids := [pb.TaskId(job=task.job, index=task.index) for task in tasks]:
         return ids
-    raise StatusError(Code.INVALID_ARGUMENT, "the list of tasks is empty. Pass None for all tasks.")
+    raise invalid("the list of tasks is empty. Pass None for all tasks.")

@@ -1,12 +1,12 @@
 """Connections to a coordinator, which agents may share."""
 
 import threading
-from typing import Self
 
-from runtime.cluster.names import Task
+from eventstore.closing import Closing
+from runtime.cluster.names import Task, parse_task
 from runtime.cluster.spec import ClusterSpec, Jobs
 from runtime.coordination import methods
-from runtime.coordination.config import MAX_OUTAGE_SECONDS, parse_task
+from runtime.coordination.config import MAX_OUTAGE_SECONDS
 from runtime.errors import ConfigError
 from runtime.wire.addresses import Address, parse_addresses
 from runtime.wire.client.dialing import PLAINTEXT, Channel
@@ -28,7 +28,7 @@ class _CoordinatorPeer(Peer):
         return CrowdedLink(self._dialer, address)
 
 
-class Client:
+class Client(Closing):
     """Reaches a coordinator at `HOST:PORT`, at one of several with commas between, or on a channel.
 
     Calls ride through outages of up to `max_outage` seconds. A channel stays its owner's to close.
@@ -38,17 +38,11 @@ class Client:
         self._max_outage = max_outage
         self._peer = _CoordinatorPeer(target, max_outage)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._peer.close()
 
 
-class ClientCache:
+class ClientCache(Closing):
     """Clients for the tasks of a cluster. A target is a `Task`, or a name like /job:ps/task:0."""
 
     def __init__(
@@ -60,12 +54,6 @@ class ClientCache:
         self._max_outage = max_outage
         self._shared: dict[str, Client] = {}
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def shared(self, target: Task | str) -> Client:
         """The same client each time, which is closed with the cache."""

@@ -7,8 +7,9 @@ import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
+from eventstore.closing import Closing
 from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch
 from runtime.data.dataset import Dataset
 from runtime.data.errors import DataError, StateError, whole_number
@@ -23,7 +24,7 @@ from runtime.data.pipeline.order import Origin, flatten
 from runtime.wire.pb import data_pb2 as pb
 
 
-class Loader:
+class Loader(Closing):
     """Yields one rank's batches, each element once, in an order that no crash changes.
 
     Each `for` finishes the current epoch, going on from where the last one stopped. Use a loader
@@ -107,12 +108,6 @@ class Loader:
         self._last_origins: Sequence[Origin] = ()
         self._connection = Connection(pipeline, repr(dataset), self._rank, self._settings)
         self._close = weakref.finalize(self, self._connection.close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         """Stop fetching, and end any servers that this loader started. Its position stays."""

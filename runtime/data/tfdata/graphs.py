@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from google.protobuf.message import DecodeError
 
 from eventstore.status import Code, StatusError
+from runtime.errors import invalid
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import stock_data_pb2 as stock
 from runtime.wire.pb.core_pb2 import NodeDef
@@ -126,4 +127,4 @@ def _integer(node: NodeDef) -> int:
 
 
 def _malformed(problem: str) -> StatusError:
-    return StatusError(Code.INVALID_ARGUMENT, f"the dataset's graph is malformed: {problem:.500}")
+    return invalid(f"the dataset's graph is malformed: {problem:.500}")

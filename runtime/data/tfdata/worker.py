@@ -23,6 +23,7 @@ from runtime.data.tfdata.methods import GET_ELEMENT, GET_SPLIT
 from runtime.data.worker import decide
 from runtime.data.worker.service import DataWorker
 from runtime.data.worker.state import State
+from runtime.errors import invalid
 from runtime.wire.addresses import Address
 from runtime.wire.client.retry import Backoff
 from runtime.wire.pb import data_pb2 as data
@@ -139,5 +140,5 @@ class _Feed:
                 async for element in elements:
                     await self._queue.put(element)
         except DataError as error:
-            self._error = StatusError(Code.INVALID_ARGUMENT, str(error))
+            self._error = invalid(str(error))
         await self._queue.put(None)

@@ -4,6 +4,7 @@ It journals which tasks it has, not how far they got: readers keep the cursors, 
 be computed again.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -31,13 +32,8 @@ def _capture(state: State) -> Iterator[pb.DataWorkerSnapshot]:
         finished=state.finished.values(),
         unreported=sorted(state.unreported),
     )
-    datasets = list(state.datasets.values())
-
-    def parts() -> Iterator[pb.DataWorkerSnapshot]:
-        yield part
-        yield from (pb.DataWorkerSnapshot(datasets=[definition]) for definition in datasets)
-
-    return parts()
+    later = (pb.DataWorkerSnapshot(datasets=[each]) for each in list(state.datasets.values()))
+    return itertools.chain([part], later)
 
 
 def _restore(parts: Iterator[pb.DataWorkerSnapshot]) -> State:

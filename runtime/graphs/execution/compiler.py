@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import on_task, task_of
-from runtime.errors import ConfigError, invalid, quoted
+from runtime.errors import ConfigError, exhausted, invalid, quoted
 from runtime.graphs.kernels import KERNELS
 from runtime.graphs.kernels.control import RECEIVES, SENDS
 from runtime.graphs.kernels.registry import Kernel, Outputs, Site
@@ -144,7 +144,7 @@ def _parse(graph_def: bytes) -> dict[str, NodeDef]:
 
 
 def _too_large(limit: str) -> StatusError:
-    return StatusError(Code.RESOURCE_EXHAUSTED, f"a graph may have at most {limit}.")
+    return exhausted(f"a graph may have at most {limit}.")
 
 
 def node_error(name: str, op: str, error: Exception) -> StatusError:
@@ -153,7 +153,7 @@ def node_error(name: str, op: str, error: Exception) -> StatusError:
     if isinstance(error, StatusError):
         return StatusError(error.code, f"{where}: {error.message}", error.payloads)
     if isinstance(error, MemoryError):
-        return StatusError(Code.RESOURCE_EXHAUSTED, f"{where}: the worker is out of memory.")
+        return exhausted(f"{where}: the worker is out of memory.")
     return invalid(f"{where}: {error}")
 
 

@@ -64,6 +64,7 @@ class Execution:
     def __init__(
         self, graph: Graph, step: Step, committer: StepCommitter, options: ExecutionOptions
     ) -> None:
+        self.timeline = options.timeline
         self.fetched: dict[str, Sent] = {}
         self.on_fetched: Callable[[], object] = lambda: None
         self._graph, self._step, self._committer, self._options = graph, step, committer, options
@@ -143,8 +144,8 @@ class Execution:
         ready, deadline = self._progress.ready, time.monotonic() + TURN_SECONDS
         while ready and time.monotonic() < deadline:
             node = ready.popleft()
-            if self._options.timeline is not None:
-                self._options.timeline.begin(node)
+            if self.timeline is not None:
+                self.timeline.begin(node)
             if node.receives is None:
                 self._start(node)
             else:
@@ -192,8 +193,8 @@ class Execution:
 
     def _finish(self, node: Node, result: Result) -> None:
         self._progress.finish(node, result)
-        if self._options.timeline is not None and not node.is_deferred:
-            self._options.timeline.end(node)
+        if self.timeline is not None and not node.is_deferred:
+            self.timeline.end(node)
         if (transfer := node.sends) is None:
             return
         value = _sent(result)
@@ -256,7 +257,7 @@ class Execution:
     def _transact(
         self, batch: list[Node], transaction: Transaction, record: pb.StepRecord
     ) -> Results:
-        results, timeline = self._progress.results.copy(), self._options.timeline
+        results, timeline = self._progress.results.copy(), self.timeline
         fetched, sent = dict(self.fetched), dict(self._journaled_sends)
         offload.spend(len(batch) * offload.NODE_BYTES)
         for node in batch:

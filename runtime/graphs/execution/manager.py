@@ -3,7 +3,6 @@
 import asyncio
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from eventstore.hosting.tasks import result_of
@@ -17,19 +16,12 @@ from runtime.graphs.execution import requests
 from runtime.graphs.execution.compiler import CompiledGraph, Place, Transfer
 from runtime.graphs.execution.executor import Execution, ExecutionOptions, Graph
 from runtime.graphs.execution.phases import Phases
-from runtime.graphs.execution.timeline import Timeline
+from runtime.graphs.execution.timeline import StepLog, Timeline
 from runtime.graphs.transfer.pulls import Puller
 from runtime.graphs.transfer.rendezvous import Rendezvous, Step
 from runtime.graphs.values import Sent, decode_sent
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
-from runtime.wire.pb.core_pb2 import DeviceStepStats
-
-
-class StepLog(Protocol):
-    enabled: bool
-
-    def record(self, step_id: int, stats: DeviceStepStats) -> None: ...
 
 
 class Home(Protocol):
@@ -46,12 +38,6 @@ class Home(Protocol):
 class _Try(NamedTuple):
     request_id: int
     task: asyncio.Task[stock.RunGraphResponse]
-
-
-@dataclass
-class Started:
-    execution: Execution
-    timeline: Timeline | None
 
 
 class GraphMgr:
@@ -86,8 +72,8 @@ class GraphMgr:
         """After a restart, a graph is compiled again when it is first used."""
         if (graph := self._graphs.get(handle)) is not None:
             return graph
-        registered = await self._committer.execute(
-            lambda state, _, now: decide.look_up_graph(state, self.session, handle), None
+        registered = await self._committer.host.read(
+            lambda _: decide.find_graph(self._committer.state, self.session, handle)
         )
         place = self._home.place()._replace(device=registered.device)
         return self.keep(
@@ -142,7 +128,7 @@ class GraphMgr:
         request: stock.RunGraphRequest,
         once: RequestId | None,
         cancellation: Cancellation,
-    ) -> Started:
+    ) -> Execution:
         """An execution, ready to run, that takes up from what the journal has of the step."""
         is_timed = request.exec_opts.record_timeline or self._home.log.enabled
         options = ExecutionOptions(
@@ -166,7 +152,7 @@ class GraphMgr:
                     "ago for its results to be known. It was not applied again.",
                 )
             execution.resume(pb.StepRecord(complete=True))
-        return Started(execution, options.timeline)
+        return execution
 
     def report(
         self,
@@ -194,15 +180,15 @@ class GraphMgr:
             graph = await self.graph(request.graph_handle)
             feeds = await offload.wherever_fits(requests.feeds_of, graph.compiled, request)
             requests.check_fed(graph.compiled.feeds, feeds)
-            started = await self.start(graph, step, request, once, step.cancellation)
-            started.execution.feed(feeds)
-            await started.execution.run()
+            execution = await self.start(graph, step, request, once, step.cancellation)
+            execution.feed(feeds)
+            await execution.run()
             fetches, fetched = (
                 requests.fetches_of(graph.compiled, request),
-                started.execution.fetched,
+                execution.fetched,
             )
             response = await offload.wherever_fits(requests.answer, request, fetches, fetched)
-            self.report(started.timeline, request, response)
+            self.report(execution.timeline, request, response)
             return response
         except StatusError as error:
             if error.code is Code.UNAVAILABLE and once is not None:

@@ -15,8 +15,8 @@ from runtime.graphs import decide, offload
 from runtime.graphs.cancellation import Cancellation
 from runtime.graphs.commit.committer import StepCommitter
 from runtime.graphs.execution import requests
-from runtime.graphs.execution.executor import Graph
-from runtime.graphs.execution.manager import GraphMgr, Started
+from runtime.graphs.execution.executor import Execution, Graph
+from runtime.graphs.execution.manager import GraphMgr
 from runtime.graphs.partial.manager import PartialRunMgr
 from runtime.graphs.transfer.rendezvous import Step
 from runtime.graphs.values import Sent, decode_sent, encode_value
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Open:
     cancellation: Cancellation
-    started: Started
+    execution: Execution
     ending: asyncio.Future[StatusError | None] | None = None  # Once the last call has come.
     news: asyncio.Event = field(default_factory=asyncio.Event)
     fed: set[str] = field(default_factory=set)
@@ -133,10 +133,10 @@ class PartialCalls:
             if step.id not in self._open:
                 cancellation, _ = self._ends.find_or_create(step.id)
                 step.cancellation.on_cancel(lambda error: self._free(step.id, error))
-                started = await graphs.start(graph, step, request, once, cancellation)
+                execution = await graphs.start(graph, step, request, once, cancellation)
                 cancellation.check()
-                run = self._open[step.id] = _Open(cancellation, started)
-                started.execution.on_fetched = run.news.set
+                run = self._open[step.id] = _Open(cancellation, execution)
+                execution.on_fetched = run.news.set
                 cancellation.on_cancel(lambda _: run.news.set())
                 self._committer.tasks.start(self._execute(step, run))
             return self._open[step.id]
@@ -144,7 +144,7 @@ class PartialCalls:
     async def _execute(self, step: Step, run: _Open) -> None:
         failure = None
         try:
-            await run.started.execution.run()
+            await run.execution.run()
         except StatusError as error:
             failure = error
         except Exception as error:
@@ -160,7 +160,7 @@ class PartialCalls:
     async def _continue(
         self, graphs: GraphMgr, run: _Open, request: stock.RunGraphRequest, fetches: list[str]
     ) -> stock.RunGraphResponse:
-        execution = run.started.execution
+        execution = run.execution
         calls = self._committer.state.partial_runs.get(request.step_id, [])
         new = {f.name: decode_sent(f) for c in calls for f in c.feeds if f.name not in run.fed}
         run.fed.update(new)
@@ -184,7 +184,7 @@ class PartialCalls:
         await offload.wherever_fits(_encode, last, ended.step, "fetched")
         await self._committer.execute(decide.end_partial_run, ended)
         self._open.pop(request.step_id, None)
-        graphs.report(run.started.timeline, request, response)
+        graphs.report(run.execution.timeline, request, response)
         return response
 
     def _free(self, step_id: int, error: StatusError) -> None:

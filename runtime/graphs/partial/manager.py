@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from eventstore.status import Code, StatusError
+from eventstore.status import StatusError
+from runtime.errors import invalid
 from runtime.graphs.cancellation import Cancellation
 
 Done = Callable[[StatusError | None], object]
@@ -59,7 +60,7 @@ class PartialRunMgr:
             run = self._runs.get(step_id)
             if run is None or run.done is not None:
                 message = f"partial run {step_id} is not open, or has already had its last call."
-                error = StatusError(Code.INVALID_ARGUMENT, message)
+                error = invalid(message)
             else:
                 run.done = done
                 run.error = error = run.error or error

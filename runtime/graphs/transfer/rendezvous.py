@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from eventstore.status import Code, StatusError
-from runtime.errors import quoted
+from runtime.errors import exhausted, quoted
 from runtime.graphs.cancellation import Cancellation
 from runtime.graphs.values import Sent
 
@@ -107,9 +107,8 @@ class Rendezvous:
         step = self._steps.get(step_id)
         if step is None:
             if len(self._steps) >= MAX_STEPS:
-                raise StatusError(
-                    Code.RESOURCE_EXHAUSTED,
-                    f"a worker holds at most {MAX_STEPS:,} steps. Clean up those that have ended.",
+                raise exhausted(
+                    f"a worker holds at most {MAX_STEPS:,} steps. Clean up those that have ended."
                 )
             step = self._steps[step_id] = Step(step_id)
         step.last_heard = time.monotonic()

@@ -10,8 +10,8 @@ from typing import Any
 
 import grpc
 
-from eventstore.status import Code, StatusError
-from runtime.errors import ConfigError
+from eventstore.status import StatusError
+from runtime.errors import ConfigError, invalid
 from runtime.wire.addresses import Address
 from runtime.wire.calls import SIZE_LIMITS, Context, Handler, to_grpc
 from runtime.wire.server.access import Guard, Port
@@ -133,7 +133,7 @@ def _guarded(handler: Any, path: str, guard: Guard) -> Handler:
             guard(path, context)
             request = requests if handler.request_streaming else await context.read()
             if not (handler.request_streaming or isinstance(request, bytes)):
-                raise StatusError(Code.INVALID_ARGUMENT, "the call carries no request")
+                raise invalid("the call carries no request")
         except StatusError as error:
             await context.abort(*to_grpc(error))
         answer = handler.unary_unary or handler.unary_stream or handler.stream_stream

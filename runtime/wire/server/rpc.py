@@ -13,6 +13,7 @@ from eventstore.hosting.host import Host
 from eventstore.machine import Decide, Q, S
 from eventstore.replies import RequestId
 from eventstore.status import Code, StatusError
+from runtime.errors import invalid
 from runtime.wire import calls
 from runtime.wire.calls import Context, Handler, Method, Req, Resp
 from runtime.wire.pb import call_pb2 as pb
@@ -143,7 +144,7 @@ def _parse(kind: type[Req], data: bytes) -> Req:
         return kind.FromString(data)
     except DecodeError:
         message = f"the request is not a well-formed {kind.__name__}"
-        raise StatusError(Code.INVALID_ARGUMENT, message) from None
+        raise invalid(message) from None
 
 
 async def _abort(context: Context, path: str, error: Exception) -> NoReturn:

@@ -1,6 +1,7 @@
 """Keeps a worker's agent, and its service if it leads, in step with the worker's journal."""
 
 import asyncio
+import copy
 import functools
 import logging
 import threading
@@ -21,7 +22,6 @@ from runtime.coordination.state import MACHINE
 from runtime.wire.pb import worker_coordination_pb2 as pb
 from runtime.wire.server.rpc import RpcServer
 from runtime.wire.server.service import Endpoints, hosting
-from runtime.worker.coordination.state import copy_of
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Participant:
 
     def recovered(self, state: pb.Participation) -> None:
         """After a failed commit, what already matches the journal runs on undisturbed."""
-        state = copy_of(state)
+        state = copy.deepcopy(state)
         self._set_agent(state.agent if state.HasField("agent") else None, resumed=True)
         self._set_service(state.service if state.HasField("service") else None)
 

@@ -2,7 +2,7 @@
 
 from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.state import State
-from runtime.errors import require
+from runtime.errors import exhausted, require
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 MAX_NAME_LENGTH = 1024
@@ -20,10 +20,9 @@ def require_name(what: str, name: str) -> None:
 
 def require_room(what: str, count: int, limit: int) -> None:
     if count >= limit:
-        raise StatusError(
-            Code.RESOURCE_EXHAUSTED,
+        raise exhausted(
             f"this dispatcher has reached its limit of {limit:,} {what}. "
-            "Start another, on a --stream of its own.",
+            "Start another, on a --stream of its own."
         )
 
 

@@ -1,5 +1,6 @@
 """The state as a snapshot, and back."""
 
+import itertools
 from collections.abc import Iterator
 
 from eventstore.machine import Machine
@@ -39,14 +40,9 @@ def _capture(state: State) -> Iterator[pb.DispatcherSnapshot]:
             sharing=state.sharing.get(number),
         )
         part.runs.extend(it.runs.values())
-    datasets = list(state.datasets.values())
-
-    def parts() -> Iterator[pb.DispatcherSnapshot]:
-        yield part
-        # Large and never changed, so they are copied later, off the event loop.
-        yield from (pb.DispatcherSnapshot(datasets=[definition]) for definition in datasets)
-
-    return parts()
+    # Large and never changed, so they are copied later, off the event loop.
+    later = (pb.DispatcherSnapshot(datasets=[each]) for each in list(state.datasets.values()))
+    return itertools.chain([part], later)
 
 
 def _restore(parts: Iterator[pb.DispatcherSnapshot]) -> State:
