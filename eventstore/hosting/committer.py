@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from eventstore import failpoints
 from eventstore.errors import DiskFullError, OutageError
 from eventstore.hosting.environment import Clock, SerialExecutor
-from eventstore.hosting.store import Store
+from eventstore.hosting.store import SqlStore
 from eventstore.records import Head, Record
 from eventstore.status import Code, StatusError
 
@@ -33,7 +33,7 @@ class Batch:
 class Committer:
     def __init__(
         self,
-        store: Store,
+        store: SqlStore,
         executor: SerialExecutor,
         clock: Clock,
         head: Head,

@@ -19,7 +19,7 @@ from eventstore.errors import ApplyError, DeposedError, JournalError, OutageErro
 from eventstore.hosting.committer import Batch, Committer
 from eventstore.hosting.environment import Clock, SerialExecutor, SerialThread, SystemClock
 from eventstore.hosting.snapshotter import FLOOR_BYTES, Snapshotter
-from eventstore.hosting.store import Store
+from eventstore.hosting.store import SqlStore
 from eventstore.hosting.tasks import TaskGroup, first_of
 from eventstore.machine import Decide, Decision, Machine, Q, R, S
 from eventstore.records import Head
@@ -67,7 +67,7 @@ class Host(Generic[S]):
     def __init__(
         self,
         machine: Machine[S],
-        store: Store,
+        store: SqlStore,
         *,
         clock: Clock | None = None,
         make_executor: Callable[[str], SerialExecutor] = SerialThread,

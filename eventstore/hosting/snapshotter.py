@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from eventstore.errors import JournalError
 from eventstore.history.snapshots import Snapshot
 from eventstore.hosting.environment import SerialExecutor
-from eventstore.hosting.store import Store
+from eventstore.hosting.store import SqlStore
 from eventstore.hosting.tasks import TaskGroup
 from eventstore.records import Head
 from eventstore.replica import Replica
@@ -28,7 +28,7 @@ class Snapshotter:
     """Takes one when the tail has outgrown the last, so they cost no more than events do."""
 
     def __init__(
-        self, store: Store, executor: SerialExecutor, tasks: TaskGroup, floor_bytes: int
+        self, store: SqlStore, executor: SerialExecutor, tasks: TaskGroup, floor_bytes: int
     ) -> None:
         self._store = store
         self._executor = executor

@@ -1,7 +1,7 @@
 """Everything that the host asks of storage, as blocking calls on one owned stream."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from google.protobuf.message import Message
 
@@ -18,46 +18,11 @@ from eventstore.replica import Replica
 DEFAULT_RETAIN_BYTES = 10**9
 
 
-class Claim(Protocol):
-    stream: str
-    identity: str
-    owner: str
-    epoch: int
-    lease_seconds: float
-
-    def renew(self, reached: int) -> None: ...
-    def raise_epoch(self) -> None: ...
-    def release(self, reached: int) -> None: ...
-
-
-class Store(Protocol):
-    """Any call may raise `OutageError`, and any write `DeposedError`."""
-
-    @property
-    def claim(self) -> Claim: ...
-
-    def append(self, records: Sequence[Record]) -> None:
-        """Commit all of the records or none."""
-
-    def checksum_at(self, position: int) -> int | None:
-        """None if the event was never committed, or has been pruned."""
-
-    def load(self, machine: Machine[S]) -> Replica[S]: ...
-
-    def newest_snapshot(self) -> Snapshot | None:
-        """The one that the last `load` began from, which is the newest that is whole."""
-
-    def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
-        """Publish a snapshot, and then prune."""
-
-    def sibling(self, stream: str, role: str) -> "Store":
-        """Take another stream of the same journal, on the same terms."""
-
-
 class SqlStore:
     """Takes the stream when made, which blocks for as long as `if_owned` says.
 
     While it waits it replays the stream into the machine `following`, if it is given one.
+    Any call may raise `OutageError`, and any write `DeposedError`.
     """
 
     def __init__(
@@ -82,10 +47,12 @@ class SqlStore:
             raise
 
     def append(self, records: Sequence[Record]) -> None:
+        """Commit all of the records or none."""
         if not self.claim.connection.append(self.claim.stream, records[0].epoch, records):
             raise self.claim.deposed()
 
     def checksum_at(self, position: int) -> int | None:
+        """None if the event was never committed, or has been pruned."""
         return self._reader.checksum_at(position)
 
     def load(self, machine: Machine[S]) -> Replica[S]:
@@ -93,6 +60,7 @@ class SqlStore:
         return follower.hand_over() if follower else self._reader.load(machine)
 
     def newest_snapshot(self) -> Snapshot | None:
+        """The one that the last `load` began from, which is the newest that is whole."""
         return self._reader.loaded_from
 
     def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
@@ -102,6 +70,7 @@ class SqlStore:
         return snapshot
 
     def sibling(self, stream: str, role: str) -> "SqlStore":
+        """Take another stream of the same journal, on the same terms."""
         database, lease = self.claim.database, self.claim.lease_seconds
         return SqlStore(
             database, stream, role, lease_seconds=lease, retain_bytes=self._retain_bytes
