@@ -1,7 +1,5 @@
 """`perdure journal`: describing, upgrading, compacting and copying a journal."""
 
-import os
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -15,13 +13,14 @@ from eventstore.history import upkeep
 from eventstore.history.retention import stored_bytes
 from eventstore.hosting import compaction
 from eventstore.journal import list_streams, open_journal
+from runtime.replay.storage.opening import bytes_on_disk
 from runtime.replay.storage.salvage import SalvagedJournal
 from runtime.replay.storage.view import STOPPED, Stream
 from runtime.replay.text.times import clock, to_datetime
 from runtime.replay.text.words import escaped
 
 from .options import JOURNAL, SIZE
-from .replay.options import journal_argument, journal_options, open_database, open_view
+from .replay.options import Source, journal_argument, journal_options, open_database, open_view
 from .replay.output import json_line, progress, show, tell
 from .replay.tables import Prose, size, table
 
@@ -35,9 +34,9 @@ def command() -> None:
 
 @command.command()
 @journal_options(json_help="One object per line, for each stream.")
-def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
+def info(source: Source, as_json: bool) -> None:
     """List the streams, with their positions, sizes and last owners."""
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         rows = []
         for stream in view.streams:
             with view.deferring_problems():
@@ -45,7 +44,8 @@ def info(journal: Location, names: Sequence[str], as_json: bool) -> None:
         if as_json:
             show(map(json_line, rows))
             return
-        on_disk = f", {size(_file_bytes(journal))}" if isinstance(journal, Path) else ""
+        path = source.journal
+        on_disk = f", {size(bytes_on_disk(path))}" if isinstance(path, Path) else ""
         heading = f"{escaped(view.database.name)}: schema {REVISION}{on_disk}"
         show([heading, "", *table([*map(_row, rows)])])
 
@@ -73,15 +73,15 @@ def upgrade(journal: Location, as_json: bool) -> None:
     show_default=True,
     help="How much history each stream keeps.",
 )
-def compact(journal: Location, names: Sequence[str], as_json: bool, retain: int) -> None:
+def compact(source: Source, as_json: bool, retain: int) -> None:
     """Snapshot each stream, prune it to --retain, and free the space.
 
     Pruned events are gone for good. A stream whose server is running is left to that server.
     """
-    with open_view(journal, names) as view, ExitStack() as stack:
+    with open_view(source) as view, ExitStack() as stack:
         if isinstance(view.database, SalvagedJournal):
             return  # The file must not be written to, and closing the view says why.
-        database, rows = stack.enter_context(open_journal(journal)), []
+        database, rows = stack.enter_context(open_journal(source.journal)), []
         for stream in view.streams:
             progress(stream.name, 0, stream.end)
             with view.deferring_problems():
@@ -188,8 +188,3 @@ def _row(found: dict[str, Any]) -> dict[str, Any]:
         "last_event": found["last_time"] and Prose(clock(found["last_time"])),
         "last_owner": Prose(found["owner"] + ", stopped cleanly" * found["stopped_cleanly"]),
     }
-
-
-def _file_bytes(path: Path) -> int:
-    parts = (f"{os.path.realpath(path)}{end}" for end in ("", "-wal"))
-    return sum(os.path.getsize(part) for part in parts if os.path.exists(part))

@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, suppress
 from typing import Any
@@ -119,7 +119,7 @@ def _worker(worker: pb.Worker) -> Iterator[str]:
         f"({size(worker.variable_bytes)})"
     )
     yield from _rows(
-        [{"session": s.handle, "master": s.master, "graphs": s.graphs} for s in worker.sessions]
+        {"session": s.handle, "master": s.master, "graphs": s.graphs} for s in worker.sessions
     )
 
 
@@ -132,42 +132,36 @@ def _dispatcher(dispatcher: pb.Dispatcher) -> Iterator[str]:
     # Those in the worst way come first, since a long list is cut.
     workers = sorted(dispatcher.workers, key=lambda w: (-(w.silent_seconds // 5), w.name))
     yield from _rows(
-        [
-            {
-                "worker": worker.name,
-                "address": worker.address,
-                "tasks": Prose(worker.tasks),
-                "silent for": _seconds(worker.silent_seconds),
-            }
-            for worker in workers
-        ]
+        {
+            "worker": worker.name,
+            "address": worker.address,
+            "tasks": Prose(worker.tasks),
+            "silent for": _seconds(worker.silent_seconds),
+        }
+        for worker in workers
     )
     loaders = sorted(dispatcher.loaders, key=lambda r: (-(r.starved_seconds // 1), r.job, r.rank))
     yield from _rows(
-        [
-            {
-                "job": loader.job,
-                "rank": Prose(f"{loader.rank}.{loader.replica}" if loader.replica else loader.rank),
-                "host": loader.host,
-                "epoch": Prose(loader.epoch),
-                "batches": Prose(f"{loader.batches:,}"),
-                "waited for data": _seconds(loader.waited_seconds),
-                "waiting now": _seconds(loader.starved_seconds),
-            }
-            for loader in loaders
-        ]
+        {
+            "job": loader.job,
+            "rank": Prose(f"{loader.rank}.{loader.replica}" if loader.replica else loader.rank),
+            "host": loader.host,
+            "epoch": Prose(loader.epoch),
+            "batches": Prose(f"{loader.batches:,}"),
+            "waited for data": _seconds(loader.waited_seconds),
+            "waiting now": _seconds(loader.starved_seconds),
+        }
+        for loader in loaders
     )
     yield from _rows(
-        [
-            {
-                "stock job": epoch.job,
-                "epoch": Prose(epoch.epoch),
-                "clients": Prose(epoch.clients),
-                "tasks": Prose(epoch.tasks),
-                "splits": epoch.splits and Prose(f"{epoch.splits_drawn:,} of {epoch.splits:,}"),
-            }
-            for epoch in dispatcher.stock_epochs
-        ]
+        {
+            "stock job": epoch.job,
+            "epoch": Prose(epoch.epoch),
+            "clients": Prose(epoch.clients),
+            "tasks": Prose(epoch.tasks),
+            "splits": epoch.splits and Prose(f"{epoch.splits_drawn:,} of {epoch.splits:,}"),
+        }
+        for epoch in dispatcher.stock_epochs
     )
 
 
@@ -194,17 +188,15 @@ def _coordinator(coordinator: pb.Coordinator) -> Iterator[str]:
     if coordinator.failure:
         yield f"It has failed: {first_line(coordinator.failure)}."
     yield from _rows(
-        [
-            {
-                "barrier": barrier.name,
-                "round": Prose(barrier.round),
-                "open for": _seconds(barrier.waited_seconds),
-                "time left": _seconds(barrier.seconds_left),
-                "arrived": Prose(f"{barrier.arrived:,} of {barrier.members:,}"),
-                "waiting for": _latecomers(barrier),
-            }
-            for barrier in coordinator.barriers
-        ]
+        {
+            "barrier": barrier.name,
+            "round": Prose(barrier.round),
+            "open for": _seconds(barrier.waited_seconds),
+            "time left": _seconds(barrier.seconds_left),
+            "arrived": Prose(f"{barrier.arrived:,} of {barrier.members:,}"),
+            "waiting for": _latecomers(barrier),
+        }
+        for barrier in coordinator.barriers
     )
 
 
@@ -214,8 +206,8 @@ def _latecomers(barrier: pb.Coordinator.Barrier) -> Prose:
     return Prose(listed([*shown, f"{more:,} more"] if more > 0 else shown, most=len(shown) + 1))
 
 
-def _rows(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-    if rows:
+def _rows(every: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    if rows := list(every):
         yield ""
         yield from table(rows[:SHOWN_ROWS], indent="  ")
     if len(rows) > SHOWN_ROWS:

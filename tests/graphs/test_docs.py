@@ -18,7 +18,7 @@ that begin with `Perdure` are its own. The list is generated from the kernel reg
 def ops_page():
     page = [HEAD.format(count=len(KERNELS))]
     for family in FAMILIES:
-        ops = [op for op, kernel in KERNELS.items() if family.__name__.endswith(kernel.family)]
+        ops = [op for op, each in KERNELS.items() if each.function.__module__ == family.__name__]
         names = textwrap.fill(" ".join(f"`{op}`" for op in sorted(ops)), 100)
         page.append(f"## {family.__doc__.splitlines()[0].rstrip('.')}\n\n{names}\n")
     return "\n".join(page)

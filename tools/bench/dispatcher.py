@@ -62,8 +62,7 @@ def _get_split(both: list[str], callers: str, rounds: int, seconds: float) -> Re
         return _SPLITS_PER_ELEMENT * rate(elements, seconds)
 
     ours, peer = interleaved_medians(rounds, *(functools.partial(measure, a) for a in both))
-    name = f"GetSplit, {callers}"
-    return Result(name, "/s", ours, peer, _PEER, at_least=0.5)
+    return Result(f"GetSplit, {callers}", "/s", ours, peer, _PEER, at_least=0.5)
 
 
 def _epoch(both: list[str], rounds: int, lines: int) -> Result:
@@ -92,8 +91,7 @@ def _start(rounds: int) -> Result:
     ours, peer = interleaved_medians(
         rounds, lambda: seconds_to_start(_ours()), lambda: seconds_to_start(_theirs())
     )
-    name = "start to serving"
-    return Result(name, "s", ours, peer, _PEER, at_most=0.25)
+    return Result("start to serving", "s", ours, peer, _PEER, at_most=0.25)
 
 
 def _heartbeats(rounds: int, jobs: int) -> Result:

@@ -72,9 +72,9 @@ def _test(storage: Storage, seed: int, count: int) -> bool:
     this, started = Round(storage, seed, draw(seed, count, storage)), time.monotonic()
     with _logging_to(storage.folder / "crashtest.log"):
         this.run(lambda survived: click.echo(f"  {survived:,} so far"))
-    click.echo(f"\n{counted(this.struck.total(), 'fault')} in {time.monotonic() - started:,.0f} s:")
-    for name in (kind.name for kind in KINDS if this.struck[kind.name]):
-        click.echo(f"{this.struck[name]:7,}  {name}")
+    click.echo(f"\n{counted(len(this.struck), 'fault')} in {time.monotonic() - started:,.0f} s:")
+    for name in (kind.name for kind in KINDS if kind.name in this.struck):
+        click.echo(f"{this.struck.count(name):7,}  {name}")
     click.echo()
     checks = [Check(True, text) for text in this.passed]
     if this.referee.finding is not None:

@@ -19,15 +19,13 @@ def examine(journal: Location, streams: Collection[str], logs: Path) -> Iterator
         if not made:
             return
         reading = JournalView(database, ROLES, made, notice=lambda _: None)
-        faults = [finding for finding in Audit(reading).run() if finding.level == "fault"]
-    for fault in faults:
-        yield Check(
-            False, f"audit: {fault.rule} at {fault.stream}@{fault.position}: {fault.message}"
-        )
-    for problem in reading.problems:
-        yield Check(False, f"audit: {problem}")
-    if not (faults or reading.problems):
-        yield Check(True, "audit: no faults")
+        faults = [
+            f"{finding.rule} at {finding.stream}@{finding.position}: {finding.message}"
+            for finding in Audit(reading).run()
+            if finding.level == "fault"
+        ]
+    failed = [Check(False, f"audit: {each}") for each in (*faults, *reading.problems)]
+    yield from failed or [Check(True, "audit: no faults")]
     verified = journal_verifies(journal, made)
     yield Check(verified.passed, f"verify: {verified.text}")
     for log in sorted(logs.glob("*.[ab].log")):

@@ -42,16 +42,11 @@ def kill_twice(server: Server, random: Random) -> None:
     server.start()
 
 
-def freeze(server: Server, random: Random) -> None:
+def freeze(server: Server, random: Random, *, leases: tuple[float, float]) -> None:
+    """For a time between these two multiples of the lease."""
     _wait_until_busy(server, random)
     with _frozen(server.owner):
-        server.referee.pause(LEASE_SECONDS * random.uniform(0.02, 0.4))
-
-
-def freeze_past_lease(server: Server, random: Random) -> None:
-    _wait_until_busy(server, random)
-    with _frozen(server.owner):
-        server.referee.pause(LEASE_SECONDS * random.uniform(1.1, 1.5))
+        server.referee.pause(LEASE_SECONDS * random.uniform(*leases))
 
 
 def drop_clients(server: Server, random: Random) -> None:
@@ -63,15 +58,7 @@ def drop_database(server: Server, random: Random) -> None:
     _drop(server, server.owner.link, random)
 
 
-def freeze_until_replaced(server: Server, random: Random) -> None:
-    _replace(server, random, frozen=True)
-
-
-def cut_off_until_replaced(server: Server, random: Random) -> None:
-    _replace(server, random, frozen=False)
-
-
-def _replace(server: Server, random: Random, *, frozen: bool) -> None:
+def depose(server: Server, random: Random, *, frozen: bool) -> None:
     """A standby takes over, and then a commit that the old owner had sent reaches the database.
 
     The successor is frozen meanwhile. Once it has written, the commit would fail on its position

@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -34,14 +33,13 @@ class Round:
     def __init__(self, storage: Storage, seed: int, faults: Sequence[Fault]) -> None:
         self.streams = new_streams()
         self.referee = Referee()
-        self.struck: Counter[str] = Counter()  # By kind.
+        self.struck: list[str] = []  # The kind of each fault that has begun.
         self.passed: list[str] = []
         self._storage, self._seed, self._faults = storage, seed, faults
         self._servers: dict[str, Server] = {}
         self._workloads: list[Workload] = []
         self._survived: list[Fault] = []
         self._strikers: list[threading.Thread] = []
-        self._counting = threading.Lock()
 
     def run(self, on_progress: Callable[[int], None]) -> None:
         """Afterwards, the referee has any finding. `on_progress` gets the count of faults."""
@@ -100,8 +98,7 @@ class Round:
             while fault.number > len(self._survived) + _MOST_AHEAD:
                 self.referee.pause(0.05)
             self.referee.pause(0)
-            with self._counting:
-                self.struck[fault.kind.name] += 1
+            self.struck.append(fault.kind.name)
             with self.referee.judging(str(fault)):
                 log.info("%s begins", fault)
                 self._strike(fault)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from random import Random
 from typing import NamedTuple, TypeVar
 
@@ -26,10 +27,10 @@ class Kind(NamedTuple):
 KINDS = [
     Kind("SIGKILL", 6, faults.kill),
     Kind("SIGKILL, and again in recovery", 1, faults.kill_twice),
-    Kind("SIGSTOP within the lease", 7, faults.freeze),
-    Kind("SIGSTOP past the lease", 2, faults.freeze_past_lease),
-    Kind("SIGSTOP until a standby took over", 2, faults.freeze_until_replaced, True),
-    Kind("cut off until a standby took over", 1, faults.cut_off_until_replaced, True),
+    Kind("SIGSTOP within the lease", 7, partial(faults.freeze, leases=(0.02, 0.4))),
+    Kind("SIGSTOP past the lease", 2, partial(faults.freeze, leases=(1.1, 1.5))),
+    Kind("SIGSTOP until a standby took over", 2, partial(faults.depose, frozen=True), True),
+    Kind("cut off until a standby took over", 1, partial(faults.depose, frozen=False), True),
     Kind("client connections dropped", 12, faults.drop_clients),
     Kind("database connections dropped", 8, faults.drop_database, True),
     Kind("database restart", 1, None, True),

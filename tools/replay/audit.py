@@ -5,21 +5,20 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from eventstore.databases.location import Location
 from runtime.replay.queries.audit import Audit
 from runtime.replay.results import Finding
 from runtime.replay.text.words import brief, counted, escaped
 
-from .options import grace_option, journal_options, open_view
+from .options import Source, grace_option, journal_options, open_view
 from .output import json_line, show
 
 
 @click.command()
 @journal_options(json_help="One object per line, for each finding.")
 @grace_option
-def audit(journal: Location, names: Sequence[str], as_json: bool, grace: float) -> None:
+def audit(source: Source, as_json: bool, grace: float) -> None:
     """Check the streams against each other. Exits with 1 on a fault."""
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         findings = Audit(view, grace).run()
         show(map(json_line, findings) if as_json else _lines(findings))
     if any(finding.level == "fault" for finding in findings):

@@ -1,17 +1,16 @@
 """`perdure replay batch`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import click
 
-from eventstore.databases.location import Location
 from runtime.replay.queries.batches import batches
 from runtime.replay.results import Batch
 from runtime.replay.text.times import clock
 from runtime.replay.text.words import brief, counted, escaped, in_quotes, listed
 
-from .options import journal_options, open_view
+from .options import Source, journal_options, open_view
 from .output import json_line, show
 
 
@@ -24,8 +23,7 @@ from .output import json_line, show
 @click.option("--job", metavar="NAME", help="Needed for N if the journal has several.")
 @click.option("--rank", type=click.IntRange(min=0), help="Only this rank.")
 def batch(
-    journal: Location,
-    names: Sequence[str],
+    source: Source,
     as_json: bool,
     number: int | None,
     step: int | None,
@@ -38,7 +36,7 @@ def batch(
     """
     if (number is None) == (step is None):
         raise click.UsageError("give either a batch's number or --step.")
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         found = batches(view, job=job, number=number, step=step, rank=rank)
         show(map(json_line, found) if as_json else _lines(found))
 

@@ -7,14 +7,13 @@ from typing import Any
 import click
 from rich.cells import cell_len
 
-from eventstore.databases.location import Location
 from runtime.errors import ConfigError
 from runtime.replay.queries.log import Filter, Log
 from runtime.replay.storage.view import Entry, JournalView, Stream
 from runtime.replay.text.times import clock, local
 from runtime.replay.text.words import brief
 
-from .options import TIME, journal_options, open_view, tell_problems
+from .options import TIME, Source, journal_options, open_view, tell_problems
 from .output import json_line, show
 from .tables import row
 
@@ -34,15 +33,13 @@ _POSITION = click.IntRange(0, 2**62)
 @click.option("--since", type=TIME, help="Such as 10m, 14:05 or 'Dec 24 9pm', in local time.")
 @click.option("--until", type=TIME, help="Likewise.")
 @click.option("--follow", "-f", is_flag=True, help="Go on showing events as they are written.")
-def log(
-    journal: Location, names: Sequence[str], as_json: bool, follow: bool, **wanted: Any
-) -> None:
+def log(source: Source, as_json: bool, follow: bool, **wanted: Any) -> None:
     """Show the events of all streams, merged by time."""
     try:
         chosen = Filter(**wanted)
     except ConfigError as error:
         raise click.UsageError(str(error)) from None
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         entries = Log(view, chosen, follow=follow)
         is_first = True
         while True:

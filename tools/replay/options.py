@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import click
 
@@ -15,7 +16,7 @@ from runtime.replay.storage.opening import open_to_read
 from runtime.replay.storage.view import JournalView
 from runtime.replay.text.times import parse_time
 
-from ..options import JOURNAL, SECONDS, F, Parsed
+from ..options import JOURNAL, SECONDS, Command, Parsed
 from .output import progress, tell
 
 TIME = Parsed("TIME", parse_time)
@@ -38,9 +39,25 @@ grace_option = click.option(
 )
 
 
-def journal_options(json_help: str) -> Callable[[F], F]:
+class Source(NamedTuple):
+    """The journal that a command was given, and the streams that it is to read."""
+
+    journal: Location
+    names: Sequence[str]
+
+
+def journal_options(json_help: str) -> Callable[[Command], Command]:
+    """They reach the command as `source` and `as_json`."""
     as_json = click.option("--json", "as_json", is_flag=True, help=json_help)
-    return lambda function: journal_argument(streams_option(as_json(function)))
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(journal: Location, names: Sequence[str], **values: Any) -> None:
+            command(Source(journal, names), **values)
+
+        return journal_argument(streams_option(as_json(run)))
+
+    return decorate
 
 
 def open_database(journal: Location) -> Database:
@@ -51,7 +68,7 @@ def open_database(journal: Location) -> Database:
 
 
 @contextmanager
-def open_view(journal: Location, names: Sequence[str]) -> Iterator[JournalView]:
+def open_view(source: Source) -> Iterator[JournalView]:
     """Deferred problems are told last, and make the exit status 1."""
     told: set[str] = set()
 
@@ -60,8 +77,8 @@ def open_view(journal: Location, names: Sequence[str]) -> Iterator[JournalView]:
             told.add(message)
             tell(message)
 
-    with open_database(journal) as database:
-        view = JournalView(database, ROLES, names, notice=notice, progress=progress)
+    with open_database(source.journal) as database:
+        view = JournalView(database, ROLES, source.names, notice=notice, progress=progress)
         try:
             yield view
         finally:

@@ -1,14 +1,13 @@
 """`perdure replay state` and `diff`."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from eventstore.databases.location import Location
 from runtime.replay.queries import states
 from runtime.replay.queries.states import State, is_table, value_at
 from runtime.replay.results import Change
@@ -18,7 +17,7 @@ from runtime.replay.text.words import brief, escaped
 
 from . import tables
 from .files import OUTPUT, replacing
-from .options import POINT, POINT_HELP, journal_options, open_view
+from .options import POINT, POINT_HELP, Source, journal_options, open_view
 from .output import json_line, show, tell
 
 
@@ -28,17 +27,12 @@ from .output import json_line, show, tell
 @click.option("--variable", metavar="NAME", help="Only this variable's value.")
 @click.option("--save", "-o", type=OUTPUT, metavar="FILE.npy", help="Write that value to a file.")
 def state(
-    journal: Location,
-    names: Sequence[str],
-    as_json: bool,
-    at: str | None,
-    variable: str | None,
-    save: Path | None,
+    source: Source, as_json: bool, at: str | None, variable: str | None, save: Path | None
 ) -> None:
     """Show the state of each stream, as its server had it."""
     if save is not None and variable is None:
         raise click.UsageError("--save writes one variable, so it needs --variable NAME.")
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         if variable is not None:
             _variable(view, variable, at, save, as_json)
             return
@@ -50,14 +44,12 @@ def state(
 @journal_options(json_help="One object per line, for each difference.")
 @click.argument("before", type=POINT, metavar="POINT")
 @click.argument("after", type=POINT, metavar="[POINT]", required=False)
-def diff(
-    journal: Location, names: Sequence[str], as_json: bool, before: str, after: str | None
-) -> None:
+def diff(source: Source, as_json: bool, before: str, after: str | None) -> None:
     """Show how state changed between two points, or from one to the end.
 
     A point is a position, STREAM@POSITION, `start`, or a time such as 10m or 14:05.
     """
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         changes = list(states.diff(view, before, after))
         show(map(json_line, changes) if as_json else _differences(changes))
         if not (changes or view.problems):

@@ -1,18 +1,17 @@
 """`perdure replay story`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import click
 from rich.cells import cell_len
 
-from eventstore.databases.location import Location
 from runtime.replay.queries import stories
 from runtime.replay.results import Story
 from runtime.replay.text.times import local
 from runtime.replay.text.words import brief, counted, escaped
 
 from .log import time_heading
-from .options import journal_options, open_view
+from .options import Source, journal_options, open_view
 from .output import json_line, show
 from .tables import Prose, row, table
 
@@ -20,13 +19,13 @@ from .tables import Prose, row, table
 @click.command()
 @journal_options(json_help="One object.")
 @click.argument("subject")
-def story(journal: Location, names: Sequence[str], as_json: bool, subject: str) -> None:
+def story(source: Source, as_json: bool, subject: str) -> None:
     """Tell the life of one subject across all streams, with the cause of each change.
 
     SUBJECT is session:HANDLE, master:TASK, variable:NAME, job:NAME, task:NUMBER, split:[EPOCH/]N,
     worker:STREAM, task:JOB/INDEX, key:KEY or barrier:NAME. A name that only one has is enough.
     """
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         told = stories.story(view, subject)
         show([json_line(told)] if as_json else _lines(told))
 

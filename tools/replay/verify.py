@@ -1,24 +1,22 @@
 """`perdure replay verify`."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from eventstore.databases.location import Location
 from eventstore.history.verify import Verdict
 from eventstore.history.verify import verify as verify_stream
 
-from .options import journal_options, open_view
+from .options import Source, journal_options, open_view
 from .output import json_line, show
 from .tables import table
 
 
 @click.command()
 @journal_options(json_help="One object per line, for each stream.")
-def verify(journal: Location, names: Sequence[str], as_json: bool) -> None:
+def verify(source: Source, as_json: bool) -> None:
     """Check every checksum and position, and each snapshot against replay."""
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         verdicts = []
         for stream in view.streams:
             with view.deferring_problems():

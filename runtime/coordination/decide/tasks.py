@@ -165,12 +165,9 @@ def reset(attempt: Attempt, caller: Caller, name: str, now: int) -> Decision[wir
 
 
 def shut_down(state: State, caller: Caller, name: str, now: int) -> Decision[None]:
-    if _shut_down_earlier(state, caller, name):
+    if _is_shut_down(state, caller, name):
         return Decision([], None)
-    attempt = checks.current(state, caller)
-    task = checks.own_task(attempt, caller, name)
-    if task.phase == pb.Task.SHUT_DOWN:
-        return Decision([], None)
+    attempt, task = state.attempt, state.attempt.tasks[name]
     if task.phase in (pb.Task.ABSENT, pb.Task.RESET):
         checks.connected_task(attempt, caller, name)
     if task.recoverable or not attempt.config.shutdown_timeout_ms:
@@ -197,20 +194,20 @@ def shut_down(state: State, caller: Caller, name: str, now: int) -> Decision[Non
 
 
 def has_shut_down(state: State, caller: Caller, name: str) -> bool:
-    if _shut_down_earlier(state, caller, name):
+    if _is_shut_down(state, caller, name):
         return True
-    attempt = checks.current(state, caller)
-    if checks.own_task(attempt, caller, name).phase == pb.Task.SHUT_DOWN:
-        return True
-    if attempt.barrier(SHUTDOWN) is not None:
-        barriers.outcome(attempt, SHUTDOWN, 0)
-    checks.connected_task(attempt, caller, name)
+    if state.attempt.barrier(SHUTDOWN) is not None:
+        barriers.outcome(state.attempt, SHUTDOWN, 0)
+    checks.connected_task(state.attempt, caller, name)
     return False
 
 
-def _shut_down_earlier(state: State, caller: Caller, name: str) -> bool:
+def _is_shut_down(state: State, caller: Caller, name: str) -> bool:
+    """In the attempt before this one, or in this. Raises unless the caller is that task."""
     previous = caller.service_incarnation == state.previous_service_incarnation
-    return previous and name in state.previous_shut_down
+    if previous and name in state.previous_shut_down:
+        return True
+    return checks.own_task(checks.current(state, caller), caller, name).phase == pb.Task.SHUT_DOWN
 
 
 def _disconnect(

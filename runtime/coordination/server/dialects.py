@@ -6,10 +6,11 @@ how they name a task, in what they say about the sender, and in a few calls of t
 
 import random
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from google.protobuf.message import Message
 
+from eventstore.machine import Decision
 from eventstore.status import StatusError
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination import methods
@@ -25,13 +26,15 @@ from runtime.coordination.errors import (
     task_name,
 )
 from runtime.coordination.server.service import Coordinator
-from runtime.coordination.state import State
+from runtime.coordination.state import Attempt, State
 from runtime.wire.calls import Method
 from runtime.wire.pb import coordination_pb2 as pb
 from runtime.wire.pb import coordination_xla_pb2 as xla
 from runtime.wire.server.rpc import Call, RpcServer
 
 Handler = Callable[[Any, Caller, Call[State]], Awaitable[Message]]
+# From the running attempt, the sender, the request and the time.
+Rule = Callable[[Attempt, Caller, Any, int], Decision[Any]]
 
 
 def serve_coordination(
@@ -53,19 +56,23 @@ class _Dialect:
     def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
         self._server = server
         self._service = coordinator
-        for method, handler in (
-            (methods.SHUT_DOWN, self._shut_down),
-            (methods.POLL, self._poll),
-            (methods.INSERT, self._insert),
-            (methods.GET, self._get),
-            (methods.TRY_GET, self._try_get),
-            (methods.INCREMENT, self._increment),
-            (methods.DIRECTORY, self._directory),
-            (methods.DELETE, self._delete),
-            (methods.BARRIER, self._barrier),
-            (methods.CANCEL_BARRIER, self._cancel_barrier),
-        ):
-            self._serve(method.path, getattr(self.messages, method.request.__name__), handler)
+        serve, change, name = self._serve, self._serve_change, self._name
+        serve(methods.SHUT_DOWN, lambda r, who, _: coordinator.shut_down(who, name(r.source)))
+        serve(methods.POLL, lambda r, who, _: coordinator.poll(who, name(r.source)))
+        serve(methods.GET, lambda r, who, _: coordinator.get(who, r.key))
+        serve(methods.BARRIER, self._barrier)
+        self._serve_read(methods.TRY_GET, lambda a, r: keys.try_get(a, r.key))
+        self._serve_read(methods.DIRECTORY, lambda a, r: keys.directory(a, r.key))
+        change(
+            methods.INSERT,
+            lambda a, who, r, now: keys.insert(a, r.entry.key, r.entry.value, r.overwrite),
+        )
+        change(methods.INCREMENT, lambda a, who, r, now: keys.increment(a, r.key, r.by))
+        change(methods.DELETE, lambda a, who, r, now: keys.delete(a, r.key))
+        change(
+            methods.CANCEL_BARRIER,
+            lambda a, who, r, now: barriers.cancel(a, who, r.barrier, r.counter, name(r.source)),
+        )
 
     def _name(self, task: Any) -> str:
         raise NotImplementedError
@@ -77,7 +84,9 @@ class _Dialect:
     def _translated(self, error: StatusError) -> StatusError:
         return error
 
-    def _serve(self, path: str, request_type: type[Message], handler: Handler) -> None:
+    def _serve(self, method: Method[Any, Any], handler: Handler) -> None:
+        """Under this dialect's path, and with its own request of the same name."""
+
         async def handle(request: Any, call: Call[State]) -> Message:
             said = request.caller
             caller = Caller(
@@ -91,50 +100,25 @@ class _Dialect:
             except StatusError as error:
                 raise self._translated(error) from None
 
-        method = Method(self.prefix + methods.name_of(path), request_type, Message)
-        self._server.unary(method, handle)
+        path = self.prefix + methods.name_of(method.path)
+        request_type = getattr(self.messages, method.request.__name__)
+        self._server.unary(Method(path, request_type, Message), handle)
 
-    async def _shut_down(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.shut_down(caller, self._name(request.source))
+    def _serve_read(self, method: Method[Any, Any], view: Callable[[Attempt, Any], Any]) -> None:
+        self._serve(method, lambda r, who, _: self._service.read(who, lambda a: view(a, r)))
 
-    async def _poll(self, request: Any, caller: Caller, call: Call[State]) -> NoReturn:
-        await self._service.poll(caller, self._name(request.source))
+    def _serve_change(self, method: Method[Any, Any], rule: Rule) -> None:
+        def change(request: Any, caller: Caller, call: Call[State]) -> Awaitable[Message]:
+            return self._service.change(
+                call, caller, lambda a, now: rule(a, caller, request, now), method.response
+            )
 
-    async def _insert(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        key, value, overwrite = request.entry.key, request.entry.value, request.overwrite
-        return await self._service.change(
-            call, caller, lambda attempt, _: keys.insert(attempt, key, value, overwrite), pb.Empty
-        )
-
-    async def _get(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.get(caller, request.key)
-
-    async def _try_get(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.read(caller, lambda attempt: keys.try_get(attempt, request.key))
-
-    async def _increment(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.change(
-            call, caller, lambda a, _: keys.increment(a, request.key, request.by), pb.EntryResponse
-        )
-
-    async def _directory(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.read(caller, lambda a: keys.directory(a, request.key))
-
-    async def _delete(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.change(
-            call, caller, lambda attempt, _: keys.delete(attempt, request.key), pb.Empty
-        )
+        self._serve(method, change)
 
     async def _barrier(self, request: Any, caller: Caller, call: Call[State]) -> Message:
         task, members = self._name(request.source), [self._name(m) for m in request.members]
         arrival = Arrival(request.barrier, request.counter, task, members, request.timeout_ms)
         return await self._service.barrier(caller, arrival)
-
-    async def _cancel_barrier(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        name, counter, task = request.barrier, request.counter, self._name(request.source)
-        return await self._service.change(
-            call, caller, lambda a, _: barriers.cancel(a, caller, name, counter, task), pb.Empty
-        )
 
 
 class _TensorFlow(_Dialect):
@@ -143,17 +127,23 @@ class _TensorFlow(_Dialect):
 
     def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
         super().__init__(server, coordinator)
-        for method, handler in (
-            (methods.REGISTER, self._register),
-            (methods.HEARTBEAT, self._heartbeat),
-            (methods.WAIT_FOR_ALL, self._wait_for_all),
-            (methods.RESET, self._reset),
-            (methods.REPORT_ERROR, self._report_error),
-            (methods.TASK_STATES, self._task_states),
-            (methods.WATCH, self._watch),
-            (methods.ALIVE, self._alive),
-        ):
-            self._serve(method.path, method.request, handler)
+        serve, change, name = self._serve, self._serve_change, task_name
+        serve(methods.REGISTER, self._register)
+        serve(methods.HEARTBEAT, self._heartbeat)
+        serve(methods.ALIVE, self._alive)
+        serve(methods.WATCH, lambda r, who, _: coordinator.watch(who, r.job, r.version))
+        serve(
+            methods.WAIT_FOR_ALL,
+            lambda r, who, _: coordinator.wait_for_all(who, name(r.source), r.devices.devices),
+        )
+        self._serve_read(
+            methods.TASK_STATES, lambda a, r: tasks.states(a, [*map(name, r.members)] or a.tasks)
+        )
+        change(methods.RESET, lambda a, who, r, now: tasks.reset(a, who, name(r.source), now))
+        change(
+            methods.REPORT_ERROR,
+            lambda a, who, r, now: tasks.report_error(a, who, name(r.source), r.code, r.message),
+        )
 
     def _name(self, task: pb.TaskId) -> str:
         return task_name(task)
@@ -179,29 +169,6 @@ class _TensorFlow(_Dialect):
             raise failure_error(failure)
         return reply
 
-    async def _wait_for_all(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        task = task_name(request.source)
-        return await self._service.wait_for_all(caller, task, request.devices.devices)
-
-    async def _reset(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        task = task_name(request.source)
-        return await self._service.change(
-            call, caller, lambda attempt, now: tasks.reset(attempt, caller, task, now), pb.Empty
-        )
-
-    async def _report_error(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        task, code, text = task_name(request.source), request.code, request.message
-        return await self._service.change(
-            call, caller, lambda a, _: tasks.report_error(a, caller, task, code, text), pb.Empty
-        )
-
-    async def _task_states(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        names = [task_name(member) for member in request.members]
-        return await self._service.read(caller, lambda a: tasks.states(a, names or a.tasks))
-
-    async def _watch(self, request: Any, caller: Caller, call: Call[State]) -> Message:
-        return await self._service.watch(caller, request.job, request.version)
-
     async def _alive(self, request: Any, caller: Caller, call: Call[State]) -> Message:
         members = [task_name(member) for member in request.members]
         agreed = await self._service.alive(caller, task_name(request.source), members)
@@ -220,10 +187,10 @@ class _Xla(_Dialect):
         self._config.MergeFrom(coordinator.config)
         self._config.register_together = True
         self._job = self._config.jobs[0].name
-        self._serve(methods.REGISTER.path, xla.RegisterRequest, self._register)
-        self._serve(methods.HEARTBEAT.path, xla.HeartbeatRequest, self._heartbeat)
-        self._serve(methods.ALIVE.path, xla.AliveRequest, self._alive)
-        self._serve("WatchTasks", xla.WatchRequest, self._watch)
+        self._serve(Method(methods.REGISTER.path, xla.RegisterRequest, Message), self._register)
+        self._serve(Method(methods.HEARTBEAT.path, xla.HeartbeatRequest, Message), self._heartbeat)
+        self._serve(Method("WatchTasks", xla.WatchRequest, Message), self._watch)
+        self._serve(methods.ALIVE, self._alive)
 
     def _name(self, task: int) -> str:
         return f"{self._job}/{task}"

@@ -64,61 +64,53 @@ def _unless_zero(test: Array, value: Any) -> Any:
     return np.where(test == 0, test.dtype.type(0), value)
 
 
-_UNARY: list[tuple[str, Callable[[Array], Any], str]] = [
-    ("Neg", np.negative, NUMBERS),
-    ("Abs", np.abs, REALS),
-    ("Sign", np.sign, REALS),
-    ("Square", np.square, NUMBERS),
-    ("Sqrt", np.sqrt, FLOATS),
-    ("Rsqrt", lambda x: np.reciprocal(np.sqrt(x)), FLOATS),
-    ("Reciprocal", np.reciprocal, FLOATS),
-    ("Inv", np.reciprocal, FLOATS),
-    ("Exp", np.exp, FLOATS),
-    ("Expm1", np.expm1, FLOATS),
-    ("Log", np.log, FLOATS),
-    ("Log1p", np.log1p, FLOATS),
-    ("Sin", np.sin, FLOATS),
-    ("Cos", np.cos, FLOATS),
-    ("Floor", np.floor, FLOATS),
-    ("Ceil", np.ceil, FLOATS),
-    ("Round", np.round, REALS),
-    ("IsNan", np.isnan, FLOATS),
-    ("IsInf", np.isinf, FLOATS),
-    ("IsFinite", np.isfinite, FLOATS),
-    ("LogicalNot", np.logical_not, "b"),
-]
-for _one in _UNARY:
-    _unary(*_one)
+_unary("Neg", np.negative, NUMBERS)
+_unary("Abs", np.abs, REALS)
+_unary("Sign", np.sign, REALS)
+_unary("Square", np.square, NUMBERS)
+_unary("Sqrt", np.sqrt, FLOATS)
+_unary("Rsqrt", lambda x: np.reciprocal(np.sqrt(x)), FLOATS)
+_unary("Reciprocal", np.reciprocal, FLOATS)
+_unary("Inv", np.reciprocal, FLOATS)
+_unary("Exp", np.exp, FLOATS)
+_unary("Expm1", np.expm1, FLOATS)
+_unary("Log", np.log, FLOATS)
+_unary("Log1p", np.log1p, FLOATS)
+_unary("Sin", np.sin, FLOATS)
+_unary("Cos", np.cos, FLOATS)
+_unary("Floor", np.floor, FLOATS)
+_unary("Ceil", np.ceil, FLOATS)
+_unary("Round", np.round, REALS)
+_unary("IsNan", np.isnan, FLOATS)
+_unary("IsInf", np.isinf, FLOATS)
+_unary("IsFinite", np.isfinite, FLOATS)
+_unary("LogicalNot", np.logical_not, "b")
 
-_BINARY: list[tuple[str, Callable[[Array, Array], Any], str]] = [
-    ("Add", np.add, NUMBERS + "O"),
-    ("AddV2", np.add, NUMBERS),
-    ("Sub", np.subtract, NUMBERS),
-    ("Mul", np.multiply, NUMBERS),
-    ("RealDiv", np.divide, "fc"),
-    ("Div", _whole_division(_divide), NUMBERS),
-    ("FloorDiv", _whole_division(np.floor_divide), REALS),
-    ("FloorMod", _whole_division(np.mod), REALS),
-    ("DivNoNan", lambda x, y: _unless_zero(y, x / y), FLOATS),
-    ("MulNoNan", lambda x, y: _unless_zero(y, x * y), FLOATS),
-    ("Pow", np.power, NUMBERS),
-    ("Maximum", np.maximum, REALS),
-    ("Minimum", np.minimum, REALS),
-    ("SquaredDifference", lambda x, y: np.square(x - y), REALS),
-    ("SqrtGrad", lambda y, grad: grad * y.dtype.type(0.5) / y, FLOATS),
-    ("RsqrtGrad", lambda y, grad: grad * y.dtype.type(-0.5) * y * y * y, FLOATS),
-    ("ReciprocalGrad", lambda y, grad: -grad * y * y, FLOATS),
-    ("Equal", np.equal, ANY),
-    ("NotEqual", np.not_equal, ANY),
-    ("Less", np.less, REALS),
-    ("LessEqual", np.less_equal, REALS),
-    ("Greater", np.greater, REALS),
-    ("GreaterEqual", np.greater_equal, REALS),
-    ("LogicalAnd", np.logical_and, "b"),
-    ("LogicalOr", np.logical_or, "b"),
-]
-for _two in _BINARY:
-    _binary(*_two)
+_binary("Add", np.add, NUMBERS + "O")
+_binary("AddV2", np.add, NUMBERS)
+_binary("Sub", np.subtract, NUMBERS)
+_binary("Mul", np.multiply, NUMBERS)
+_binary("RealDiv", np.divide, "fc")
+_binary("Div", _whole_division(_divide), NUMBERS)
+_binary("FloorDiv", _whole_division(np.floor_divide), REALS)
+_binary("FloorMod", _whole_division(np.mod), REALS)
+_binary("DivNoNan", lambda x, y: _unless_zero(y, x / y), FLOATS)
+_binary("MulNoNan", lambda x, y: _unless_zero(y, x * y), FLOATS)
+_binary("Pow", np.power, NUMBERS)
+_binary("Maximum", np.maximum, REALS)
+_binary("Minimum", np.minimum, REALS)
+_binary("SquaredDifference", lambda x, y: np.square(x - y), REALS)
+_binary("SqrtGrad", lambda y, grad: grad * y.dtype.type(0.5) / y, FLOATS)
+_binary("RsqrtGrad", lambda y, grad: grad * y.dtype.type(-0.5) * y * y * y, FLOATS)
+_binary("ReciprocalGrad", lambda y, grad: -grad * y * y, FLOATS)
+_binary("Equal", np.equal, ANY)
+_binary("NotEqual", np.not_equal, ANY)
+_binary("Less", np.less, REALS)
+_binary("LessEqual", np.less_equal, REALS)
+_binary("Greater", np.greater, REALS)
+_binary("GreaterEqual", np.greater_equal, REALS)
+_binary("LogicalAnd", np.logical_and, "b")
+_binary("LogicalOr", np.logical_or, "b")
 
 
 @kernel("AddN")

@@ -36,7 +36,6 @@ class Site(NamedTuple):
 @dataclass(frozen=True)
 class Kernel:
     function: Callable[..., Outputs]
-    family: str
     inputs: tuple[object, ...]  # Their annotations.
     is_variadic: bool  # Whether the last input may be repeated.
     attrs: Mapping[str, inspect.Parameter]
@@ -60,7 +59,6 @@ def kernel(
                 raise ValueError(f"{op} already has a kernel")
             KERNELS[op] = Kernel(
                 function=function,
-                family=function.__module__.rpartition(".")[2],
                 inputs=tuple(each.annotation for each in inputs),
                 is_variadic=any(each.kind is each.VAR_POSITIONAL for each in inputs),
                 attrs={each.name: each for each in attrs},

@@ -19,14 +19,7 @@ from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import Entry, Stream
 from runtime.replay.text.plain import TensorSummary, plain_snapshot, summary_of
 from runtime.replay.text.times import clock
-from runtime.replay.text.words import (
-    brief,
-    counted,
-    first_line,
-    in_quotes,
-    listed,
-    named,
-)
+from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed, named
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.tensors import Array
@@ -262,9 +255,8 @@ class _VariableStory:
             elif not write.updates:
                 notes.append("its initialiser ran")
             history.last, history.updates, history.ending = entry, write.updates, ""
-            self._may_be_non_finite |= bool(
-                history.bad_rows
-            )  # A large write is not tested beforehand.
+            # A large write is not tested beforehand.
+            self._may_be_non_finite |= bool(history.bad_rows)
         self._story.add(entry, listed(notes) if notes else "", routine=not notes)
 
     def _value(self, entry: Entry, write: pb.Write) -> Array:

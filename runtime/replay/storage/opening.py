@@ -97,12 +97,18 @@ def _is_too_small(database: Database, path: Path) -> bool:
         def ask(pragma: str) -> int:
             return int(connection.exec_driver_sql(f"PRAGMA {pragma}").scalar_one())
 
-        # In this order, since a live journal's pages move from the WAL to the file, or are freed.
-        count, stored = ask("page_count"), 0
-        for part in (_beside(path, "-wal"), path):
-            with suppress(OSError):
-                stored += part.stat().st_size
+        # In this order, since a live journal's pages may be freed meanwhile.
+        count, stored = ask("page_count"), bytes_on_disk(path)
         return stored < min(count, ask("page_count")) * ask("page_size")
+
+
+def bytes_on_disk(path: Path) -> int:
+    """Of a SQLite file and its WAL. The WAL comes first, since its pages move to the file."""
+    stored = 0
+    for part in (_beside(path, "-wal"), path):
+        with suppress(OSError):
+            stored += part.stat().st_size
+    return stored
 
 
 def _beside(path: Path, ending: str) -> Path:

@@ -76,9 +76,8 @@ class TensorSummary(dict[str, Any]):
 def summary_of(proto: TensorProto) -> TensorSummary:
     try:
         if len(proto.ListFields()) == 1 + proto.HasField("tensor_shape"):
-            return TensorSummary(
-                tensor=_describe(*tensors.layout(proto))
-            )  # Any elements are elsewhere.
+            # Any elements are elsewhere.
+            return TensorSummary(tensor=_describe(*tensors.layout(proto)))
         return TensorSummary.of(tensors.decode(proto))
     except StatusError:
         return TensorSummary(tensor=f"a tensor of {proto.ByteSize():,} bytes")

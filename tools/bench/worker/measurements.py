@@ -10,6 +10,7 @@ from pathlib import Path
 
 from eventstore.history.reader import StreamReader
 from eventstore.journal import open_journal
+from runtime.replay.storage.opening import bytes_on_disk
 from runtime.sessions import SGD, Session
 
 from ..results import Result, call_rate, interleaved_medians, progress, seconds_to_start
@@ -98,8 +99,7 @@ class _Bench:
             lambda: seconds_to_start(clusters.ours(journal)),
             lambda: seconds_to_start(clusters.stock()),
         )
-        name = "start to serving"
-        return [Result(name, "s", ours, stock, STOCK, at_most=0.25)]
+        return [Result("start to serving", "s", ours, stock, STOCK, at_most=0.25)]
 
     def _soak(self) -> list[Result]:
         journal = next(self._journals)
@@ -117,7 +117,7 @@ class _Bench:
                     else:
                         stock_step()
                 memory.append(resident_megabytes(cluster.pid))
-                disk.append(_size_on_disk(journal) / 1e6)
+                disk.append(bytes_on_disk(journal) / 1e6)
         quarter = SOAK_SAMPLES // 4
         return [
             Result(
@@ -147,10 +147,6 @@ def _training(
 def _against_stock(name: str, rates: list[float], target: float) -> Result:
     ours, stock = rates
     return Result(name, "/s", ours, stock, STOCK, at_least=target)
-
-
-def _size_on_disk(journal: Path) -> int:
-    return sum(path.stat().st_size for path in (journal, Path(f"{journal}-wal")) if path.exists())
 
 
 def _wait_until_idle(pid: int) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from eventstore.databases.location import Location
 from runtime.replay.queries.overview import Bar, Overview, StreamTimeline, overview
 from runtime.replay.queries.states import State, is_table
 from runtime.replay.storage.view import STOPPED, JournalView
@@ -17,7 +16,7 @@ from runtime.replay.text.words import brief, escaped, is_blank
 
 from ..audit import verdict
 from ..files import OUTPUT, replacing
-from ..options import POINT, POINT_HELP, grace_option, journal_options, open_view
+from ..options import POINT, POINT_HELP, Source, grace_option, journal_options, open_view
 from ..output import json_line, show
 
 MOST_ROWS = 100  # Of each table in a state.
@@ -37,15 +36,10 @@ MOST_ROWS = 100  # Of each table in a state.
 )
 @grace_option
 def report(
-    journal: Location,
-    names: Sequence[str],
-    as_json: bool,
-    output: Path,
-    points: Sequence[str],
-    grace: float,
+    source: Source, as_json: bool, output: Path, points: Sequence[str], grace: float
 ) -> None:
     """Write one self-contained page: a timeline, the audit, the events and the state."""
-    with open_view(journal, names) as view:
+    with open_view(source) as view:
         with replacing(output, view) as file:
             found = overview(view, points, grace)
             data = _data(view, found)
