@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from runtime.tools.scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
 from tests.support.hosts import NEEDS, PrivateNetwork
+from tests.support.journals import create_database
 from tests.support.servers import server_maker
 
 settings.register_profile(
@@ -122,7 +123,7 @@ def sqlite_journal(tmp_path):
 
 @pytest.fixture
 def postgres_journal(postgres):
-    return postgres.create_database()
+    return create_database(postgres)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -1,6 +1,5 @@
 """A throw-away Postgres server, run from the system's own binaries, on loopback."""
 
-import itertools
 import os
 import pwd
 import secrets
@@ -54,7 +53,6 @@ class ScratchPostgres:
         self.password = secrets.token_hex(12)
         self.port = free_addresses(1)[0].port
         self._process: subprocess.Popen[Any] | None = None
-        self._databases = itertools.count(1)
         self.as_user: list[str] = []  # Before a command, runs it as the server's user.
         if os.geteuid() == 0:  # Postgres refuses to run as root.
             user = pwd.getpwnam("nobody")
@@ -84,15 +82,6 @@ class ScratchPostgres:
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://perdure:{self.password}@127.0.0.1:{self.port}/{database}"
-
-    def create_database(self) -> str:
-        """Make an empty database, and return its URL."""
-        import psycopg
-
-        name = f"journal{next(self._databases)}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
 
     def start(self) -> None:
         command = [f"{self._binaries}/postgres", "-D", "data", "-p", str(self.port)]

@@ -33,13 +33,5 @@ __all__ = [
     "Task",
     "TaskStatus",
 ]
-
-__getattr__ = lazy_exports(
-    __name__,
-    Agent=".client.agent",
-    Client=".client.connections",
-    ClientCache=".client.connections",
-    Config=".config",
-    Roster=".results",
-    TaskStatus=".results",
-)
+_MODULES = ".config", ".results", ".client.connections", ".client.agent"
+__getattr__ = lazy_exports(__name__, __all__, *_MODULES)

@@ -34,6 +34,5 @@ def _status(info: pb.TaskInfo) -> TaskStatus:
     if info.state == pb.ERROR:
         error = StatusError(Code(info.error_code), info.error_message)
         return TaskStatus("error", incarnation, error)
-    if info.state == pb.CONNECTED:
-        return TaskStatus("connected", incarnation, None)
-    return TaskStatus("disconnected", incarnation, None)
+    is_connected = info.state == pb.CONNECTED
+    return TaskStatus("connected" if is_connected else "disconnected", incarnation, None)

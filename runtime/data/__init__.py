@@ -11,6 +11,4 @@ if TYPE_CHECKING:
     from runtime.data.tfdata.registration import register
 
 __all__ = ["DataError", "Dataset", "Loader", "ReplacedError", "StateError", "register"]
-__getattr__ = lazy_exports(
-    __name__, Dataset=".dataset", Loader=".loader.loader", register=".tfdata.registration"
-)
+__getattr__ = lazy_exports(__name__, __all__, ".dataset", ".loader.loader", ".tfdata.registration")

@@ -41,13 +41,5 @@ __all__ = [
     "Variable",
     "WorkerClient",
 ]
-__getattr__ = lazy_exports(
-    __name__,
-    WorkerClient=".client",
-    Session=".session",
-    Variable=".variables",
-    **dict.fromkeys(["Graph", "Node"], ".graph"),
-    **dict.fromkeys(["PartialRun", "Step"], ".steps"),
-    **dict.fromkeys(["SGD", "Adagrad", "Adam", "Ftrl", "Momentum"], ".optimizers"),
-    **dict.fromkeys(["Device", "LogEntry", "SessionInfo"], ".results"),
-)
+_MODULES = ".results", ".client", ".graph", ".optimizers", ".steps", ".variables", ".session"
+__getattr__ = lazy_exports(__name__, __all__, *_MODULES)

@@ -1,6 +1,7 @@
 """A blocking client for the sessions of one worker."""
 
 from collections.abc import Iterable
+from dataclasses import asdict, fields, replace
 
 from eventstore.closing import Closing
 from runtime.cluster.names import Task
@@ -183,27 +184,13 @@ def signed(incarnation: int) -> int:
 
 
 def _attributes(devices: Iterable[Device]) -> list[DeviceAttributes]:
-    return [
-        DeviceAttributes(
-            name=device.name,
-            device_type=device.device_type,
-            memory_limit=device.memory_limit,
-            incarnation=signed(device.incarnation) % 2**64,
-        )
-        for device in devices
-    ]
+    unsigned = (replace(each, incarnation=signed(each.incarnation) % 2**64) for each in devices)
+    return [DeviceAttributes(**asdict(device)) for device in unsigned]
 
 
 def _devices(attributes: Iterable[DeviceAttributes]) -> tuple[Device, ...]:
-    return tuple(
-        Device(
-            name=device.name,
-            device_type=device.device_type,
-            memory_limit=device.memory_limit,
-            incarnation=device.incarnation,
-        )
-        for device in attributes
-    )
+    names = [field.name for field in fields(Device)]
+    return tuple(Device(**{name: getattr(each, name) for name in names}) for each in attributes)
 
 
 def _session(view: ours.SessionView) -> SessionInfo:

@@ -1,7 +1,7 @@
 """Building small graphs, each for one task."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ _RESULT_TYPES: dict[str, DTypeLike] = {
 }
 _TYPE_ATTRS = ("dtype", "DstT", "out_type", "output_type", "tensor_type")
 _TYPED_BY_SECOND_INPUT = ("Fill", "Select", "SelectV2")
+_Operator = Callable[["Node", Any], "Node"]
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +38,13 @@ class Operation:
     def has_value(self) -> bool:
         kernel = KERNELS.get(self.definition.op)
         return self.definition.op != "_Send" and (kernel is None or kernel.outputs != 0)
+
+
+def _operators(op: str) -> tuple[_Operator, _Operator]:
+    """For a node on the left of the sign, and on its right."""
+    return lambda self, other: self._with(op, self, other), lambda self, other: self._with(
+        op, other, self
+    )
 
 
 @dataclass(frozen=True)
@@ -60,35 +68,11 @@ class Node:
     def __repr__(self) -> str:
         return f"<Node {self.name!r} on {self.graph.task}>"
 
-    def __add__(self, other: Any) -> "Node":
-        return self._with("AddV2", self, other)
-
-    def __radd__(self, other: Any) -> "Node":
-        return self._with("AddV2", other, self)
-
-    def __sub__(self, other: Any) -> "Node":
-        return self._with("Sub", self, other)
-
-    def __rsub__(self, other: Any) -> "Node":
-        return self._with("Sub", other, self)
-
-    def __mul__(self, other: Any) -> "Node":
-        return self._with("Mul", self, other)
-
-    def __rmul__(self, other: Any) -> "Node":
-        return self._with("Mul", other, self)
-
-    def __truediv__(self, other: Any) -> "Node":
-        return self._with("RealDiv", self, other)
-
-    def __rtruediv__(self, other: Any) -> "Node":
-        return self._with("RealDiv", other, self)
-
-    def __matmul__(self, other: Any) -> "Node":
-        return self._with("MatMul", self, other)
-
-    def __rmatmul__(self, other: Any) -> "Node":
-        return self._with("MatMul", other, self)
+    __add__, __radd__ = _operators("AddV2")
+    __sub__, __rsub__ = _operators("Sub")
+    __mul__, __rmul__ = _operators("Mul")
+    __truediv__, __rtruediv__ = _operators("RealDiv")
+    __matmul__, __rmatmul__ = _operators("MatMul")
 
     def __neg__(self) -> "Node":
         return self.graph.op("Neg", self)

@@ -101,10 +101,7 @@ class Variable:
         )
 
     def _run(
-        self,
-        key: str,
-        build: Callable[[Graph, Node, list[Node]], Node],
-        values: Sequence[Array],
+        self, key: str, build: Callable[[Graph, Node, list[Node]], Node], values: Sequence[Array]
     ) -> Any:
         if key not in self._steps:
             graph = Graph(self.task)

@@ -31,6 +31,7 @@ from tests.eventstore.hosting import (
 )
 from tests.eventstore.notebook import NOTEBOOK, Count, Written, copy, write
 from tests.eventstore.proxy import Fault, Proxy
+from tests.support.journals import create_database
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def server(postgres):
 
 @pytest.fixture
 def journal(server):
-    return server.create_database()
+    return create_database(server)
 
 
 def restart(server):

@@ -13,6 +13,7 @@ from tests.support.certificates import issue
 from tests.support.commands import perdure, refusal
 from tests.support.coordination import PEERS, Program
 from tests.support.hosts import SUBNET, network
+from tests.support.journals import create_database
 from tests.support.waiting import wait_until
 
 JOB, STEPS = PEERS / "cluster_job.py", 150
@@ -35,7 +36,7 @@ def database(add_host, postgres):
                 rules.write(f"host all all {SUBNET} scram-sha-256\n")
             server.stop()
             server.start()
-            url = server.create_database().replace("127.0.0.1", host.ip)
+            url = create_database(server).replace("127.0.0.1", host.ip)
         yield host, url
 
 

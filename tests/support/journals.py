@@ -1,4 +1,7 @@
+import secrets
 from contextlib import contextmanager
+
+import psycopg
 
 from eventstore.databases.location import parse_location
 from eventstore.history.reader import StreamReader
@@ -22,3 +25,11 @@ def events_of(journal, stream, machine, kind=None):
 def state_of(journal, stream, machine):
     with reading(journal, stream) as reader:
         return reader.load(machine).state
+
+
+def create_database(server):
+    """Make an empty database on a `ScratchPostgres`, and return its URL."""
+    name = f"journal{secrets.token_hex(6)}"
+    with psycopg.connect(server.url(), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return server.url(name)

@@ -16,6 +16,7 @@ from runtime.sessions import StatusError, WorkerClient
 from runtime.tools.journal import command
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from tests.replay.support import as_json, damage, objects, perdure, refusal, writing
+from tests.support.journals import create_database
 from tests.support.waiting import wait_until
 
 
@@ -41,8 +42,8 @@ def test_a_server_starts_from_a_copy_that_went_through_both_databases(
     server, done = servers("worker", sqlite_journal).start(), threading.Event()
     places = [
         sqlite_journal,
-        postgres.create_database(),
-        postgres.create_database(),
+        create_database(postgres),
+        create_database(postgres),
         tmp_path / "c.db",
     ]
     with WorkerClient(server.address) as client, ThreadPoolExecutor() as pool:

@@ -23,6 +23,7 @@ from runtime.tools.scratch_postgres import ScratchPostgres
 from runtime.wire.client.dialing import PLAINTEXT
 from tests.support.commands import perdure, refusal
 from tests.support.data import DataCluster, take
+from tests.support.journals import create_database
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until
 
@@ -48,7 +49,7 @@ def test_health_follows_the_database_and_the_server_resumes(servers, postgres, s
     metrics = free_address()
     with ScratchPostgres(settings=["fsync=off"]) as database:
         options = "--lease", 2, "--metrics-listen", metrics
-        server = servers("worker", database.create_database(), *options).start()
+        server = servers("worker", create_database(database), *options).start()
         with PLAINTEXT.channel(server.address) as channel:
             health = HealthStub(channel)
             news = (reply.status for reply in health.Watch(HealthCheckRequest()))

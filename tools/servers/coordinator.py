@@ -1,6 +1,7 @@
 """`perdure coordinator`."""
 
 import gc
+from typing import Any
 
 import click
 
@@ -53,24 +54,9 @@ from .serving import run_server
     help="A cluster spec, with which stock TensorFlow tasks are told of an error at once.",
 )
 @server_options(port=6060)
-def command(
-    options: ServerOptions,
-    jobs: dict[str, int],
-    heartbeat_timeout: float,
-    register_timeout: float,
-    shutdown_timeout: float | None,
-    recoverable: bool,
-    cluster: str | None,
-) -> None:
+def command(options: ServerOptions, recoverable: bool, cluster: str | None, **given: Any) -> None:
     """Coordinate the processes of a JAX or TensorFlow job, and outlive crashes."""
-    settings = Config(
-        jobs=jobs,
-        heartbeat_timeout=heartbeat_timeout,
-        register_timeout=register_timeout,
-        shutdown_timeout=shutdown_timeout,
-        recoverable_jobs=list(jobs) if recoverable else (),
-    )
-    config = config_proto(settings)
+    config = config_proto(Config(**given, recoverable_jobs=[*given["jobs"]] if recoverable else ()))
     spec = ClusterSpec() if cluster is None else read_placement(cluster).cluster
     # Each waiting call holds dozens of objects, which would set off collection after collection.
     gc.freeze()

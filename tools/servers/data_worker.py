@@ -1,6 +1,8 @@
 """`perdure data-worker`."""
 
 import signal
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
@@ -48,7 +50,7 @@ def command(
     if options.standby and task is None and options.stream is None:
         raise click.UsageError("--standby needs --task or --stream, to say whom to stand by for.")
     if processes > 1:
-        _run_many(options, dispatcher, task, processes, transfer_address)
+        _run_many(options, click.get_current_context().params)
         return
     first_free = (f"data-worker/{number}" for number in range(MAX_TASK + 1))
     run_server(
@@ -60,21 +62,15 @@ def command(
     )
 
 
-def _run_many(
-    options: ServerOptions,
-    dispatcher: list[Address],
-    task: int | None,
-    count: int,
-    transfer: Address | None,
-) -> None:
-    given = click.get_current_context().params
+def _run_many(options: ServerOptions, given: Mapping[str, Any]) -> None:
+    task, transfer = given["task"], given["transfer_address"]
 
     def nth(address: Address, number: int) -> str:
         return str(Address(address.host, address.port and address.port + number))
 
     def child(number: int) -> ServerProcess:
         settings = {
-            "--dispatcher": ",".join(map(str, dispatcher)),
+            "--dispatcher": ",".join(map(str, given["dispatcher"])),
             "--task": None if task is None else task + number,
             "--stream": options.stream and f"{options.stream}/{number}",
             "--advertise": options.advertise and nth(options.advertise, number),
@@ -102,7 +98,7 @@ def _run_many(
     end_on_request()
     options.ports()  # Refuse once, and not once for each child.
     with Supervisor() as supervisor:
-        children = [child(number) for number in range(count)]
+        children = [child(number) for number in range(given["processes"])]
         # Each standby takes over in its own time, if ever, and needs watching meanwhile.
         supervisor.start(children, wait=not options.standby)
         if not options.standby:

@@ -22,15 +22,7 @@ from runtime.wire.server.service import Ports
 from runtime.wire.tls import Tls
 
 from ..access_options import allow_from_option, tls_options
-from ..options import (
-    ADDRESS,
-    JOURNAL,
-    SECONDS,
-    SIZE,
-    Command,
-    option,
-    stacked,
-)
+from ..options import ADDRESS, JOURNAL, SECONDS, SIZE, Command, option, stacked
 from .logs import log_format_option, log_level_option
 
 log = logging.getLogger(__name__)

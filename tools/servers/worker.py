@@ -1,6 +1,7 @@
 """`perdure worker`."""
 
 import os
+from typing import Any
 
 import click
 
@@ -42,12 +43,7 @@ from .serving import run_server
 )
 @server_options(port=2222)
 def command(
-    options: ServerOptions,
-    job: str | None,
-    task: int | None,
-    cluster: str | None,
-    save_variables_every: float | None,
-    step_timeout: float,
+    options: ServerOptions, job: str | None, task: int | None, cluster: str | None, **given: Any
 ) -> None:
     """Run a worker, whose sessions, graphs and variables outlive its process.
 
@@ -57,5 +53,5 @@ def command(
     if options.stock_listen is not None:
         choose_dialer(PLAINTEXT)  # Stock masters name every task by its stock port.
     stream = f"worker/{placement.task.job}/{placement.task.index}"
-    graphs = GraphOptions(save_variables_every=save_variables_every, step_timeout=step_timeout)
+    graphs = GraphOptions(**given)
     run_server(options, MACHINE, stream, lambda server: SessionMgr(server, placement, graphs))

@@ -5,7 +5,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from types import TracebackType
 from typing import Self
 
 from google.protobuf.message import Message
@@ -44,9 +43,7 @@ class Agent:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: object, exception: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
         try:
             if self.is_connected and self.error is None:
                 if exception is None or (isinstance(exception, SystemExit) and not exception.code):
@@ -76,11 +73,8 @@ class Agent:
         """
         with self._lock:
             self._refuse_second_initialization()
-            own, settings, name = (
-                Task(job, task),
-                config_proto(config),
-                attempt_id(attempt, os.environ),
-            )
+            own, settings = Task(job, task), config_proto(config)
+            name = attempt_id(attempt, os.environ)
             if not isinstance(channel, Client):
                 channel = self._owned.enter_context(Client(channel))
             self._membership = Membership(_own_id(own, settings), settings, channel, name, on_error)

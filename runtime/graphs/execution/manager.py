@@ -183,10 +183,7 @@ class GraphMgr:
             execution = await self.start(graph, step, request, once, step.cancellation)
             execution.feed(feeds)
             await execution.run()
-            fetches, fetched = (
-                requests.fetches_of(graph.compiled, request),
-                execution.fetched,
-            )
+            fetches, fetched = requests.fetches_of(graph.compiled, request), execution.fetched
             response = await offload.wherever_fits(requests.answer, request, fetches, fetched)
             self.report(execution.timeline, request, response)
             return response

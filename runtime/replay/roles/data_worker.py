@@ -24,9 +24,8 @@ from runtime.wire.pb.dispatcher_events_pb2 import TaskRetired
 def sentence(event: Message, entry: Entry) -> str | None:
     match event:
         case pb.TaskAccepted():
-            return (
-                f"The worker accepted task {event.task.task}, of iteration {event.task.iteration}"
-            )
+            task = event.task
+            return f"The worker accepted task {task.task}, of iteration {task.iteration}"
         case pb.TaskFinished():
             return f"Task {event.task} finished, and the worker owes the dispatcher a report"
         case pb.CompletionReported():
@@ -34,10 +33,8 @@ def sentence(event: Message, entry: Entry) -> str | None:
         case pb.TaskDropped():
             return f"The worker dropped task {event.task}, which the dispatcher no longer has"
         case pb.DatasetStored():
-            dataset, size = event.definition.dataset[:12], len(event.definition.program)
-            return (
-                f"The worker stored dataset {brief(dataset)}, a pipeline of {counted(size, 'byte')}"
-            )
+            name, size = brief(event.definition.dataset[:12]), len(event.definition.program)
+            return f"The worker stored dataset {name}, a pipeline of {counted(size, 'byte')}"
         case pb.DatasetDiscarded():
             return f"The worker discarded dataset {brief(event.dataset[:12])}"
         case pb.DispatcherChanged():
@@ -54,9 +51,7 @@ def _task_story(story: StoryBuilder, name: str) -> None:
     task = int(name)
     search = Search(
         subjects=[f"task:{task}"],
-        filters={
-            "SplitsAssigned": lambda event: event.task == task or event.moved_from_task == task
-        },
+        filters={"SplitsAssigned": lambda event: task in (event.task, event.moved_from_task)},
     )
     seen: dict[str, Entry] = {}
     reason = ""
@@ -226,16 +221,11 @@ class _Agreement(Rules):
     ) -> None:
         finished = self._finished.get((worker, task))
         level: Level = "in flight"
-        if facts.ended is not None and facts.ended.kind == "TaskCompleted":
-            outcome = (
-                f"the dispatcher counted it at {facts.ended.place}, but the worker has not heard so"
-            )
-        elif facts.ended is not None and facts.ended.message.reason == TaskRetired.WORKER_LOST:
-            level = "fault"
-            why = retirement(facts.ended.message)
-            outcome = (
-                f"the dispatcher never heard, and retired it at {facts.ended.place} because {why}"
-            )
+        if (ended := facts.ended) is not None and ended.kind == "TaskCompleted":
+            outcome = f"the dispatcher counted it at {ended.place}, but the worker has not heard so"
+        elif ended is not None and ended.message.reason == TaskRetired.WORKER_LOST:
+            level, why = "fault", retirement(ended.message)
+            outcome = f"the dispatcher never heard, and retired it at {ended.place} because {why}"
         else:
             if finished is not None and task in dispatcher.state.tasks:
                 level = self.audit.level_since(finished.time, dispatcher.time)
