@@ -16,10 +16,12 @@ class ServerStopped(_message.Message):
     def __init__(self) -> None: ...
 
 class ClientRegistered(_message.Message):
-    __slots__ = ("client",)
+    __slots__ = ("client", "capacity")
     CLIENT_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
     client: int
-    def __init__(self, client: _Optional[int] = ...) -> None: ...
+    capacity: int
+    def __init__(self, client: _Optional[int] = ..., capacity: _Optional[int] = ...) -> None: ...
 
 class RequestAnswered(_message.Message):
     __slots__ = ("client", "sequence", "oldest_open", "reply", "error")
@@ -63,7 +65,7 @@ class Stamp(_message.Message):
     def __init__(self, identity: _Optional[str] = ..., position: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class ReplyTableSnapshot(_message.Message):
-    __slots__ = ("last_client", "clients", "answers")
+    __slots__ = ("last_client", "clients", "answers", "capacity")
     class Client(_message.Message):
         __slots__ = ("client", "floor")
         CLIENT_FIELD_NUMBER: _ClassVar[int]
@@ -74,7 +76,9 @@ class ReplyTableSnapshot(_message.Message):
     LAST_CLIENT_FIELD_NUMBER: _ClassVar[int]
     CLIENTS_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
     last_client: int
     clients: _containers.RepeatedCompositeFieldContainer[ReplyTableSnapshot.Client]
     answers: _containers.RepeatedCompositeFieldContainer[RequestAnswered]
-    def __init__(self, last_client: _Optional[int] = ..., clients: _Optional[_Iterable[_Union[ReplyTableSnapshot.Client, _Mapping]]] = ..., answers: _Optional[_Iterable[_Union[RequestAnswered, _Mapping]]] = ...) -> None: ...
+    capacity: int
+    def __init__(self, last_client: _Optional[int] = ..., clients: _Optional[_Iterable[_Union[ReplyTableSnapshot.Client, _Mapping]]] = ..., answers: _Optional[_Iterable[_Union[RequestAnswered, _Mapping]]] = ..., capacity: _Optional[int] = ...) -> None: ...

@@ -14,9 +14,13 @@ from eventstore import journal_pb2 as pb
 from eventstore.machine import Decision, Machine
 from eventstore.status import REQUEST_FORGOTTEN, Code, StatusError
 
-# Replay must evict what the live process evicted, so these are part of the journal format.
-MAX_CLIENTS = 16_384
-MAX_ANSWER_BYTES = 16 << 20
+# Room for a coordinator's 65,536 tasks, or a dispatcher's loaders and workers together.
+MAX_CLIENTS = 131_072
+# Replay must evict what the live process evicted. So that number is journaled, and these are part
+# of the journal format.
+FIRST_CAPACITY = 16_384
+MIN_ANSWER_BYTES = 16 << 20
+ANSWER_BYTES_PER_CLIENT = 512
 ANSWER_OVERHEAD_BYTES = 256
 
 
@@ -38,6 +42,7 @@ class ReplyTable:
     clients: OrderedDict[int, _Client] = field(default_factory=OrderedDict)
     answers: OrderedDict[tuple[int, int], pb.RequestAnswered] = field(default_factory=OrderedDict)
     size: int = 0
+    capacity: int = 0  # In clients. 0 stands for the first.
 
     def first_answer(self, request: RequestId) -> pb.RequestAnswered | None:
         """The answer already given, or None if the request is new."""
@@ -73,7 +78,9 @@ def _size(answer: pb.RequestAnswered) -> int:
 
 
 def _capture(table: ReplyTable) -> list[pb.ReplyTableSnapshot]:
-    part = pb.ReplyTableSnapshot(last_client=table.last_client, answers=table.answers.values())
+    part = pb.ReplyTableSnapshot(
+        last_client=table.last_client, capacity=table.capacity, answers=table.answers.values()
+    )
     for client_id, client in table.clients.items():
         part.clients.add(client=client_id, floor=client.floor)
     return [part]
@@ -81,7 +88,7 @@ def _capture(table: ReplyTable) -> list[pb.ReplyTableSnapshot]:
 
 def _restore(parts: Iterator[pb.ReplyTableSnapshot]) -> ReplyTable:
     part = next(parts)
-    table = ReplyTable(part.last_client)
+    table = ReplyTable(part.last_client, capacity=part.capacity)
     table.clients.update((client.client, _Client(client.floor)) for client in part.clients)
     for answer in part.answers:
         table.keep(answer)
@@ -94,14 +101,18 @@ BOOKKEEPING = Machine("bookkeeping", ReplyTable, pb.ReplyTableSnapshot, _capture
 
 def register_client(table: ReplyTable) -> Decision[int]:
     client = table.last_client + 1
-    return Decision([pb.ClientRegistered(client=client)], client)
+    # Said only once it matters, so that an earlier release can read a journal until then.
+    is_full = len(table.clients) >= min(table.capacity or FIRST_CAPACITY, MAX_CLIENTS)
+    event = pb.ClientRegistered(client=client, capacity=MAX_CLIENTS if is_full else 0)
+    return Decision([event], client)
 
 
 @BOOKKEEPING.applies(pb.ClientRegistered, lambda event: [f"client:{event.client}"])
 def _client_registered(table: ReplyTable, event: pb.ClientRegistered) -> None:
     table.last_client = event.client
     table.clients[event.client] = _Client()
-    if len(table.clients) > MAX_CLIENTS:
+    table.capacity = event.capacity or table.capacity
+    if len(table.clients) > (table.capacity or FIRST_CAPACITY):
         quietest, client = next(iter(table.clients.items()))
         table.raise_floor(quietest, max(client.answered, default=0) + 1)
         del table.clients[quietest]
@@ -113,7 +124,8 @@ def _request_answered(table: ReplyTable, event: pb.RequestAnswered) -> None:
     table.raise_floor(event.client, event.oldest_open)
     table.keep(event)
     # The newest answer stays whatever its size, since it is the likeliest to be asked for again.
-    while table.size > MAX_ANSWER_BYTES and len(table.answers) > 1:
+    room = max(MIN_ANSWER_BYTES, table.capacity * ANSWER_BYTES_PER_CLIENT)
+    while table.size > room and len(table.answers) > 1:
         client, sequence = next(iter(table.answers))
         table.raise_floor(client, sequence + 1)
 

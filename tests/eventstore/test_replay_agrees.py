@@ -145,7 +145,7 @@ class Journaled(RuleBasedStateMachine):
 def test_live_replayed_and_restored_states_agree(database, monkeypatch):
     # Small limits, so that short runs reach eviction and snapshots of several chunks.
     monkeypatch.setattr(replies, "MAX_CLIENTS", 3)
-    monkeypatch.setattr(replies, "MAX_ANSWER_BYTES", 1000)
+    monkeypatch.setattr(replies, "MIN_ANSWER_BYTES", 1000)
     monkeypatch.setattr(snapshots, "CHUNK_BYTES", 64)
     monkeypatch.setattr(host_module, "RECOVERY_PAUSE_SECONDS", 0)
     streams = (f"example-{number}" for number in itertools.count())

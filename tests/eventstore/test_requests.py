@@ -89,7 +89,7 @@ async def test_a_request_that_is_too_old_or_from_a_stranger_is_not_applied(datab
 
 
 async def test_the_table_is_bounded_in_bytes(database, reader, monkeypatch):
-    monkeypatch.setattr(replies, "MAX_ANSWER_BYTES", 1000)  # Room for three.
+    monkeypatch.setattr(replies, "MIN_ANSWER_BYTES", 1000)  # Room for three.
     async with hosting(database) as host:
         client = await host.register_client()
         for sequence in range(10):
