@@ -35,6 +35,7 @@ _SessionRequest = stock.RegisterGraphRequest | stock.DeregisterGraphRequest | st
 class GraphOptions:
     save_variables_every: float | None = None
     step_timeout: float = STEP_TIMEOUT_SECONDS
+    max_variable_bytes: int | None = None
 
 
 class GraphService:
@@ -48,9 +49,11 @@ class GraphService:
         graphs_of: Callable[[str], Awaitable[GraphMgr]],
         incarnation: Callable[[], int],
     ) -> None:
-        every = options.save_variables_every
+        every, limit = options.save_variables_every, options.max_variable_bytes
         self.committer = (
-            StepCommitter(host, state) if every is None else PeriodicCommitter(host, state, every)
+            StepCommitter(host, state, limit)
+            if every is None
+            else PeriodicCommitter(host, state, limit, every)
         )
         self.rendezvous = Rendezvous()
         self._options, self._graphs_of, self._incarnation = options, graphs_of, incarnation
@@ -174,5 +177,6 @@ class GraphService:
 
 
 def _with_tensor(rest: stock.RecvTensorResponse, array: tensors.Array) -> bytes:
+    tensors.check_fits_message([array], "the tensor that was sent")
     offload.spend(array.nbytes // 8)  # One plain copy is cheaper than a thread, up to a point.
     return tensors.encode_as_field(rest, rest.TENSOR_FIELD_NUMBER, array)

@@ -80,7 +80,10 @@ class WorkerClient(Closing):
                 request.server_def.ParseFromString(
                     coordination.server_def(cluster, Task(job, task))
                 )
-        self._peer.call(methods.CREATE_SESSION, request)
+        self._created(self._peer.call(methods.CREATE_SESSION, request))
+
+    def _created(self, reply: stock.CreateWorkerSessionResponse) -> None:
+        """For a subclass that keeps its session alive."""
 
     def update_session(
         self, handle: str, *, cluster: Jobs | None, remote_devices: Iterable[Device] = ()

@@ -22,6 +22,7 @@ from runtime.wire.addresses import parse_addresses
 from runtime.wire.pb import worker_pb2 as stock
 
 MAX_SUBGRAPHS = 1024
+_CALLS_PER_IDLE_TIMEOUT = 4
 FAREWELL_SECONDS = 5.0  # For tidying up on a task, which may be gone for good.
 
 
@@ -37,12 +38,26 @@ class _Member(WorkerClient):
         self.address = address
         self.finished_steps: deque[int] = deque()
         self._handle = handle
+        self._closed = threading.Event()
         try:
             own = self.devices()[0]
         except BaseException:
             self.close()
             raise
         self.device = replace(own, name=on_task(own.name, str(task)))
+
+    def close(self) -> None:
+        self._closed.set()
+        super().close()
+
+    def _created(self, reply: stock.CreateWorkerSessionResponse) -> None:
+        def keep_alive() -> None:
+            while not self._closed.wait(reply.idle_timeout_seconds / _CALLS_PER_IDLE_TIMEOUT):
+                with suppress(StatusError):  # The user's own next call meets the same error.
+                    self.get_session(self._handle)
+
+        if reply.idle_timeout_seconds:
+            threading.Thread(target=keep_alive, name="perdure-keep-alive", daemon=True).start()
 
     def move(self, address: str) -> None:
         if address != self.address:

@@ -42,9 +42,7 @@ class Operation:
 
 def _operators(op: str) -> tuple[_Operator, _Operator]:
     """For a node on the left of the sign, and on its right."""
-    return lambda self, other: self._with(op, self, other), lambda self, other: self._with(
-        op, other, self
-    )
+    return lambda x, y: x._with(op, x, y), lambda x, y: x._with(op, y, x)
 
 
 @dataclass(frozen=True)

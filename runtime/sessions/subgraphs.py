@@ -40,12 +40,15 @@ class Subgraph:
         """Feeds that nothing here needs are left out."""
         keys = [self.fetch_keys[node] for node in fetches]
         request = stock.RunGraphRequest(graph_handle=self.handle, recv_key=keys)
+        arrays = {}
         for node, value in feeds.items():
             if not (isinstance(node, Node) and node._operation.is_placeholder):
                 raise invalid(f"{node!r} is not a placeholder, so it cannot be fed.")
             if (key := self.feed_keys.get(node._operation)) is not None:
-                array = as_array(value, node._operation.dtype)
-                tensors.encode(array, request.send.add(name=key).tensor)
+                arrays[key] = as_array(value, node._operation.dtype)
+        tensors.check_fits_message(arrays.values(), "the feeds")
+        for key, array in arrays.items():
+            tensors.encode(array, request.send.add(name=key).tensor)
         return request
 
     def _add(self, operation: Operation) -> str:

@@ -1,5 +1,7 @@
 """Named variables, for those who want a durable store and no graphs."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,11 +13,13 @@ from runtime.errors import invalid, quoted
 from runtime.sessions.arrays import as_array, as_dtype
 from runtime.sessions.cluster_session import ClusterSession
 from runtime.sessions.graph import Graph, Node
+from runtime.sessions.large_reads import LargeRead
 from runtime.sessions.optimizers import Inputs, Optimizer
 from runtime.sessions.steps import run_alone
-from runtime.wire.tensors import Array, DType, describe
+from runtime.wire.tensors import STRING, Array, DType, describe
 
 _INDEX = np.dtype(np.int64)
+_WHOLE_BYTES = 128 << 20  # Sending a tensor takes the worker a few copies of it.
 
 
 class Variable:
@@ -35,7 +39,9 @@ class Variable:
         return f"<Variable {self.name!r} {describe(self.dtype, self.shape)} on {self.task}>"
 
     def read(self) -> Array:
-        return np.asarray(self._op("ReadVariableOp"))
+        if self.dtype == STRING or math.prod(self.shape) * self.dtype.itemsize <= _WHOLE_BYTES:
+            return np.asarray(self._op("ReadVariableOp"))
+        return self._large_read.run(self._session)
 
     def assign(self, value: Any) -> None:
         self._op("AssignVariableOp", as_array(value, self.dtype))
@@ -76,6 +82,10 @@ class Variable:
         self._run(
             f"{type(optimizer).__name__} of {len(tensors)}", build, [*fields.values(), *tensors]
         )
+
+    @functools.cached_property
+    def _large_read(self) -> LargeRead:
+        return LargeRead(self.task, self.name, self.dtype, self.shape)
 
     def _summed_by_row(self, gradient: Array, indices: Array) -> list[Array]:
         if gradient.shape != (shape := indices.shape + self.shape[1:]):

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError, Message
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from eventstore.status import Code, StatusError
+from runtime.wire.limits import MAX_MESSAGE_BYTES
 from runtime.wire.pb import call_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status, StatusRequest
 
@@ -21,7 +22,6 @@ STAMP_KEY = "perdure-stamp-bin"
 PASS_KEY = "authorization"
 _PAYLOADS_KEY = "grpc-status-details-bin"
 
-MAX_MESSAGE_BYTES = 1 << 30
 # Escaping can triple a message, and gRPC drops metadata over 8 KiB.
 _MAX_ERROR_BYTES = 2048
 # gRPC's own words for a call cut off, as by a proxy. It gives them the code of a server's bug.

@@ -1,7 +1,7 @@
 """NumPy arrays as TensorFlow's TensorProto, and back. Strings are arrays of `bytes` objects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
 from runtime.errors import exhausted, invalid
+from runtime.wire.limits import MAX_MESSAGE_BYTES, too_large
 from runtime.wire.pb.core_pb2 import TensorProto, TensorShapeProto
 
 Array = npt.NDArray[Any]
@@ -86,6 +87,14 @@ def checked_bytes(dtype: DType, shape: Sequence[int]) -> int:
             "bytes. Split it into several."
         )
     return size
+
+
+def check_fits_message(arrays: Iterable[Array], what: str) -> None:
+    """Call before encoding, which would take several times the memory before gRPC refused it."""
+    if (
+        size := sum(array.nbytes for array in arrays if array.dtype != STRING)
+    ) >= MAX_MESSAGE_BYTES:
+        raise too_large(what, size)
 
 
 def fits(shape: Sequence[int], declared: Shape) -> bool:

@@ -104,6 +104,13 @@ def delete_session(
     return Decision(events, stock.DeleteWorkerSessionResponse())
 
 
+def expire_session(seconds: float, state: WorkerState, handle: str, now: int) -> Decision[None]:
+    if (session := state.sessions.get(handle)) is None:
+        return Decision([], None)
+    event = pb.SessionDeleted(handle=handle, master_task=session.master_task, idle_seconds=seconds)
+    return Decision([event], None)
+
+
 def switch_logging(
     state: WorkerState, request: stock.LoggingRequest, now: int
 ) -> Decision[stock.LoggingResponse]:
@@ -159,6 +166,8 @@ def _fate(state: WorkerState, handle: str) -> str:
         fate = "is unknown to this worker: it was never created on this journal, or ended long ago"
     elif ending.collected_by:
         fate = f"was collected when its master {quoted(ending.collected_by)} restarted"
+    elif ending.idle_seconds:
+        fate = f"expired after {ending.idle_seconds:g} s with no call (see --session-timeout)"
     else:
         fate = "was deleted"
     return f"session {quoted(handle)} {fate}. Create a new session."

@@ -22,12 +22,14 @@ from runtime.sessions import methods
 from runtime.wire.addresses import parse_address
 from runtime.wire.calls import Method, Req, Resp
 from runtime.wire.pb import sessions_journal_pb2 as pb
+from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.pb.coordination_pb2 import Empty
 from runtime.wire.pb.core_pb2 import DeviceAttributes
 from runtime.wire.pb.graphs_journal_pb2 import GraphDeregistered
 from runtime.wire.pb.status_pb2 import Status
 from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
+from runtime.wire.server.liveness import Watchdog
 from runtime.wire.server.rpc import Call, RpcServer
 from runtime.wire.server.service import Endpoints, Service
 from runtime.worker import decide
@@ -50,6 +52,7 @@ class SessionMgr(Service[WorkerState]):
         placement: Placement,
         options: GraphOptions,
         *,
+        session_timeout: float | None = None,
         on_coordination_error: ErrorCallback | None = None,
     ) -> None:
         self._server = server
@@ -60,13 +63,17 @@ class SessionMgr(Service[WorkerState]):
         self._live: tuple[WorkerState, GraphService] | None = None
         self._sessions: dict[str, WorkerSession] = {}  # The default one under the empty handle.
         self._configured = asyncio.Event()
+        self._watchdog: Watchdog[WorkerState, str] | None = None
+        if session_timeout is not None:
+            expire = functools.partial(decide.expire_session, session_timeout)
+            self._watchdog = Watchdog(self._host, session_timeout, self._idle_sessions, expire)
 
         self._query(methods.GET_STATUS, decide.get_status)
-        self._query(methods.LOOK_UP_SESSION, decide.look_up_session)
+        self._serve(methods.LOOK_UP_SESSION, self._look_up_session)
         self._query(methods.LIST_SESSIONS, decide.list_sessions)
         self._serve(methods.CREATE_SESSION, self.create_session)
         self._serve(methods.TEAR_DOWN_COORDINATION, self._tear_down_coordination)
-        self._command(methods.UPDATE_SESSION, decide.update_session)
+        self._serve(methods.UPDATE_SESSION, self._update_session)
         self._command(methods.DELETE_SESSION, decide.delete_session)
         self._command(methods.RESET_DEFAULTS, decide.reset_defaults)
         self._serve(methods.LOGGING, self._logging)
@@ -80,6 +87,7 @@ class SessionMgr(Service[WorkerState]):
 
     async def session(self, handle: str) -> WorkerSession:
         """The live session for a handle, or ABORTED with what became of it."""
+        self._heard(handle)
         # It may end while the journal's answer waits for a commit. The next look says how.
         while (session := self._sessions.get(handle)) is None:
             await self._host.read(lambda state: decide.find_session(state, handle))
@@ -97,7 +105,10 @@ class SessionMgr(Service[WorkerState]):
         with self._coordination.offering(on_coordination_error) as incarnation:
             rule = functools.partial(decide.create_session, incarnation=incarnation)
             call = call or Call(self._host, None)
-            return await call.execute(rule, request, stock.CreateWorkerSessionResponse)
+            self._heard(request.session_handle)
+            reply = await call.execute(rule, request, stock.CreateWorkerSessionResponse)
+        reply.idle_timeout_seconds = 0 if self._watchdog is None else self._watchdog.timeout
+        return reply
 
     @property
     def coordination_agent(self) -> Agent | None:
@@ -173,6 +184,8 @@ class SessionMgr(Service[WorkerState]):
                 self._sessions[event.session].graphs.discard(event.graph)
             case pb.SessionDeleted():
                 self._close([event.handle], "was deleted")
+                if event.idle_seconds:
+                    log.info("session %r expired, idle for %g s", event.handle, event.idle_seconds)
             case pb.SessionsCollected():
                 self._close(event.handles, "was collected when its master restarted")
                 log.info(
@@ -201,6 +214,13 @@ class SessionMgr(Service[WorkerState]):
             message = f"session {quoted(handle)} {fate} while this step ran."
             self._sessions.pop(handle).close(StatusError(Code.ABORTED, message))
 
+    def _heard(self, handle: str) -> None:
+        if self._watchdog is not None:
+            self._watchdog.heard(handle)
+
+    def _idle_sessions(self, state: WorkerState) -> list[str]:
+        return [h for h, session in self._sessions.items() if h and not session.graphs.is_busy]
+
     def _serving(self) -> tuple[WorkerState, GraphService]:
         if self._live is None:
             raise StatusError(Code.UNAVAILABLE, "the worker is replaying its journal")
@@ -221,6 +241,18 @@ class SessionMgr(Service[WorkerState]):
         self._configured.set()
 
     # Calls
+
+    async def _look_up_session(
+        self, request: ours.LookUpSessionRequest, call: Call[WorkerState]
+    ) -> ours.SessionView:
+        self._heard(request.handle)
+        return await self._host.read(lambda state: decide.look_up_session(state, request))
+
+    async def _update_session(
+        self, request: ours.UpdateSessionRequest, call: Call[WorkerState]
+    ) -> ours.UpdateSessionResponse:
+        self._heard(request.handle)
+        return await call.execute(decide.update_session, request, ours.UpdateSessionResponse)
 
     async def _tear_down_coordination(
         self, request: TeardownRequest, call: Call[WorkerState]

@@ -1,7 +1,7 @@
 """A worker's durable state, and how each event changes it.
 
-A session ends in one of two ways. Its master deletes it, or its master dies, comes back as a new
-incarnation and creates another, which collects all that the old incarnation left behind. The
+A session ends when its master deletes it, when it has been idle for too long, or when its master
+comes back as a new incarnation and creates another, which collects all that the old one left. The
 worker remembers recent endings, to tell a caller what became of a handle, and collected
 incarnations, so that a request from a dead master that arrives late cannot collect the live one.
 
@@ -180,7 +180,7 @@ def _session_updated(state: WorkerState, event: pb.SessionUpdated) -> None:
 
 @MACHINE.applies(pb.SessionDeleted, lambda event: _subjects([event.handle], event.master_task))
 def _session_deleted(state: WorkerState, event: pb.SessionDeleted) -> None:
-    _end(state, pb.EndedSession(handle=event.handle))
+    _end(state, pb.EndedSession(handle=event.handle, idle_seconds=event.idle_seconds))
 
 
 @MACHINE.applies(pb.SessionsCollected, lambda event: _subjects(event.handles, event.master_task))

@@ -1,7 +1,6 @@
 """`perdure worker`."""
 
 import os
-from typing import Any
 
 import click
 
@@ -12,7 +11,7 @@ from runtime.wire.client.dialing import PLAINTEXT, choose_dialer
 from runtime.worker.service import SessionMgr
 from runtime.worker.state import MACHINE
 
-from ..options import SECONDS, option
+from ..options import SECONDS, SIZE, option
 from .options import ServerOptions, server_options
 from .serving import run_server
 
@@ -41,9 +40,24 @@ from .serving import run_server
     default=STEP_TIMEOUT_SECONDS,
     help="How long a step or a partial run is kept once no call mentions it.",
 )
+@option(
+    "--session-timeout",
+    type=SECONDS,
+    help="End a session that no call has named for this long. By default, sessions never expire.",
+)
+@option(
+    "--max-variable-bytes", type=SIZE, help="Refuse a step that would take all variables past it."
+)
 @server_options(port=2222)
 def command(
-    options: ServerOptions, job: str | None, task: int | None, cluster: str | None, **given: Any
+    options: ServerOptions,
+    job: str | None,
+    task: int | None,
+    cluster: str | None,
+    save_variables_every: float | None,
+    step_timeout: float,
+    session_timeout: float | None,
+    max_variable_bytes: int | None,
 ) -> None:
     """Run a worker, whose sessions, graphs and variables outlive its process.
 
@@ -53,5 +67,14 @@ def command(
     if options.stock_listen is not None:
         choose_dialer(PLAINTEXT)  # Stock masters name every task by its stock port.
     stream = f"worker/{placement.task.job}/{placement.task.index}"
-    graphs = GraphOptions(**given)
-    run_server(options, MACHINE, stream, lambda server: SessionMgr(server, placement, graphs))
+    graphs = GraphOptions(
+        save_variables_every=save_variables_every,
+        step_timeout=step_timeout,
+        max_variable_bytes=max_variable_bytes,
+    )
+    run_server(
+        options,
+        MACHINE,
+        stream,
+        lambda server: SessionMgr(server, placement, graphs, session_timeout=session_timeout),
+    )

@@ -16,6 +16,7 @@ from google.protobuf.message import Message
 from eventstore.hosting.host import Host
 from eventstore.machine import Decide, Q, R
 from eventstore.replies import RequestId
+from eventstore.status import Code, StatusError
 from runtime.graphs import decide, offload
 from runtime.graphs.cancellation import Cancellation
 from runtime.graphs.state import GraphState, staged_pieces
@@ -44,7 +45,8 @@ class Writer(NamedTuple):
 class StepCommitter:
     """`host` runs the worker's machine, of whose state `state` is the part named `graphs`."""
 
-    def __init__(self, host: Host[Any], state: GraphState) -> None:
+    def __init__(self, host: Host[Any], state: GraphState, max_bytes: int | None) -> None:
+        self._max_bytes = max_bytes
         self.host = host
         self.state = state
         self.tasks = host.tasks  # Of the epoch in which `state` is current.
@@ -101,6 +103,8 @@ class StepCommitter:
             writer.cancellation.check()
             result: T
             result, changes, event = await offload.wherever_fits(self._evaluate, work)
+            if self._max_bytes is not None:
+                self._check_room(changes, self._max_bytes)
             if event.step.graph:
                 await self._persist(changes, event, writer, hand_on)
         finally:
@@ -112,6 +116,20 @@ class StepCommitter:
     ) -> tuple[T, list[Change], pb.StepCommitted]:
         transaction, event = Transaction(self.table), pb.StepCommitted()
         return work(transaction, event.step), transaction.changes(), event
+
+    def _check_room(self, changes: Sequence[Change], limit: int) -> None:
+        """Only growth is refused, so variables that were past the limit before it was set work."""
+
+        def size(name: Name) -> int:
+            return 0 if (table := self.table(name)) is None else table.array.nbytes
+
+        growth = sum(c.value.nbytes - size(c.name) for c in changes if c.rows is None)
+        if growth > 0 and (total := growth + sum(map(size, self.state.variables))) > limit:
+            raise StatusError(
+                Code.RESOURCE_EXHAUSTED,
+                f"this step would take the worker's variables to {total:,} bytes, and its "
+                f"--max-variable-bytes is {limit:,}. Raise that, or use another task.",
+            )
 
     async def _persist(
         self,

@@ -38,8 +38,10 @@ _MAX_RECORD_BYTES = 128 << 20  # So that a save always fits in one commit.
 
 
 class PeriodicCommitter(StepCommitter):
-    def __init__(self, host: Host[Any], state: GraphState, every_seconds: float) -> None:
-        super().__init__(host, state)
+    def __init__(
+        self, host: Host[Any], state: GraphState, max_bytes: int | None, every_seconds: float
+    ) -> None:
+        super().__init__(host, state, max_bytes)
         self._every_seconds = every_seconds
         self._unsaved = Unsaved()
         self._saving = asyncio.Lock()  # Taken before the turn, where both are.

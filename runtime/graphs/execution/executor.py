@@ -13,6 +13,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from eventstore.replica import MAX_DECISION_BYTES
 from eventstore.replies import RequestId
 from eventstore.status import Code, StatusError
 from runtime.errors import invalid, quoted
@@ -272,6 +273,7 @@ class Execution:
         for key in fetched.keys() & (self._options.fetches or ()):
             check_alive(key, fetched[key])
         if self._committed or self._progress.writes_reached or self._has_unjournaled_sends:
+            _check_recordable([*fetched.values(), *sent.values()])
             record.step_id, record.request_id = self._step.id, self._options.request_id
             record.session, record.graph = self._graph.session, self._graph.handle
             note_finished(self._graph.compiled, results, record)
@@ -293,6 +295,16 @@ def _sent(result: Result) -> Sent:
     value: Value = DEAD if result is DEAD else result[0]
     assert not isinstance(value, Handle)  # A send's kernel reads a variable.
     return value
+
+
+def _check_recordable(values: Sequence[Sent]) -> None:
+    """Before any is copied. The host has the last word, once the step's writes are added."""
+    if (size := sum(value.nbytes for value in values if value is not DEAD)) > MAX_DECISION_BYTES:
+        raise StatusError(
+            Code.RESOURCE_EXHAUSTED,
+            f"this step would journal {size:,} bytes of fetches and sends, and the limit is "
+            f"{MAX_DECISION_BYTES:,}. Fetch large values in a step that writes nothing.",
+        )
 
 
 def check_type(transfer: Transfer, value: Sent) -> None:

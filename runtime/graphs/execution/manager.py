@@ -49,6 +49,11 @@ class GraphMgr:
         self._steps: dict[int, dict[str, _Try]] = {}  # The adopted ones, and their runs by graph.
         self._closed: StatusError | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a caller is waiting for one of its steps."""
+        return any(map(self._rendezvous.is_running, self._steps))
+
     async def compile(self, graph_def: bytes) -> tuple[CompiledGraph, pb.GraphRegistered]:
         """Check a graph, and describe it for the journal."""
         place = self._home.place()

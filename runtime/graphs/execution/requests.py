@@ -1,6 +1,6 @@
 """Checking a RunGraph's feeds and fetches against its graph, and building its answer."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from runtime.errors import invalid, quoted
 from runtime.graphs.execution.compiler import CompiledGraph
@@ -8,6 +8,7 @@ from runtime.graphs.execution.executor import check_alive, check_type
 from runtime.graphs.keys import parse_key
 from runtime.graphs.values import DEAD, Sent, decode_tensor, encode_tensor
 from runtime.wire.pb import worker_pb2 as stock
+from runtime.wire.tensors import check_fits_message
 
 
 def feeds_of(compiled: CompiledGraph, request: stock.RunGraphRequest) -> dict[str, Sent]:
@@ -43,8 +44,10 @@ def check_fed(needed: Set[str], fed: Iterable[str]) -> None:
 
 
 def answer(
-    request: stock.RunGraphRequest, fetches: Iterable[str], fetched: Mapping[str, Sent]
+    request: stock.RunGraphRequest, fetches: Sequence[str], fetched: Mapping[str, Sent]
 ) -> stock.RunGraphResponse:
+    values = (fetched.get(text, DEAD) for text in fetches)
+    check_fits_message((value for value in values if value is not DEAD), "the fetches")
     response = stock.RunGraphResponse()
     for asked, text in zip(request.recv_key, fetches, strict=True):
         if text not in fetched:

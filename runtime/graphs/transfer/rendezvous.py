@@ -132,6 +132,9 @@ class Rendezvous:
             while step.on_drop:
                 step.on_drop.pop()(error)
 
+    def is_running(self, step_id: int) -> bool:
+        return step_id in self._steps and self._steps[step_id].open_runs > 0
+
     def idle_for(self, seconds: float) -> list[int]:
         since = time.monotonic() - seconds
         return [s.id for s in self._steps.values() if not s.open_runs and s.last_heard <= since]

@@ -43,6 +43,8 @@ def sentence(event: Message, entry: Entry) -> str | None:
                 f"gained {counted(len(event.added_devices), 'device')} "
                 f"and lost {len(event.removed_devices)}"
             )
+        case pb.SessionDeleted() if event.idle_seconds:
+            return f"Session {in_quotes(event.handle)} was {_expiry(event)}"
         case pb.SessionDeleted():
             return f"Session {in_quotes(event.handle)} was deleted"
         case pb.SessionsCollected():
@@ -70,6 +72,10 @@ def _master(session: pb.Session) -> str:
     return f"master {in_quotes(session.master_task)} (incarnation {session.master_incarnation})"
 
 
+def _expiry(event: pb.SessionDeleted) -> str:
+    return f"ended by the worker, after {event.idle_seconds:g} s with no call"
+
+
 def _restart(event: pb.SessionsCollected) -> str:
     return (
         f"master {in_quotes(event.master_task)} restarted "
@@ -88,7 +94,9 @@ def _session_story(story: StoryBuilder, handle: str) -> None:
         story.add(entry)
         is_open[entry.stream] = entry.kind not in ("SessionDeleted", "SessionsCollected")
         where = f"On {entry.stream.name} it was"
-        if entry.kind == "SessionDeleted":
+        if entry.kind == "SessionDeleted" and entry.message.idle_seconds:
+            story.summarise(f"{where} {_expiry(entry.message)}, at {clock(entry.time)}")
+        elif entry.kind == "SessionDeleted":
             story.summarise(f"{where} deleted by a caller at {clock(entry.time)}")
         elif entry.kind == "SessionsCollected":
             because = _restart(entry.message)
@@ -103,7 +111,8 @@ def _master_story(story: StoryBuilder, task: str) -> None:
     search = Search(subjects=[f"master:{task}"])
     for entry in story.gather(search, story.view.of_role(MACHINE.role)):
         story.add(entry)
-        counts[entry.kind] += 1
+        has_expired = entry.kind == "SessionDeleted" and entry.message.idle_seconds
+        counts["expired" if has_expired else entry.kind] += 1
         if entry.kind == "SessionsCollected":
             lost = counted(len(entry.message.handles), "session")
             story.summarise(
@@ -113,6 +122,7 @@ def _master_story(story: StoryBuilder, task: str) -> None:
     story.summarise(
         f"It created {counted(counts['SessionCreated'], 'session')}, of which callers deleted "
         f"{counts['SessionDeleted']:,}"
+        + (f" and {counts['expired']:,} expired" if counts["expired"] else "")
     )
 
 
@@ -204,7 +214,9 @@ class _Leaks(Rules):
         lives = {(session.master_task, session.master_incarnation) for session in sessions}
         search = Search(
             filters={
-                "SessionDeleted": lambda event: (event.master_task, event.handle) in handles,
+                "SessionDeleted": lambda e: (
+                    (e.master_task, e.handle) in handles and not e.idle_seconds
+                ),
                 "SessionsCollected": lambda e: (e.master_task, e.old_incarnation) in lives,
             }
         )
@@ -222,6 +234,11 @@ class _Leaks(Rules):
 def _plain_state(state: WorkerState) -> dict[str, Any]:
     own = plain_snapshot(part for part in MACHINE.capture(state) if not part.HasField("graphs"))
     return own | graphs.plain_state(state.graphs)
+
+
+def _deleted(event: pb.SessionDeleted, state: WorkerState) -> list[BarEdge]:
+    how = _expiry(event) if event.idle_seconds else "deleted"
+    return [BarEdge(f"session {brief(event.handle)}", how, is_trouble=bool(event.idle_seconds))]
 
 
 def _collected(event: pb.SessionsCollected, state: WorkerState) -> Iterator[BarEdge]:
@@ -242,7 +259,7 @@ ROLE = Role(
     plain_state=_plain_state,
     edges={
         "SessionCreated": lambda event, _: [BarEdge(f"session {brief(event.session.handle)}")],
-        "SessionDeleted": lambda event, _: [BarEdge(f"session {brief(event.handle)}", "deleted")],
+        "SessionDeleted": _deleted,
         "SessionsCollected": _collected,
     },
 )

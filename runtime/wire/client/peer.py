@@ -23,6 +23,7 @@ from runtime.wire.client import links, retry
 from runtime.wire.client.dialing import Dialer, cluster_dialer
 from runtime.wire.client.history import History, NeverSentError
 from runtime.wire.client.links import AsyncLink, Link, Try, Watch, run_blocking
+from runtime.wire.limits import MAX_MESSAGE_BYTES, too_large
 from runtime.wire.pb import call_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -117,6 +118,8 @@ class _RetryingPeer(ABC):
     async def _pause(self, seconds: float) -> None: ...
 
     async def _call(self, method: Method[Any, Any], data: bytes, limits: Limits) -> bytes:
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise too_large("the request", len(data))
         began, history = time.monotonic(), self.history
         if not method.needs_id:
             return await self._retry(method, data, pb.CallHeader(), limits, began)

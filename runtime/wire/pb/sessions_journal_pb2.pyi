@@ -90,12 +90,14 @@ class SessionUpdated(_message.Message):
     def __init__(self, handle: _Optional[str] = ..., peers: _Optional[_Mapping[str, str]] = ..., removed_devices: _Optional[_Iterable[str]] = ..., added_devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ...) -> None: ...
 
 class SessionDeleted(_message.Message):
-    __slots__ = ("handle", "master_task")
+    __slots__ = ("handle", "master_task", "idle_seconds")
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     MASTER_TASK_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     handle: str
     master_task: str
-    def __init__(self, handle: _Optional[str] = ..., master_task: _Optional[str] = ...) -> None: ...
+    idle_seconds: float
+    def __init__(self, handle: _Optional[str] = ..., master_task: _Optional[str] = ..., idle_seconds: _Optional[float] = ...) -> None: ...
 
 class SessionsCollected(_message.Message):
     __slots__ = ("master_task", "handles", "old_incarnation", "new_incarnation")
@@ -126,12 +128,14 @@ class KnownMaster(_message.Message):
     def __init__(self, task: _Optional[str] = ..., incarnation: _Optional[int] = ..., collected_incarnations: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class EndedSession(_message.Message):
-    __slots__ = ("handle", "collected_by")
+    __slots__ = ("handle", "collected_by", "idle_seconds")
     HANDLE_FIELD_NUMBER: _ClassVar[int]
     COLLECTED_BY_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     handle: str
     collected_by: str
-    def __init__(self, handle: _Optional[str] = ..., collected_by: _Optional[str] = ...) -> None: ...
+    idle_seconds: float
+    def __init__(self, handle: _Optional[str] = ..., collected_by: _Optional[str] = ..., idle_seconds: _Optional[float] = ...) -> None: ...
 
 class WorkerSnapshot(_message.Message):
     __slots__ = ("defaults", "configured", "logging", "devices", "sessions", "masters", "ended_sessions", "graphs", "coordination")

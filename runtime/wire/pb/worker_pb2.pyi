@@ -33,8 +33,10 @@ class CreateWorkerSessionRequest(_message.Message):
     def __init__(self, session_handle: _Optional[str] = ..., server_def: _Optional[_Union[_core_pb2.ServerDef, _Mapping]] = ..., isolate_session_state: bool = ..., cluster_device_attributes: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ..., master_task: _Optional[str] = ..., master_incarnation: _Optional[int] = ...) -> None: ...
 
 class CreateWorkerSessionResponse(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("idle_timeout_seconds",)
+    IDLE_TIMEOUT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    idle_timeout_seconds: float
+    def __init__(self, idle_timeout_seconds: _Optional[float] = ...) -> None: ...
 
 class DeleteWorkerSessionRequest(_message.Message):
     __slots__ = ("session_handle",)

@@ -16,6 +16,7 @@ from eventstore.status import Code, StatusError
 from runtime.errors import invalid
 from runtime.wire import calls
 from runtime.wire.calls import Context, Handler, Method, Req, Resp
+from runtime.wire.limits import MAX_MESSAGE_BYTES, too_large
 from runtime.wire.pb import call_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status
 
@@ -80,12 +81,15 @@ class RpcServer(Generic[S]):
             try:
                 call = await self._admit(context)
                 reply = await handle(_parse(method.request, data), call or Call(self.host, None))
+                body = reply if isinstance(reply, bytes) else reply.SerializeToString()
+                if len(body) > MAX_MESSAGE_BYTES:
+                    raise too_large("the reply", len(body))
             except Exception as error:
                 await _abort(context, method.path, error)
             if call is not None:
                 stamp = self.host.stamp().SerializeToString()
                 context.set_trailing_metadata(((calls.STAMP_KEY, stamp),))
-            return reply if isinstance(reply, bytes) else reply.SerializeToString()
+            return body
 
         self._handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
 
@@ -148,6 +152,9 @@ def _parse(kind: type[Req], data: bytes) -> Req:
 
 
 async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
+    if isinstance(error, MemoryError):
+        log.error("%s ran out of memory", path)
+        error = StatusError(Code.RESOURCE_EXHAUSTED, "the server is out of memory. Ask for less.")
     if not isinstance(error, StatusError):
         if not (context.done() or isinstance(error, grpc.aio.InternalError)):  # The caller left.
             log.error("%s hit a bug", path, exc_info=error)
