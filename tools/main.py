@@ -26,6 +26,7 @@ _COMMANDS = {
     "relay": ".servers.relay",
     "run": ".run",
     "status": ".status",
+    "delete": ".delete",
     "replay": ".replay",
     "journal": ".journal",
     "demo": ".demo",

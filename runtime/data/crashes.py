@@ -1,21 +1,37 @@
 """Deciding when a record is to blame for the death of the process that was working on it."""
 
 import signal
+import time
 from collections import Counter
 from collections.abc import Callable
 
+from eventstore.status import StatusError
 from runtime.data.errors import DataError
 from runtime.wire.pb.data_pb2 import Failure
 
 # A kill from outside may be the kernel's answer to the record's use of memory, or mere bad luck.
 MAX_CRASHES = 3
 MAX_KILLS = 6
+# On the error of a read for which no process could be started. Another worker may do better.
+CANNOT_START = "type.googleapis.com/perdure.data.CannotStart"
+START_PATIENCE_SECONDS = 4.0
 
 
 class Failures:
     def __init__(self, locate: Callable[[int], str]) -> None:
         self._locate = locate
         self._crashes: Counter[int | None] = Counter()
+        self._cannot_start_since: float | None = None
+
+    def note_progress(self) -> None:
+        self._cannot_start_since = None
+
+    def judge_error(self, error: StatusError) -> None:
+        """Raise `DataError` once no worker has been able to start a process for a while."""
+        if CANNOT_START in error.payloads:
+            since = self._cannot_start_since = self._cannot_start_since or time.monotonic()
+            if time.monotonic() - since > START_PATIENCE_SECONDS:
+                raise DataError(f"the data worker {error.message}. Check its host's limits.")
 
     def judge(self, failure: Failure) -> None:
         """Raise `DataError`, unless another try is in order."""
@@ -26,9 +42,14 @@ class Failures:
         tries = self._crashes[record]
         if tries >= (MAX_KILLS if failure.crash == -signal.SIGKILL else MAX_CRASHES):
             what = "loading the pipeline" if record is None else self._locate(record)
+            advice = "Iterate the dataset in the trainer to debug it, or filter the record out."
             raise DataError(
                 f"{what} ended the data worker's process {tries} times, {_how(failure.crash)}. "
-                "Iterate the dataset in the trainer to debug it, or filter the record out.",
+                + (
+                    "The data worker's standard error has what it said."
+                    if record is None
+                    else advice
+                ),
                 record,
             )
 

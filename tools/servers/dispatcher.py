@@ -8,7 +8,7 @@ from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.state import MACHINE
 from runtime.data.tfdata.dispatcher import DispatcherWithTfData
 
-from ..options import SECONDS, option
+from ..options import SECONDS, SIZE, option
 from .options import ServerOptions, server_options
 from .serving import run_server
 
@@ -28,6 +28,11 @@ _DEPLOYMENT_MODES = ["unspecified", "colocated", "remote", "hybrid"]  # In Tenso
     type=SECONDS,
     default=Policy.job_timeout,
     help="How long a loader or a stock client may be silent before it is collected.",
+)
+@option(
+    "--max-stored-bytes",
+    type=SIZE,
+    help="Refuse a dataset or a job's first commit that would take all of them past this.",
 )
 @option(
     "--on-worker-loss",

@@ -7,8 +7,9 @@ from functools import partial
 
 from google.protobuf.message import Message
 
+from eventstore.machine import Decide, Q, R
 from runtime.data import methods
-from runtime.data.dispatcher.decide import iterations, readers, workers
+from runtime.data.dispatcher.decide import iterations, readers, storage, workers
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.decide.shared_tasks import HeardFrom, settle
 from runtime.data.dispatcher.pushes import Push, Pusher
@@ -43,7 +44,8 @@ class Dispatcher(Service[State]):
         server.query(methods.GET_DATASET, workers.get_dataset)
         server.unary(methods.OPEN_READER, self._open_reader)
         server.unary(methods.REPORT, self._report)
-        server.command(methods.COMMIT, readers.commit)
+        server.command(methods.COMMIT, self._capped(readers.commit))
+        server.command(methods.DELETE, storage.delete)
         server.command(methods.CLOSE_READER, readers.close_reader)
         server.command(methods.OPEN_ITERATION, iterations.open_iteration)
         server.command(methods.ADVANCE, iterations.advance)
@@ -68,6 +70,9 @@ class Dispatcher(Service[State]):
             case _:
                 _log(event)
 
+    def _capped(self, rule: Decide[State, Q, R]) -> Decide[State, Q, R]:
+        return storage.capped(self._policy.max_stored_bytes, rule)
+
     def _watched_readers(self, state: State) -> Iterable[int]:
         return state.readers
 
@@ -90,7 +95,9 @@ class Dispatcher(Service[State]):
     async def _open_reader(
         self, request: data.OpenReaderRequest, call: Call[State]
     ) -> data.OpenReaderResponse:
-        reply = await call.execute(readers.open_reader, request, data.OpenReaderResponse)
+        reply = await call.execute(
+            self._capped(readers.open_reader), request, data.OpenReaderResponse
+        )
         reply.report_seconds = self._readers.timeout / _HEARTBEATS_PER_TIMEOUT
         return reply
 

@@ -125,7 +125,8 @@ class Fetcher:
                     raise TimeoutError(f"gave up after {self._timeout:g} s waiting for {awaited}")
                 # The peer speaks for the dispatcher, and a slow pipeline is no news at first.
                 is_amiss = transfer.trouble is not None or transfer.placement is None
-                is_news = is_amiss or now - started > COMPLAINT_SECONDS
+                is_stalled = transfer.stalled_record is not None
+                is_news = is_amiss or is_stalled or now - started > COMPLAINT_SECONDS
                 if now >= next_complaint and is_news and not self._dispatcher.peer.trouble:
                     log.warning("waiting for %s", self._awaited(transfer))
                     next_complaint = now + COMPLAINT_SECONDS
@@ -145,6 +146,9 @@ class Fetcher:
             )
         if transfer.trouble:
             return f"the data worker at {placement.address}: {transfer.trouble}"
+        if transfer.stalled_record is not None:
+            record = self._shared.locate(transfer.stalled_record)
+            return f"the data worker at {placement.address}, whose pipeline is stuck on {record}"
         return f"the data worker at {placement.address} to compute split {transfer.span.split}"
 
     # The thread that talks to the dispatcher

@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from eventstore.databases.location import parse_location
+from runtime.errors import ConfigError
 from runtime.processes import ServerProcess, StartError, journal_setting
 from runtime.supervisor import Supervisor
-from runtime.wire.token import TOKEN_VARIABLE, new_token
+from runtime.wire.token import TOKEN_VARIABLE, load_token, new_token
 
 _FOLDER_PREFIX = "perdure-loader-"
 _TEMPORARY_RETAIN = "32MB"
@@ -21,6 +22,10 @@ class LocalService:
     def __init__(self, workers: int, journal: str | None, suffix: str) -> None:
         """`suffix` goes in the streams' names, so that several loaders can share a journal."""
         self.token = new_token()  # Only this loader ever needs to sign for these workers.
+        if journal is not None:
+            # A pipeline's id rests on its signature, so only one token lets a journal reuse it.
+            with suppress(ConfigError):
+                self.token = load_token()
         location = None if journal is None else parse_location(journal)
         self._is_temporary = journal is None
         self._supervisor = Supervisor()

@@ -75,6 +75,7 @@ class Transfer:
         self.span = span
         self.placement: pb.AdvanceResponse.Placement | None = None
         self.trouble: str | None = None
+        self.stalled_record: int | None = None  # While its worker is stuck on one.
         self.error: Exception | None = None
         self.receipt = pb.AdvanceRequest.Received(run=number)
         self.bytes = 0
@@ -163,6 +164,8 @@ class Transfer:
                 self._held_bytes += size
                 shared.last_progress = time.monotonic()
             self._left, self.trouble = left_after(self._left, pieces), None
+            self.stalled_record = chunk.stalled_record if chunk.HasField("stalled_record") else None
+            self._failures.note_progress()
             self.receipt.outputs += len(chunk.digests)
             self.receipt.line_counts.update(chunk.line_counts)
             self.bytes += size
@@ -178,8 +181,10 @@ class Transfer:
     def _note_trouble(self, error: StatusError, placement: pb.AdvanceResponse.Placement) -> None:
         if is_answer(error) and error.code not in (Code.ABORTED, Code.UNKNOWN):
             raise DataError(f"the data worker at {placement.address} refused a read: {error}")
+        self._failures.judge_error(error)
         now = time.monotonic()
         with self._shared.changed:
+            self.stalled_record = None
             if placement != self.placement:
                 return
             if self.trouble is None:

@@ -42,7 +42,7 @@ class DispatcherWithTfData(Dispatcher):
         Watchdog(self._host, timeout, idle, clients.collect_iteration)
         Watchdog(self._host, timeout, clients.unclaimed_jobs, clients.collect_job)
 
-        server.command(REGISTER_PYTHON_DATASET, datasets.register)
+        server.command(REGISTER_PYTHON_DATASET, self._capped(datasets.register))
         version = stock.GetVersionResponse(version=PROTOCOL_VERSION)
         config = stock.GetConfigResponse(config={"deployment_mode": policy.deployment_mode})
         server.query(methods.GET_VERSION, lambda state, request: version)
@@ -104,7 +104,7 @@ class DispatcherWithTfData(Dispatcher):
     ) -> stock.DatasetId:
         dataset = request.dataset if request.HasField("dataset") else secrets.token_hex(12)
         definition = await asyncio.to_thread(graphs.define, request, dataset)
-        return await self._host.execute(datasets.register, definition)
+        return await self._host.execute(self._capped(datasets.register), definition)
 
     async def _client_heartbeat(
         self, request: stock.ClientHeartbeatRequest, call: Call[State]

@@ -79,12 +79,14 @@ class DataWorkerWithTfData(DataWorker):
                     async with aclosing(self._runners.frames(definition, request)) as frames:
                         async for frame in frames:
                             chunk, pieces = parse_frame(frame, task.task)
+                            failures.note_progress()
                             span = left_after(span, pieces)
                             for element in (v for piece in pieces for v in piece.values):
                                 yield element
                             if chunk.HasField("failure"):
                                 failures.judge(chunk.failure)
-                except StatusError:  # The runner was replaced, or a server is away.
+                except StatusError as error:  # The runner was replaced, or a server is away.
+                    failures.judge_error(error)
                     await self._host.clock.sleep(backoff.next_pause())
 
     async def _spans(self, task: data.TaskDef) -> AsyncGenerator[Span]:

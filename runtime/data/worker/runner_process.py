@@ -48,6 +48,12 @@ class RunnerProcess:
     def is_alive(self) -> bool:
         return self._process.returncode is None
 
+    @property
+    def record(self) -> int | None:
+        """The source index that user code is working on."""
+        (record,) = (-1,) if self._shared.closed else protocol.RECORD.unpack_from(self._shared)
+        return record if record >= 0 else None
+
     async def ask(self, command: RunnerCommand) -> Answer:
         data = command.SerializeToString()
         protocol.RECORD.pack_into(self._shared, 0, -1)
@@ -56,10 +62,7 @@ class RunnerProcess:
             reply = await self._replies.readexactly(protocol.REPLY.size)
         except (asyncio.IncompleteReadError, ConnectionError):
             status = await self._process.wait()
-            (record,) = protocol.RECORD.unpack_from(self._shared)
-            raise CrashError(
-                Failure(crash=status, record=record if record >= 0 else None)
-            ) from None
+            raise CrashError(Failure(crash=status, record=self.record)) from None
         end, is_last, is_loaded = protocol.REPLY.unpack(reply)
         return Answer(self._shared[protocol.FRAME_START : end], is_last, is_loaded)
 

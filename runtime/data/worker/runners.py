@@ -1,43 +1,47 @@
 """Sharing the processes that run user code among a worker's open reads."""
 
-import asyncio
-import itertools
 import logging
-import signal
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field
 from typing import Any
 
 from eventstore.hosting.host import Host
-from eventstore.hosting.tasks import TaskGroup
 from eventstore.status import Code, StatusError
-from runtime.data.encoding.frames import frame_trailer, keep_frame_buffers
-from runtime.data.worker.runner_process import Answer, CrashError, RunnerProcess, start_runner
+from runtime.data.crashes import CANNOT_START
+from runtime.data.encoding.frames import keep_frame_buffers
+from runtime.data.worker.runner import Read, Runner
 from runtime.wire.pb import data_pb2 as pb
 
 log = logging.getLogger(__name__)
 
 MAX_RUNNERS = 8
 MAX_READS = 1024
-FRAMES_AHEAD = 2
-# How long user code may go on computing for a reader that has left, while others wait.
-ORPHAN_SECONDS = 30.0
-# Slurm and systemd send these to every process at once. No record is to blame for them.
-_PREEMPTION_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+# How long one record may hold up other readers, unless its dataset's records have been as slow.
+STALL_SECONDS = 5
+_TIMES_THE_SLOWEST = 10
+LOAD_SECONDS = 60  # The same, for loading a pipeline, which may import a great deal.
+MAX_SET_ASIDE = 16
+IDLE_SECONDS = 600
 
 
 class Runners:
-    """One process for each trainer's environment, so that two programs' modules never meet."""
+    """One process for each trainer's environment, so that two programs' modules never meet.
+
+    A process that stalls on one reader's record is set aside for that reader. The others go on
+    from their cursors, in a new one.
+    """
 
     def __init__(self, host: Host[Any], token: str) -> None:
         keep_frame_buffers()
         self._host, self._token = host, token
-        self._runners: dict[str, _Runner] = {}
+        self._shared: dict[str, Runner] = {}  # By environment.
+        self._set_aside: dict[int, Runner] = {}  # By the reader's key.
+        self._stalls: dict[Runner, tuple[str, int]] = {}  # The dataset, and the seconds so far.
+        self._slowest: dict[str, int] = {}  # By dataset: the longest stall that has ended.
 
     async def frames(
         self, definition: pb.DatasetDef, request: pb.ReadRequest
     ) -> AsyncGenerator[bytes]:
-        runner = self._runner_for(definition.environment)
+        runner = self._runner_for(definition.environment, request.key)
         read = runner.open(definition, request)
         try:
             while answer := await read.answers.get():
@@ -45,137 +49,71 @@ class Runners:
                 yield answer.frame
                 if answer.is_last:
                     return
+            if runner.start_error is not None:
+                raise StatusError(Code.ABORTED, runner.start_error, {CANNOT_START: b""})
             raise StatusError(Code.ABORTED, "the process that runs pipelines was replaced")
         finally:
             runner.close(read)
 
     def discard(self, dataset: str) -> None:
-        for runner in self._runners.values():
+        self._slowest.pop(dataset, None)
+        for runner in self._all():
             runner.discard(dataset)
 
     def stop_all(self) -> None:
-        for runner in self._runners.values():
+        for runner in self._all():
             runner.stop()
 
-    def _runner_for(self, environment: str) -> "_Runner":
-        runners = self._runners = {key: r for key, r in self._runners.items() if not r.is_stopped}
-        if sum(len(runner.reads) for runner in runners.values()) >= MAX_READS:
+    async def watch(self) -> None:
+        """Call once a second."""
+        stalls, self._stalls = self._stalls, {}
+        for runner in self._all():
+            record, seconds = runner.watch()
+            dataset, before = stalls.get(runner, ("", 0))
+            if seconds < before:
+                self._slowest[dataset] = max(before, self._slowest.get(dataset, 0))
+            if (read := runner.computing) is not None:
+                self._check_progress(runner, read, record, seconds)
+            elif not runner.reads and (
+                seconds > IDLE_SECONDS or runner in self._set_aside.values()
+            ):
+                runner.stop()
+
+    def _check_progress(self, runner: Runner, read: Read, record: int | None, seconds: int) -> None:
+        key, dataset, allowed = read.request.key, read.definition.dataset, LOAD_SECONDS
+        if record is not None:
+            self._stalls[runner] = dataset, seconds
+            allowed = max(STALL_SECONDS, _TIMES_THE_SLOWEST * self._slowest.get(dataset, 0))
+            if seconds >= STALL_SECONDS:
+                runner.tell_of_stall(key, record)
+        if seconds == allowed:
+            what = "loading" if record is None else f"the record with source index {record}"
+            log.warning(
+                "%s of %r has taken %d s so far", what, read.definition.description, seconds
+            )
+        is_shared = self._shared.get(read.definition.environment) is runner
+        has_room = len(self._set_aside) < MAX_SET_ASIDE and key not in self._set_aside
+        blocks_others = any(other.request.key != key for other in runner.reads)
+        if seconds >= allowed and is_shared and has_room and blocks_others:
+            self._set_aside[key] = self._shared.pop(read.definition.environment)
+            runner.keep_only(key)
+
+    def _all(self) -> list[Runner]:
+        """Forgets those that have stopped."""
+        self._shared = {key: r for key, r in self._shared.items() if not r.is_stopped}
+        self._set_aside = {key: r for key, r in self._set_aside.items() if not r.is_stopped}
+        return [*self._shared.values(), *self._set_aside.values()]
+
+    def _runner_for(self, environment: str, key: int) -> Runner:
+        if sum(len(runner.reads) for runner in self._all()) >= MAX_READS:
             raise StatusError(Code.UNAVAILABLE, f"the worker has {MAX_READS} reads open")
-        if environment not in runners:
-            if len(runners) >= MAX_RUNNERS:
-                idle = next((runner for runner in runners.values() if not runner.reads), None)
+        if key in self._set_aside:
+            return self._set_aside[key]
+        if environment not in self._shared:
+            if len(self._shared) >= MAX_RUNNERS:
+                idle = next((runner for runner in self._shared.values() if not runner.reads), None)
                 if idle is None:
                     raise StatusError(Code.UNAVAILABLE, f"the worker runs {MAX_RUNNERS} programs")
                 idle.stop()
-            runners[environment] = _Runner(self._host.tasks, self._token)
-        return runners[environment]
-
-
-@dataclass(eq=False)
-class _Read:
-    number: int
-    definition: pb.DatasetDef
-    request: pb.ReadRequest
-    # None says that the process is gone, through no fault of this read.
-    answers: asyncio.Queue[Answer | None] = field(default_factory=asyncio.Queue)
-    last_turn: int = 0
-    is_computed: bool = False
-
-
-class _Runner:
-    """Readers take turns in it, a chunk at a time. One that is slow to read loses its turns."""
-
-    def __init__(self, tasks: TaskGroup, token: str) -> None:
-        self.reads: set[_Read] = set()
-        self.is_stopped = False
-        self._counter = itertools.count(1)
-        self._datasets: dict[str, bool] = {}  # Whether the process has loaded each.
-        self._next_command = pb.RunnerCommand()
-        self._computing: _Read | None = None
-        self._wake = asyncio.Event()
-        self._tasks = tasks
-        self._pump = tasks.start(self._run(token))
-        self._pump.add_done_callback(lambda _: self._interrupt_reads())
-
-    def open(self, definition: pb.DatasetDef, request: pb.ReadRequest) -> _Read:
-        self._datasets.setdefault(definition.dataset, False)
-        self.reads.add(read := _Read(next(self._counter), definition, request))
-        self.wake()
-        return read
-
-    def close(self, read: _Read) -> None:
-        self.reads.remove(read)
-        if not read.is_computed:
-            self._next_command.close.append(read.number)
-        if self._computing is read:
-            self._tasks.start(self._stop_if_stuck(read))
-
-    def wake(self) -> None:
-        self._wake.set()
-
-    def discard(self, dataset: str) -> None:
-        if self._datasets.pop(dataset, False):
-            self._next_command.unload.append(dataset)
-        if not self._datasets:
-            self.stop()
-
-    def stop(self) -> None:
-        if not self.is_stopped:
-            self._pump.cancel()
-            self._interrupt_reads()
-
-    def _interrupt_reads(self) -> None:
-        self.is_stopped = True
-        for read in self.reads:
-            read.answers.put_nowait(None)
-
-    async def _stop_if_stuck(self, read: _Read) -> None:
-        await asyncio.sleep(ORPHAN_SECONDS)
-        if self._computing is read:
-            log.warning("a pipeline is still computing for a reader that left; ending its process")
-            self.stop()
-
-    async def _run(self, token: str) -> None:
-        try:
-            async with start_runner(self._tasks, token) as process:
-                while process.is_alive:
-                    self._wake.clear()
-                    read = self._choose()
-                    await (self._wake.wait() if read is None else self._compute(process, read))
-                self._interrupt_reads()
-        except OSError as error:
-            log.error("cannot start a process to run pipelines: %s", error)
-
-    def _choose(self) -> _Read | None:
-        """The reader that has waited longest, and of its reads the one that it needs soonest."""
-        last_turns: dict[int, int] = {}
-        for read in self.reads:
-            last_turns[read.request.key] = max(read.last_turn, last_turns.get(read.request.key, 0))
-        return min(
-            (r for r in self.reads if not r.is_computed and r.answers.qsize() < FRAMES_AHEAD),
-            key=lambda r: (last_turns[r.request.key], r.request.needed, r.last_turn, r.number),
-            default=None,
-        )
-
-    async def _compute(self, process: RunnerProcess, read: _Read) -> None:
-        command, self._next_command = self._next_command, pb.RunnerCommand()
-        command.production = read.number
-        dataset = read.definition.dataset
-        if not read.last_turn:
-            command.dataset = dataset
-            command.span.CopyFrom(read.request.span)
-            if not self._datasets.get(dataset):
-                command.definition.CopyFrom(read.definition)
-        read.last_turn, self._computing = next(self._counter), read
-        try:
-            answer = await process.ask(command)
-        except CrashError as crash:
-            if -crash.failure.crash in _PREEMPTION_SIGNALS:
-                return
-            log.warning("the process that runs pipelines ended with status %d", crash.failure.crash)
-            answer = Answer(frame_trailer(pb.Chunk(failure=crash.failure)), True, False)
-        self._computing = None
-        if command.dataset in self._datasets:
-            self._datasets[dataset] = answer.is_loaded
-        read.is_computed = answer.is_last
-        read.answers.put_nowait(answer)
+            self._shared[environment] = Runner(self._host.tasks, self._token)
+        return self._shared[environment]

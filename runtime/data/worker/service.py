@@ -61,6 +61,7 @@ class DataWorker(Service[State]):
         return status.Status(data_worker=mine)
 
     def recovered(self, state: State) -> None:
+        self._host.tasks.repeat(self._runners.watch, every=1)
         self._reporter.interrupted = {n for n, t in state.running.items() if t.HasField("stock")}
 
     def committed(self, event: Message) -> None:

@@ -98,6 +98,8 @@ def _of_jobs(event: Message) -> str | None:
         case pb.DatasetRegistered():
             dataset, description = event.definition.dataset, event.definition.description
             return f"Dataset {brief(dataset[:12])} was registered: {first_line(description)}"
+        case pb.DatasetDropped(on_request=True):
+            return f"Dataset {brief(event.dataset[:12])} was deleted, on request"
         case pb.DatasetDropped():
             return f"Dataset {brief(event.dataset[:12])} was dropped, since nobody reads it"
         case pb.JobOpened():
@@ -107,6 +109,8 @@ def _of_jobs(event: Message) -> str | None:
                 else "for stock clients"
             )
             return f"Job {in_quotes(event.job)} opened {ranks}"
+        case pb.JobDropped(on_request=True):
+            return f"Job {in_quotes(event.job)} was deleted with its commits, on request"
         case pb.JobDropped():
             return f"Job {in_quotes(event.job)} was forgotten, having no readers and no commits"
         case pb.ReaderOpened():

@@ -234,6 +234,14 @@ class OpenReaderRequest(_message.Message):
     definition: DatasetDef
     def __init__(self, info: _Optional[_Union[ReaderInfo, _Mapping]] = ..., world_size: _Optional[int] = ..., fingerprint: _Optional[str] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ...) -> None: ...
 
+class DeleteRequest(_message.Message):
+    __slots__ = ("job", "dataset")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    dataset: str
+    def __init__(self, job: _Optional[str] = ..., dataset: _Optional[str] = ...) -> None: ...
+
 class Commits(_message.Message):
     __slots__ = ("world_size", "states")
     class StatesEntry(_message.Message):
@@ -463,7 +471,7 @@ class Failure(_message.Message):
     def __init__(self, message: _Optional[str] = ..., record: _Optional[int] = ..., crash: _Optional[int] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ("pieces", "ends_split", "digests", "indices", "index_counts", "seconds", "failure", "is_last", "line_counts")
+    __slots__ = ("pieces", "ends_split", "digests", "indices", "index_counts", "seconds", "failure", "is_last", "line_counts", "stalled_record")
     class LineCountsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -480,6 +488,7 @@ class Chunk(_message.Message):
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
     LINE_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    STALLED_RECORD_FIELD_NUMBER: _ClassVar[int]
     pieces: _containers.RepeatedScalarFieldContainer[int]
     ends_split: bool
     digests: _containers.RepeatedScalarFieldContainer[int]
@@ -489,7 +498,8 @@ class Chunk(_message.Message):
     failure: Failure
     is_last: bool
     line_counts: _containers.ScalarMap[int, int]
-    def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ..., line_counts: _Optional[_Mapping[int, int]] = ...) -> None: ...
+    stalled_record: int
+    def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ..., line_counts: _Optional[_Mapping[int, int]] = ..., stalled_record: _Optional[int] = ...) -> None: ...
 
 class RunnerCommand(_message.Message):
     __slots__ = ("production", "close", "unload", "dataset", "span", "definition")

@@ -29,10 +29,12 @@ class DatasetRegistered(_message.Message):
     def __init__(self, definition: _Optional[_Union[_data_pb2.DatasetDef, _Mapping]] = ...) -> None: ...
 
 class DatasetDropped(_message.Message):
-    __slots__ = ("dataset",)
+    __slots__ = ("dataset", "on_request")
     DATASET_FIELD_NUMBER: _ClassVar[int]
+    ON_REQUEST_FIELD_NUMBER: _ClassVar[int]
     dataset: str
-    def __init__(self, dataset: _Optional[str] = ...) -> None: ...
+    on_request: bool
+    def __init__(self, dataset: _Optional[str] = ..., on_request: bool = ...) -> None: ...
 
 class JobOpened(_message.Message):
     __slots__ = ("job", "fingerprint", "world_size", "stock", "fenced_before")
@@ -49,10 +51,12 @@ class JobOpened(_message.Message):
     def __init__(self, job: _Optional[str] = ..., fingerprint: _Optional[str] = ..., world_size: _Optional[int] = ..., stock: _Optional[_Union[StockJob, _Mapping]] = ..., fenced_before: _Optional[int] = ...) -> None: ...
 
 class JobDropped(_message.Message):
-    __slots__ = ("job",)
+    __slots__ = ("job", "on_request")
     JOB_FIELD_NUMBER: _ClassVar[int]
+    ON_REQUEST_FIELD_NUMBER: _ClassVar[int]
     job: str
-    def __init__(self, job: _Optional[str] = ...) -> None: ...
+    on_request: bool
+    def __init__(self, job: _Optional[str] = ..., on_request: bool = ...) -> None: ...
 
 class ReaderOpened(_message.Message):
     __slots__ = ("reader", "info", "iteration")

@@ -22,7 +22,7 @@ def require_room(what: str, count: int, limit: int) -> None:
     if count >= limit:
         raise exhausted(
             f"this dispatcher has reached its limit of {limit:,} {what}. "
-            "Start another, on a --stream of its own."
+            "Free some with `perdure delete`, or start another on a --stream of its own."
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Policy:
     worker_timeout: float = 15.0
     job_timeout: float = 300.0
+    max_stored_bytes: int | None = None  # Of datasets and commits.
     # The rest concern stock clients alone.
     iteration_timeout: float = 300.0
     collect_dynamic: bool = False

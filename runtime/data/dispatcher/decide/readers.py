@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
-from runtime.data.dispatcher.decide import checks, shared_exits
+from runtime.data.dispatcher.decide import checks, shared_exits, storage
 from runtime.data.dispatcher.decide.iterations import closing
 from runtime.data.dispatcher.state import Job, State
 from runtime.errors import require
@@ -117,8 +117,8 @@ def _leaving(state: State, numbers: Iterable[int], reason: Reason, keep: str = "
         events += closing(state, data.CloseIterationRequest(iteration=reader.iteration))
         events.append(pb.ReaderClosed(reader=reader.reader, job=reader.info.job, reason=reason))
         released[reader.info.dataset] += 1
-    unused = (d for d, count in released.items() if count == state.dataset_readers[d] and d != keep)
-    return [*events, *(pb.DatasetDropped(dataset=dataset) for dataset in unused)]
+    unused = [d for d, count in released.items() if count == state.dataset_readers[d] and d != keep]
+    return [*events, *storage.releasing(state, unused, keep)]
 
 
 def report(state: State, request: data.ReportRequest, now: int) -> Decision[data.Done]:

@@ -6,6 +6,7 @@ from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
 from runtime.data.dispatcher.decide import checks, shared_exits
 from runtime.data.dispatcher.decide.policy import Policy
+from runtime.data.dispatcher.decide.storage import is_worth_keeping
 from runtime.data.dispatcher.state import State
 from runtime.errors import require
 from runtime.wire.pb import data_pb2 as data
@@ -57,7 +58,11 @@ def instructions(
     return data.WorkerHeartbeatResponse(
         tasks=[task for task in tasks if task.acknowledged or task.task not in running],
         tasks_to_drop=sorted(running - ours),
-        datasets_to_drop=[d for d in request.datasets if not state.dataset_readers[d]],
+        datasets_to_drop=[
+            d
+            for d in request.datasets
+            if not (state.dataset_readers[d] or is_worth_keeping(state, d))
+        ],
     )
 
 

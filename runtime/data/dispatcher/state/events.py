@@ -4,7 +4,7 @@ import copy
 
 from runtime.data.dispatcher.state import sharing_events
 from runtime.data.dispatcher.state.machine import MACHINE
-from runtime.data.dispatcher.state.model import Iteration, Job, State, Worker
+from runtime.data.dispatcher.state.model import Iteration, Job, State, Worker, size_of
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
@@ -28,12 +28,14 @@ def _worker_lost(state: State, event: pb.WorkerLost) -> None:
 
 @MACHINE.applies(pb.DatasetRegistered, lambda e: [f"dataset:{e.definition.dataset}"])
 def _dataset_registered(state: State, event: pb.DatasetRegistered) -> None:
-    state.datasets[event.definition.dataset] = event.definition
+    state.add_dataset(event.definition)
 
 
 @MACHINE.applies(pb.DatasetDropped, lambda e: [f"dataset:{e.dataset}"])
 def _dataset_dropped(state: State, event: pb.DatasetDropped) -> None:
     del state.datasets[event.dataset], state.dataset_readers[event.dataset]
+    del state.dataset_bytes[event.dataset]
+    state.compression_disabled.pop(event.dataset, None)
 
 
 @MACHINE.applies(pb.JobOpened, lambda e: [f"job:{e.job}"])
@@ -48,6 +50,7 @@ def _job_opened(state: State, event: pb.JobOpened) -> None:
 
 @MACHINE.applies(pb.JobDropped, lambda e: [f"job:{e.job}"])
 def _job_dropped(state: State, event: pb.JobDropped) -> None:
+    state.committed_bytes -= size_of(state.jobs[event.job].commits)
     if (stock := state.jobs.pop(event.job).stock) is not None:
         del state.job_names[stock.id]
 
@@ -82,9 +85,12 @@ def _position_committed(state: State, event: pb.PositionCommitted) -> None:
     job = state.jobs[event.job]
     if not job.commits or job.commits[-1].world_size != job.world_size:
         job.commits.append(data.Commits(world_size=job.world_size))
-    job.commits[-1].states[event.rank] = event.state
+    positions = job.commits[-1].states
+    state.committed_bytes += len(event.state) - len(positions.get(event.rank, ""))
+    positions[event.rank] = event.state
     # Older entries only say where a rank starts that has not committed since the job was resized.
-    if len(job.commits[-1].states) == job.world_size:
+    if len(positions) == job.world_size:
+        state.committed_bytes -= size_of(job.commits[:-1])
         del job.commits[:-1]
 
 

@@ -66,7 +66,9 @@ def _restore(parts: Iterator[pb.DispatcherSnapshot]) -> State:
         state.add_task(task)
     for run in part.runs:
         state.add_run(run)
-    state.datasets = {d.dataset: d for later in parts for d in later.datasets}
+    for later in parts:
+        for definition in later.datasets:
+            state.add_dataset(definition)
     return state
 
 

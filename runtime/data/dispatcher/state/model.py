@@ -40,6 +40,10 @@ class Iteration:
     readers: set[int] = field(default_factory=set)
 
 
+def size_of(commits: list[data.Commits]) -> int:
+    return sum(len(position) for each in commits for position in each.states.values())
+
+
 @dataclass
 class State:
     last_reader: int = 0
@@ -58,7 +62,17 @@ class State:
     sharing: dict[int, pb.Sharing] = field(default_factory=dict)  # By iteration.
     compression_disabled: dict[str, bool] = field(default_factory=dict)
 
+    # These two follow from the datasets and the jobs.
+    dataset_bytes: dict[str, int] = field(default_factory=dict)
+    committed_bytes: int = 0
+
+    def add_dataset(self, definition: data.DatasetDef) -> None:
+        self.datasets[definition.dataset] = definition
+        self.dataset_bytes[definition.dataset] = definition.ByteSize()
+
     def add_job(self, name: str, job: Job) -> None:
+        if name not in self.jobs:  # One that is opened again keeps its commits.
+            self.committed_bytes += size_of(job.commits)
         self.jobs[name] = job
         if job.stock is not None:
             self.job_names[job.stock.id] = name
