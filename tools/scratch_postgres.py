@@ -43,14 +43,21 @@ def find_binaries() -> Path | None:
 class ScratchPostgres:
     """Runs with Postgres's default durability. Use it as a context manager."""
 
-    def __init__(self, parent: Path | None = None, settings: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        parent: Path | None = None,
+        settings: Sequence[str] = (),
+        *,
+        replica_of: "ScratchPostgres | None" = None,
+    ) -> None:
         binaries = find_binaries()
         if binaries is None:
             raise ConfigError(INSTALL_HINT)
         self._binaries = binaries
         self._settings = [*_SETTINGS, *settings]
         self.folder = Path(tempfile.mkdtemp(prefix="perdure-postgres-", dir=parent))
-        self.password = secrets.token_hex(12)
+        self._primary = replica_of
+        self.password: str = replica_of.password if replica_of else secrets.token_hex(12)
         self.port = free_addresses(1)[0].port
         self._process: subprocess.Popen[Any] | None = None
         self.as_user: list[str] = []  # Before a command, runs it as the server's user.
@@ -108,13 +115,19 @@ class ScratchPostgres:
             self._process = None
 
     def _initialise(self) -> None:
+        if self._primary is not None:
+            self._run("pg_basebackup", f"-D data -R -N -c fast -d {self._primary.url()}")
+            return
         (self.folder / "password").write_text(self.password)
         (self.folder / "password").chmod(0o644)  # The folder itself is private.
         options = "-D data -U perdure --pwfile=password -A scram-sha-256 -E UTF8 --no-locale -N"
-        command = [*self.as_user, f"{self._binaries}/initdb", *options.split()]
+        self._run("initdb", options)
+
+    def _run(self, program: str, options: str) -> None:
+        command = [*self.as_user, f"{self._binaries}/{program}", *options.split()]
         done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=self.folder)
         if done.returncode != 0:
-            raise ConfigError(f"initdb failed: {done.stderr.strip()}")
+            raise ConfigError(f"{program} failed: {done.stderr.strip()}")
 
 
 def _sweep_after_parent(folder: Path) -> None:

@@ -31,6 +31,14 @@ class OwnerConnection(ABC):
         """Commit the records as one, if the stream is still at `epoch`. Says whether it was."""
 
     @abstractmethod
+    def confirm(self, stream: str, record: Record) -> bool:
+        """Whether an append that ended in an outage took effect, and is as durable as any other.
+
+        Seeing its last record is not enough: a replica may not have it. It may also say no once
+        the stream has left the record's epoch.
+        """
+
+    @abstractmethod
     def show_presence(self) -> str:
         """Hold the lock that the owner's death frees. Returns the database's current run."""
 
@@ -70,7 +78,7 @@ class Database(Closing, ABC):
 
     def check_schema(self) -> None:
         with self.reading() as connection:
-            revision = find_revision(connection, self.name)
+            revision = self._find_revision(connection)
         if revision is None:
             raise JournalError(f"{self.name} is empty: no Perdure server has written to it.")
         if revision != REVISION:
@@ -82,8 +90,11 @@ class Database(Closing, ABC):
     def upgrade_schema(self) -> None:
         with self.writing() as connection:
             self._exclude_other_upgrades(connection)
-            if find_revision(connection, self.name) != REVISION:
+            if self._find_revision(connection) != REVISION:
                 migrate(connection)
+
+    def _find_revision(self, connection: sa.Connection) -> str | None:
+        return find_revision(connection, self.name, sorted(self._list_tables(connection)))
 
     @abstractmethod
     def open(self) -> None:
@@ -110,6 +121,10 @@ class Database(Closing, ABC):
 
     @abstractmethod
     def translate(self, error: BaseException) -> JournalError: ...
+
+    @abstractmethod
+    def _list_tables(self, connection: sa.Connection) -> list[str]:
+        """The tables and views that show whose database this is."""
 
     @abstractmethod
     def _exclude_other_upgrades(self, connection: sa.Connection) -> None: ...

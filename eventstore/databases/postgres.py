@@ -1,39 +1,21 @@
 """A journal in a Postgres database, with `synchronous_commit` on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
 from psycopg import errors
-from psycopg.conninfo import conninfo_to_dict
 
 from eventstore.databases.base import EVENT_COLUMNS, Database, OwnerConnection
 from eventstore.databases.location import PostgresUrl
+from eventstore.databases.postgres_session import Recipe, Session
+from eventstore.databases.schema import VERSION_TABLE
 from eventstore.errors import CorruptDatabaseError, DiskFullError, JournalError, OutageError
 from eventstore.records import Record
 
 _UPGRADE_LOCK = int.from_bytes(b"perdure")
-
-# So that a database which vanishes without a word is noticed. The URL can override each.
-_CONNECTION_DEFAULTS = {
-    "application_name": "perdure",
-    "client_encoding": "UTF8",
-    "connect_timeout": 5,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 15_000,
-}
-
-# The time-outs keep a client frozen inside a transaction from blocking a takeover.
-_SESSION_SETTINGS = """
-    SELECT set_config('idle_in_transaction_session_timeout', '10s', false),
-           set_config('lock_timeout', '20s', false),
-           CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
-                THEN set_config('synchronous_commit', 'on', false) END
-"""
 
 # FOR SHARE makes a takeover wait for this commit, so that the new owner is sure to see it.
 _APPEND = f"""
@@ -44,7 +26,31 @@ _TYPES = ["int8", "int8", "int8", "text", "text", "text", "bytea", "int8"]
 _APPEND_ONE = _APPEND.format(f"(VALUES ({', '.join(f'%b::{kind}' for kind in _TYPES)}))")
 _APPEND_MANY = _APPEND.format(f"unnest({', '.join(f'%b::{kind}[]' for kind in _TYPES)})")
 
-_DATABASE_RUN = "extract(epoch FROM pg_postmaster_start_time())::text"
+# The log is replicated in order, so a replica that confirms this has all that it could see.
+_CONFIRM = """
+    UPDATE streams SET reached = greatest(reached, position) FROM events
+    WHERE name = %s AND streams.epoch = %s AND stream = name AND position = %s AND checksum = %s
+"""
+
+# When one backend crashes the postmaster stays, ends every session and resets the statistics.
+_STARTED = "extract(epoch FROM pg_postmaster_start_time())::text"
+_DATABASE_RUN = (
+    f"concat({_STARTED}, ' ', extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()))"
+)
+# NULL while the lock is held. An owner of release 0.1 wrote only when the server started.
+_IS_SAME_RUN = f"""
+    SELECT CASE WHEN pg_try_advisory_xact_lock(:key) THEN :run IN ({_STARTED}, {_DATABASE_RUN}) END
+"""
+
+# A journal anywhere on the search path, and all else in the schema where a new one would go.
+_TABLES = f"""
+    SELECT relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND pg_table_is_visible(pg_class.oid)
+      AND (nspname = current_schema() OR relname = '{VERSION_TABLE}')
+      AND NOT EXISTS (  -- It belongs to an extension.
+        SELECT FROM pg_depend
+        WHERE classid = 'pg_class'::regclass AND objid = pg_class.oid AND deptype = 'e')
+"""
 
 
 class PostgresDatabase(Database):
@@ -52,38 +58,24 @@ class PostgresDatabase(Database):
 
     def __init__(self, url: PostgresUrl, *, read_only: bool) -> None:
         self.name = str(url)
-        self._url = url
-        self._read_only = read_only
-        try:
-            self._options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url.secret)
-        except (psycopg.Error, UnicodeError):
-            # The driver's own message quotes the URL.
-            raise url.malformed() from None
+        self._recipe = Recipe(url, read_only=read_only)
+        self._lost_sessions = 0
+        self._seen_alive: dict[int, int] = {}  # `_lost_sessions` as it then was, by owner's key.
         self._engine = sa.create_engine(
             "postgresql+psycopg://",
             creator=self.connect,
             isolation_level="AUTOCOMMIT",
-            pool_pre_ping=True,
             pool_size=2,  # The writer's and the snapshotter's.
             use_native_hstore=False,
         )
+        sa.event.listen(self._engine, "checkout", _replace_if_unusable)
+        sa.event.listen(self._engine, "invalidate", self._count_lost_session)
 
     def open(self) -> None:
-        self.check_schema() if self._read_only else self.upgrade_schema()
+        self.check_schema() if self._recipe.read_only else self.upgrade_schema()
 
-    def connect(self) -> psycopg.Connection[Any]:
-        try:
-            connection = psycopg.connect(autocommit=True, **self._options)
-        except UnicodeError:  # The resolver's word for an impossible host name.
-            raise self._url.malformed() from None
-        try:
-            connection.execute(_SESSION_SETTINGS)
-            if self._read_only:
-                connection.execute("SET default_transaction_read_only = on")
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+    def connect(self) -> Session:
+        return Session.open(self._recipe)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -91,11 +83,14 @@ class PostgresDatabase(Database):
             connection.execution_options(isolation_level="READ COMMITTED")
             with connection.begin():
                 yield connection
+            _session(connection).check_confirmed()
 
     def update(self, statement: sa.Update) -> int:
         # With no transaction around it, a client that freezes meanwhile is left holding no lock.
         with self.reading() as connection:
-            return connection.execute(statement).rowcount
+            changed = connection.execute(statement).rowcount
+            _session(connection).check_confirmed()
+            return changed
 
     def read_events(self, stream: str, after: int, through: int, max_bytes: int) -> list[Any]:
         wanted = "FROM events WHERE stream = %s AND position > %s AND position <= %s"
@@ -112,9 +107,9 @@ class PostgresDatabase(Database):
             return driver.execute(query, (stream, after, through), binary=True).fetchall()
 
     @contextmanager
-    def _reading_directly(self) -> Iterator[psycopg.Connection[Any]]:
+    def _reading_directly(self) -> Iterator[Session]:
         with self.reading() as connection:
-            driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
+            driver = _session(connection)
             try:
                 yield driver
             finally:
@@ -125,17 +120,20 @@ class PostgresDatabase(Database):
         return _Owner(self, key)
 
     def owner_has_died(self, key: int, database_run: str) -> bool:
-        # A restart of the database frees every lock, those of live owners too.
-        query = f"SELECT {_DATABASE_RUN} = :run AND pg_try_advisory_xact_lock(:key)"
+        # A restart of the database frees every lock, those of live owners too. So does that of
+        # a pooler or a proxy, of which the only sign is that our own session ended as well.
         with self.reading() as connection:
-            return bool(connection.scalar(sa.text(query), {"run": database_run, "key": key}))
+            same_run = connection.scalar(sa.text(_IS_SAME_RUN), {"run": database_run, "key": key})
+        if same_run is None:
+            self._seen_alive[key] = self._lost_sessions
+        return bool(same_run) and self._seen_alive.get(key) in (None, self._lost_sessions)
 
     def reclaim_space(self) -> None:
         with self.reading() as connection:
             connection.exec_driver_sql("VACUUM (SKIP_LOCKED) events, snapshot_chunks")
 
     def translate(self, error: BaseException) -> JournalError:
-        reason = self._url.redact(str(error).strip().partition("\n")[0])
+        reason = self._recipe.url.redact(str(error).strip().partition("\n")[0])
         reason = " ".join(reason.split()).removeprefix("connection failed: ").rstrip(".")
         match error:
             case errors.DiskFull():
@@ -144,11 +142,17 @@ class PostgresDatabase(Database):
                 return CorruptDatabaseError(
                     f"{self.name} is damaged: {reason}. Restore it from a backup."
                 )
+            case errors.InvalidSchemaName():
+                return JournalError(
+                    f"cannot use {self.name}: no schema on its search path exists and is open to "
+                    "this user. Make one with CREATE SCHEMA."
+                )
             # A duplicate position is our own earlier try, which landed after we looked for it.
             case (
                 psycopg.OperationalError()
                 | psycopg.InterfaceError()
                 | errors.IdleInTransactionSessionTimeout()
+                | psycopg.Error(sqlstate="25P04")  # Transaction time-out: new to the driver too.
                 | errors.ReadOnlySqlTransaction()
                 | errors.UniqueViolation()
                 | OSError()
@@ -159,8 +163,28 @@ class PostgresDatabase(Database):
                 )
         return JournalError(f"cannot use {self.name}: {reason}.")
 
+    def _list_tables(self, connection: sa.Connection) -> list[str]:
+        return list(connection.exec_driver_sql(_TABLES).scalars())
+
     def _exclude_other_upgrades(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})")
+
+    def _count_lost_session(self, *details: object) -> None:
+        self._lost_sessions += 1
+
+
+def _session(connection: sa.Connection) -> Session:
+    return cast(Session, connection.connection.driver_connection)
+
+
+def _session_of(cursor: psycopg.Cursor[Any]) -> Session:
+    return cast(Session, cursor.connection)
+
+
+def _replace_if_unusable(session: Session, entry: sa.pool.ConnectionPoolEntry, _: object) -> None:
+    if entry.info.get("was_used") and not session.is_usable():
+        raise sa.exc.InvalidatePoolError
+    entry.info["was_used"] = True
 
 
 class _Owner(OwnerConnection):
@@ -172,15 +196,17 @@ class _Owner(OwnerConnection):
 
     def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
         if len(records) == 1:
-            cursor = self._execute(_APPEND_ONE, (stream, epoch, *records[0]))
-        else:
-            columns = map(list, zip(*records, strict=True))
-            cursor = self._execute(_APPEND_MANY, (stream, epoch, *columns))
-        if committed := cursor.rowcount > 0:
-            self._last_commit = stream, records[-1].position
-        return committed
+            return self._commit(_APPEND_ONE, stream, epoch, records[0], records[0].position)
+        columns = map(list, zip(*records, strict=True))
+        return self._commit(_APPEND_MANY, stream, epoch, columns, records[-1].position)
+
+    def confirm(self, stream: str, record: Record) -> bool:
+        values = record.position, record.checksum
+        return self._commit(_CONFIRM, stream, record.epoch, values, record.position)
 
     def show_presence(self) -> str:
+        if self._cursor is not None and not _session_of(self._cursor).is_usable():
+            self.close()
         return str(self._execute(f"SELECT {_DATABASE_RUN}", ()).fetchall()[0][0])
 
     def close(self) -> None:
@@ -188,13 +214,23 @@ class _Owner(OwnerConnection):
             self._cursor.connection.close()
             self._cursor = None
 
+    def _commit(
+        self, statement: str, stream: str, epoch: int, values: Iterable[object], position: int
+    ) -> bool:
+        cursor = self._execute(statement, (stream, epoch, *values))
+        _session_of(cursor).check_confirmed()
+        if committed := cursor.rowcount > 0:
+            self._last_commit = stream, position
+        return committed
+
     def _execute(self, statement: str, values: Sequence[object]) -> psycopg.Cursor[Any]:
         try:
             if self._cursor is None:
                 self._cursor = self._connect()
             return self._cursor.execute(statement, values)
         except psycopg.Error as error:
-            if self._cursor is not None and self._cursor.connection.closed:
+            is_demoted = isinstance(error, errors.ReadOnlySqlTransaction)
+            if self._cursor is not None and (is_demoted or self._cursor.connection.closed):
                 self.close()
             raise self._database.translate(error) from None
 

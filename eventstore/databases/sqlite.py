@@ -18,7 +18,6 @@ import sqlalchemy as sa
 from eventstore.databases.base import EVENT_COLUMNS, Database, OwnerConnection
 from eventstore.databases.file_locks import TURN_TIMEOUT_SECONDS, Presence, Turn
 from eventstore.databases.filesystems import network_filesystem
-from eventstore.databases.upgrade import find_revision
 from eventstore.errors import CorruptDatabaseError, DiskFullError, JournalError, OutageError
 from eventstore.records import Record
 
@@ -67,7 +66,7 @@ class SqliteDatabase(Database):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
         # Look before setting anything, so that someone else's file stays as it is.
         with self.reading() as connection:
-            find_revision(connection, self.name)
+            self._find_revision(connection)
         self._looking = None
         self._engine.dispose()
         self._turn = Turn(self._locks, self.name)
@@ -206,6 +205,10 @@ class SqliteDatabase(Database):
                 return shutil.disk_usage(self._path.parent).free < (64 << 10)
         return code == sqlite3.SQLITE_FULL
 
+    def _list_tables(self, connection: sa.Connection) -> list[str]:
+        inspector = sa.inspect(connection)
+        return [*inspector.get_table_names(), *inspector.get_view_names()]
+
     def _exclude_other_upgrades(self, connection: sa.Connection) -> None:
         """Every write transaction already does."""
 
@@ -250,6 +253,13 @@ class _Owner(OwnerConnection):
     def _insert(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
         values = (stream, *itertools.chain.from_iterable(records), epoch)
         return self._connection.execute(_insert(len(records)), values).rowcount > 0
+
+    def confirm(self, stream: str, record: Record) -> bool:
+        # SQLite shows a commit only once it is synced.
+        query = "SELECT checksum FROM events WHERE stream = ? AND position = ?"
+        with self._database.translating():
+            rows = self._connection.execute(query, (stream, record.position)).fetchall()
+        return rows == [(record.checksum,)]
 
     def show_presence(self) -> str:
         with self._database.translating():

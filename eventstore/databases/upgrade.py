@@ -13,10 +13,8 @@ from eventstore.errors import CorruptDatabaseError, JournalError, NewerFormatErr
 _ALEMBIC = threading.Lock()
 
 
-def find_revision(connection: sa.Connection, name: str) -> str | None:
+def find_revision(connection: sa.Connection, name: str, tables: list[str]) -> str | None:
     """The journal's schema revision, or None for an empty database. Refuses all others."""
-    inspector = sa.inspect(connection)
-    tables = sorted([*inspector.get_table_names(), *inspector.get_view_names()])
     if not tables:
         return None
     if VERSION_TABLE not in tables:

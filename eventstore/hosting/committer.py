@@ -116,8 +116,7 @@ class Committer:
             await self._clock.sleep(pause)
             pause = min(2 * pause, 0.25)
             try:
-                stored = await self._executor.run(self._store.checksum_at, batch.head.position)
-                if stored != batch.head.checksum:
+                if not await self._executor.run(self._store.confirm, batch.records[-1]):
                     await self._executor.run(self._store.append, batch.records)
             except OutageError as error:
                 outage = error

@@ -51,6 +51,10 @@ class SqlStore:
         if not self.claim.connection.append(self.claim.stream, records[0].epoch, records):
             raise self.claim.deposed()
 
+    def confirm(self, record: Record) -> bool:
+        """Whether the append that ended with this record, and in an outage, is durable."""
+        return self.claim.connection.confirm(self.claim.stream, record)
+
     def checksum_at(self, position: int) -> int | None:
         """None if the event was never committed, or has been pruned."""
         return self._reader.checksum_at(position)

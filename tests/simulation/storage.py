@@ -104,6 +104,11 @@ class _FaultyOwner:
             self.show_presence()
             return land(self._real)
 
+    def confirm(self, stream, record):
+        with self._database.committing():
+            self.show_presence()
+            return self._real.confirm(stream, record)
+
     def show_presence(self):
         if self._run is None:
             if self._database.is_cut_off:
