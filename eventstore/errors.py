@@ -15,7 +15,8 @@ class DiskFullError(OutageError):
     def __init__(self, journal: str) -> None:
         super().__init__(
             f"the disk that holds {journal} is full. Nothing that was acknowledged is lost. "
-            "Free some space; a lower --retain then keeps the journal smaller."
+            "Free some space, or give a lower --retain to its server or to "
+            "`perdure journal compact`."
         )
 
 

@@ -6,7 +6,7 @@ appending a batch and reading a page, go straight to the driver.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
@@ -93,6 +93,17 @@ class Database(Closing, ABC):
             if self._find_revision(connection) != REVISION:
                 migrate(connection)
 
+    def has_room(self, size: int) -> bool:
+        """False if this many more bytes are known not to fit. Only a local file can tell."""
+        return True
+
+    def keep_reserve(self) -> None:
+        """Set aside what `using_reserve` will need, where deleting rows takes space."""
+
+    def using_reserve(self) -> AbstractContextManager[None]:
+        """Within it, there is room for the few writes that get a journal out of a full disk."""
+        return nullcontext()
+
     def _find_revision(self, connection: sa.Connection) -> str | None:
         return find_revision(connection, self.name, sorted(self._list_tables(connection)))
 
@@ -116,8 +127,8 @@ class Database(Closing, ABC):
         """Whether an owner's death shows. False proves nothing: it may be frozen or cut off."""
 
     @abstractmethod
-    def reclaim_space(self) -> None:
-        """Free the space of deleted rows."""
+    def reclaim_space(self, spare_bytes: int = 0) -> None:
+        """Free the space of deleted rows, of which `spare_bytes` will soon be wanted again."""
 
     @abstractmethod
     def translate(self, error: BaseException) -> JournalError: ...

@@ -128,7 +128,7 @@ class PostgresDatabase(Database):
             self._seen_alive[key] = self._lost_sessions
         return bool(same_run) and self._seen_alive.get(key) in (None, self._lost_sessions)
 
-    def reclaim_space(self) -> None:
+    def reclaim_space(self, spare_bytes: int = 0) -> None:
         with self.reading() as connection:
             connection.exec_driver_sql("VACUUM (SKIP_LOCKED) events, snapshot_chunks")
 

@@ -3,6 +3,7 @@
 import errno
 import functools
 import itertools
+import math
 import os
 import shutil
 import sqlite3
@@ -18,6 +19,7 @@ import sqlalchemy as sa
 from eventstore.databases.base import EVENT_COLUMNS, Database, OwnerConnection
 from eventstore.databases.file_locks import TURN_TIMEOUT_SECONDS, Presence, Turn
 from eventstore.databases.filesystems import network_filesystem
+from eventstore.databases.reserve import Reserve
 from eventstore.errors import CorruptDatabaseError, DiskFullError, JournalError, OutageError
 from eventstore.records import Record
 
@@ -25,6 +27,10 @@ _ROWS_PER_STATEMENT = 100  # 800 variables; old builds of SQLite allow 999.
 _PAGE_BYTES = 8192  # Against the default, this halves the cost of a large tensor.
 _PAGES_PER_VACUUM = 1024
 _WAL_LIMIT_BYTES = 16 << 20  # Twice what SQLite lets gather between checkpoints.
+_RESERVE_BYTES = _WAL_LIMIT_BYTES  # Enough to fold the WAL into the file, and so to reuse it.
+_RESERVE_FROM_BYTES = 2 << 20  # A smaller journal has nothing worth pruning.
+_LARGE_COMMIT_BYTES = 4 << 20
+_NO_SPACE_BYTES = 64 << 10
 
 
 class SqliteDatabase(Database):
@@ -35,6 +41,7 @@ class SqliteDatabase(Database):
         self.name = str(path)
         self._path = Path(os.path.realpath(path))
         self._locks = Path(f"{self._path}-locks")
+        self._reserve = Reserve(self._locks)
         self._read_only = read_only
         self._turn: Turn | None = None
         self._looking: str | None = None  # The URI options, while connections may only read.
@@ -47,6 +54,8 @@ class SqliteDatabase(Database):
             # SQLite would wait for ever on a pipe, and takes a file of one byte for an empty one.
             if self._path.exists() and (not self._path.is_file() or self._path.stat().st_size == 1):
                 raise self._not_a_database()
+            if self._free_bytes() < _NO_SPACE_BYTES:
+                self._reserve.release_a_little()  # Even to read, SQLite makes side files.
             self._looking = self._options_to_leave_no_trace()
             self._open_to_read() if self._read_only else self._open_to_write()
 
@@ -89,6 +98,8 @@ class SqliteDatabase(Database):
             connection.execute(f"PRAGMA query_only={self._looking is not None}")
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA fullfsync=ON")  # On macOS, fsync alone is not durable.
+            # Some builds overwrite what is deleted, and so send all of it through the WAL.
+            connection.execute("PRAGMA secure_delete=OFF")
             connection.execute(f"PRAGMA journal_size_limit={_WAL_LIMIT_BYTES}")
         except BaseException:
             connection.close()
@@ -154,19 +165,53 @@ class SqliteDatabase(Database):
         with self.translating():
             return Presence(self._locks, key).is_abandoned()
 
-    def reclaim_space(self) -> None:
+    def reclaim_space(self, spare_bytes: int = 0) -> None:
         with self.reading() as connection:
             free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
             # In short turns, so that commits go on meanwhile.
-            for _ in range(0, free, _PAGES_PER_VACUUM):
+            for left in range(free - spare_bytes // _PAGE_BYTES, 0, -_PAGES_PER_VACUUM):
                 with self.turn:
-                    # `execute` would free one page and stop.
+                    # `execute` would free one page and stop. The checkpoint shortens the file.
                     _driver(connection).executescript(
-                        f"PRAGMA incremental_vacuum({_PAGES_PER_VACUUM})"
+                        f"PRAGMA incremental_vacuum({min(left, _PAGES_PER_VACUUM)}); "
+                        "PRAGMA wal_checkpoint(PASSIVE)"
                     )
                 time.sleep(0.003)  # The lock is not fair, and other processes poll for it.
-            with self.turn:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def has_room(self, size: int) -> bool:
+        if (free := self._free_bytes()) >= size:
+            return True
+        with self.reading() as connection:
+            pages: int = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+        return free + pages * _PAGE_BYTES >= size
+
+    def keep_reserve(self) -> None:
+        with self.translating():
+            if (size := self._path.stat().st_size) >= _RESERVE_FROM_BYTES:
+                self._reserve.fill(min(size, _RESERVE_BYTES))
+
+    @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        try:
+            with self.reading() as connection, self.turn:
+                self._reserve.release()  # In our turn, so that no other commit takes the room.
+                self._empty_wal(connection)
+            yield
+            with self.reading() as connection, self.turn:
+                self._empty_wal(connection)
+        finally:
+            self.keep_reserve()
+
+    def _empty_wal(self, connection: sa.Connection) -> None:
+        # If the file cannot grow to take it in, deleting rows may yet put that right.
+        with suppress(DiskFullError), self.translating():
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+
+    def _free_bytes(self) -> float:
+        with suppress(OSError):
+            if (usage := shutil.disk_usage(self._path.parent)).total:  # Not all filesystems count.
+                return usage.free
+        return math.inf
 
     def translate(self, error: BaseException) -> JournalError:
         code = (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
@@ -201,8 +246,7 @@ class SqliteDatabase(Database):
             return error.errno in (errno.ENOSPC, errno.EDQUOT)
         if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN) and not self._read_only:
             # SQLite reports a side file that it cannot make or grow as one of these.
-            with suppress(OSError):
-                return shutil.disk_usage(self._path.parent).free < (64 << 10)
+            return self._free_bytes() < _NO_SPACE_BYTES
         return code == sqlite3.SQLITE_FULL
 
     def _list_tables(self, connection: sa.Connection) -> list[str]:
@@ -237,6 +281,10 @@ class _Owner(OwnerConnection):
         self._presence = presence
 
     def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
+        # One that fitted the WAL but not the file would stay there, beyond the reserve's help.
+        size = sum([len(record.payload) for record in records])
+        if size > _LARGE_COMMIT_BYTES and not self._database.has_room(2 * size):
+            raise DiskFullError(self._database.name)
         try:
             with self._database.turn:
                 if len(records) <= _ROWS_PER_STATEMENT:

@@ -71,7 +71,8 @@ def write_snapshot(fenced: Fenced, stream: str, head: Head, parts: Iterable[Mess
     return Snapshot(stream, head, size, checksum)
 
 
-def drop_unpublished_chunks(fenced: Fenced, stream: str) -> None:
+def drop_unpublished_chunks(fenced: Fenced, stream: str) -> bool:
+    """Says whether there were any."""
     chunk = snapshot_chunks.c
     published = sa.select(snapshots.c.position).where(snapshots.c.stream == stream)
     orphaned = sa.select(chunk.position, chunk.number).where(
@@ -79,11 +80,13 @@ def drop_unpublished_chunks(fenced: Fenced, stream: str) -> None:
     )
     # A few at a time, so that commits go on meanwhile.
     some = sa.tuple_(chunk.position, chunk.number).in_(orphaned.limit(16))
+    had_any = False
     while True:
         with fenced() as connection:
             delete = snapshot_chunks.delete().where(chunk.stream == stream, some)
             if connection.execute(delete).rowcount == 0:
-                return
+                return had_any
+        had_any = True
 
 
 def read_parts(database: Database, snapshot: Snapshot) -> Iterator[bytes]:

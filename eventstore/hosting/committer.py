@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 30.0
 MAX_QUEUED_BYTES = 128 << 20
+_HELD_BACK_SECONDS = 0.005
 
 
 @dataclass(slots=True)
@@ -38,11 +39,13 @@ class Committer:
         clock: Clock,
         head: Head,
         on_commit: Callable[[Batch], None],
+        must_wait: Callable[[Head], bool],
     ) -> None:
         self._store = store
         self._executor = executor
         self._clock = clock
         self._on_commit = on_commit
+        self._must_wait = must_wait  # Whether there is no room yet for a commit up to this head.
         self._loop = asyncio.get_running_loop()
         self._durable = head
         self._queued = Batch(head)
@@ -80,6 +83,8 @@ class Committer:
         """Commit until that fails for good. Memory is then ahead of the journal."""
         while True:
             await self._work.wait()
+            while self._failure is None and self._must_wait(self._queued.head):
+                await self._clock.sleep(_HELD_BACK_SECONDS)
             if self._failure is not None:
                 raise self._failure
             self._work.clear()

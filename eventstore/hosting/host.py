@@ -15,7 +15,7 @@ from typing import Generic, NoReturn, TypeVar
 from google.protobuf.message import Message
 
 from eventstore import journal_pb2 as pb
-from eventstore.errors import ApplyError, DeposedError, JournalError, OutageError
+from eventstore.errors import ApplyError, DeposedError, DiskFullError, JournalError, OutageError
 from eventstore.hosting.committer import Batch, Committer
 from eventstore.hosting.environment import Clock, SerialExecutor, SerialThread, SystemClock
 from eventstore.hosting.snapshotter import FLOOR_BYTES, Snapshotter
@@ -85,7 +85,9 @@ class Host(Generic[S]):
         self._chores = make_executor("journal-chores")  # Replay and snapshots, which take long.
         self._own_tasks = TaskGroup(self.clock)
         self.tasks = TaskGroup(self.clock, self._own_tasks)  # The observers', for this epoch.
-        self._snapshotter = Snapshotter(store, self._chores, self._own_tasks, snapshot_floor_bytes)
+        self._snapshotter = Snapshotter(
+            store, self._chores, self._own_tasks, self.clock, snapshot_floor_bytes
+        )
         self._observers: list[Observer[S]] = []
         self._serving: tuple[Replica[S], Committer] | None = None
         self._why_not = "the server is replaying its journal"
@@ -281,6 +283,9 @@ class Host(Generic[S]):
             replica, committer = self._serving
             self._snapshotter.begin(replica, committer.hold())
 
+    def _must_wait(self, head: Head) -> bool:
+        return not self._stopped and self._snapshotter.lacks_room(head)
+
     def _advance(self, head: Head) -> None:
         self._durable = head
         self._checksums[head.position] = head.checksum
@@ -290,14 +295,20 @@ class Host(Generic[S]):
     # Background work
 
     async def _serve(self) -> NoReturn:
+        is_full = False
         while True:
             try:
+                if is_full:
+                    await self._chores.run(self._store.make_room, self._durable)
                 if self._trouble is not None:
                     await self.clock.sleep(RECOVERY_PAUSE_SECONDS)
                     await self._writer.run(self.claim.raise_epoch)
                 await self._serve_epoch()
             except (OutageError, ApplyError) as error:
-                if not self._ready.is_set():
+                was_full, is_full = is_full, isinstance(error, DiskFullError)
+                # A start tries once to make room. A standby goes on trying, as the owner would.
+                is_worth_retrying = is_full and (self.claim.is_standby or not was_full)
+                if not (self._ready.is_set() or is_worth_retrying):
                     raise
                 self._why_not = f"the server is recovering: {error}"
                 if self._trouble != str(error):
@@ -309,9 +320,11 @@ class Host(Generic[S]):
         replica = await self._chores.run(self._store.load, self.machine)
         self.replay_seconds = self.clock.monotonic() - began
         self._snapshotter.resume_after(await self._chores.run(self._store.newest_snapshot))
-        await self._renew()
         self._advance(replica.head)
-        committer = Committer(self._store, self._writer, self.clock, replica.head, self._committed)
+        await self._renew()
+        committer = Committer(
+            self._store, self._writer, self.clock, replica.head, self._committed, self._must_wait
+        )
         self._serving = replica, committer
         self.tasks = TaskGroup(self.clock, self._own_tasks)
         try:

@@ -21,7 +21,7 @@ import sqlalchemy as sa
 
 from eventstore.databases.base import Database
 from eventstore.databases.schema import streams
-from eventstore.errors import DeposedError, JournalError, OutageError, OwnedError
+from eventstore.errors import DeposedError, DiskFullError, JournalError, OutageError, OwnedError
 from eventstore.journal import StreamInfo, find_stream
 
 log = logging.getLogger(__name__)
@@ -54,12 +54,14 @@ class Ownership:
         self.owner = f"process {os.getpid()} on {socket.gethostname()}"
         self.identity = ""
         self.epoch = 0
+        self.is_standby = False
         self._key = secrets.randbits(62) + 1
         self._ours = (streams.c.name == stream) & (streams.c.owner_key == self._key)
         self.connection = database.connect_owner(self._key)
 
     def take(self, if_owned: IfOwned, meanwhile: Callable[[], None] = lambda: None) -> None:
         watched, since, announced = None, 0.0, False
+        self.is_standby = if_owned is IfOwned.STAND_BY
         while True:
             try:
                 info = self._look()
@@ -67,7 +69,7 @@ class Ownership:
                     self.identity, self.epoch = info.identity, info.epoch
                     return
                 if info is None or self._is_free(info):
-                    self._claim(info)
+                    self._claim_despite_full_disk(info)
                     continue
                 if watched != (info.epoch, info.renewals):
                     alive = watched is not None and if_owned is IfOwned.MAKE_SURE
@@ -142,6 +144,14 @@ class Ownership:
 
     def _is_free(self, info: StreamInfo) -> bool:
         return not info.owner_key or self.database.owner_has_died(info.owner_key, info.database_run)
+
+    def _claim_despite_full_disk(self, seen: StreamInfo | None) -> None:
+        """Only an owner can prune. Not for a lapsed lease: its owner is making room already."""
+        try:
+            self._claim(seen)
+        except DiskFullError:
+            with self.database.using_reserve():
+                self._claim(seen)
 
     def _claim(self, seen: StreamInfo | None) -> None:
         """Try to take the stream as it was seen. The next look tells who won."""

@@ -6,16 +6,15 @@ from typing import Any
 from google.protobuf.message import Message
 
 from eventstore.databases.base import Database
+from eventstore.history.allowance import DEFAULT_RETAIN_BYTES, SLACK_BYTES, Allowance
 from eventstore.history.reader import StreamReader
-from eventstore.history.retention import prune
-from eventstore.history.snapshots import Snapshot, drop_unpublished_chunks, write_snapshot
+from eventstore.history.retention import Retention
+from eventstore.history.snapshots import Snapshot
 from eventstore.hosting.ownership import LEASE_SECONDS, IfOwned, Ownership
 from eventstore.hosting.standby import Follower
 from eventstore.machine import Machine, S
 from eventstore.records import Head, Record
 from eventstore.replica import Replica
-
-DEFAULT_RETAIN_BYTES = 10**9
 
 
 class SqlStore:
@@ -34,11 +33,13 @@ class SqlStore:
         if_owned: IfOwned = IfOwned.MAKE_SURE,
         lease_seconds: float = LEASE_SECONDS,
         retain_bytes: int = DEFAULT_RETAIN_BYTES,
+        slack_bytes: int = SLACK_BYTES,
         following: Machine[Any] | None = None,
     ) -> None:
         self.claim = Ownership(database, stream, role, lease_seconds)
         self._reader = StreamReader(database, stream)
-        self._retain_bytes = retain_bytes
+        self.allowance = Allowance(retain_bytes, slack_bytes)
+        self.retention = Retention(self._reader, self.claim.fenced, self.allowance)
         self._follower = following and Follower(self._reader, following)
         try:
             self.claim.take(if_owned, self._follower.keep_up if self._follower else lambda: None)
@@ -68,14 +69,13 @@ class SqlStore:
         return self._reader.loaded_from
 
     def save_snapshot(self, head: Head, parts: Iterable[Message]) -> Snapshot:
-        drop_unpublished_chunks(self.claim.fenced, self.claim.stream)
-        snapshot = write_snapshot(self.claim.fenced, self.claim.stream, head, parts)
-        prune(self._reader, self.claim.fenced, snapshot.head, self._retain_bytes)
-        return snapshot
+        return self.retention.save_snapshot(head, parts)
+
+    def make_room(self, end: Head) -> None:
+        """Free what can be spared of a full disk. `end` is the head of what is durable."""
+        self.retention.make_room(end)
 
     def sibling(self, stream: str, role: str) -> "SqlStore":
         """Take another stream of the same journal, on the same terms."""
         database, lease = self.claim.database, self.claim.lease_seconds
-        return SqlStore(
-            database, stream, role, lease_seconds=lease, retain_bytes=self._retain_bytes
-        )
+        return SqlStore(database, stream, role, lease_seconds=lease, **self.allowance._asdict())

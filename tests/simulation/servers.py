@@ -143,6 +143,7 @@ class Server:
                 if_owned=IfOwned.STAND_BY,
                 lease_seconds=LEASE_SECONDS,
                 retain_bytes=self._retain,
+                slack_bytes=4 * self._snapshot_floor,  # As a real server's is.
                 following=self.machine if process.random.random() < 0.7 else None,
             )
             store.claim.owner = process.name  # In place of a process id, which differs each run.

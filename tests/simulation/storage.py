@@ -42,7 +42,7 @@ class FaultyDatabase:
         self.approach()
         return self._real.read_events(*arguments)
 
-    def reclaim_space(self):
+    def reclaim_space(self, spare_bytes=0):
         """Left out: it changes no row, and how long it pauses depends on earlier runs."""
 
     def connect_owner(self, key):
