@@ -8,7 +8,7 @@ import click
 
 from eventstore.databases.location import Location
 from eventstore.databases.schema import REVISION
-from eventstore.errors import DamageError, JournalError, OlderFormatError
+from eventstore.errors import DamageError, DiskFullError, JournalError, OlderFormatError
 from eventstore.history import upkeep
 from eventstore.history.retention import stored_bytes
 from eventstore.hosting import compaction
@@ -82,11 +82,18 @@ def compact(source: Source, as_json: bool, retain: int) -> None:
         if isinstance(view.database, SalvagedJournal):
             return  # The file must not be written to, and closing the view says why.
         database, rows = stack.enter_context(open_journal(source.journal)), []
-        for stream in view.streams:
+        queue = list(view.streams)
+        for turn, stream in enumerate(queue, 1):
             progress(stream.name, 0, stream.end)
             with view.deferring_problems():
                 before = stored_bytes(stream)
-                compaction.compact(database, stream.name, stream.machine, retain)
+                try:
+                    compaction.compact(database, stream.name, stream.machine, retain)
+                except DiskFullError:
+                    if turn >= len(view.streams):
+                        raise
+                    queue.append(stream)  # A later one may free the room that it needs.
+                    continue
                 pruned = stream.start().position - stream.first
                 sizes = {"bytes_before": before, "bytes_after": stored_bytes(stream)}
                 rows.append({"stream": stream.name, "events_pruned": pruned, **sizes})

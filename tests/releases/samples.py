@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from eventstore.databases.schema import events, streams
 from eventstore.errors import JournalError
+from eventstore.history.allowance import DEFAULT_RETAIN_BYTES
 from eventstore.history.reader import StreamReader
 from eventstore.hosting.compaction import compact
-from eventstore.hosting.store import DEFAULT_RETAIN_BYTES
 from eventstore.journal import list_streams, open_journal
 from runtime.replay.roles import ROLES
 

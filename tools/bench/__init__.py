@@ -40,7 +40,7 @@ def command() -> None:
 @storage_option
 @click.option(
     "--events",
-    type=click.IntRange(1000, 3_000_000),  # Any more, and the default --retain would prune.
+    type=click.IntRange(1000, 3_000_000),  # Any more, and the host would prune.
     default=1_000_000,
     help="The history to replay. Fewer events also shorten the other measurements.",
 )

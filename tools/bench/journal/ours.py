@@ -18,6 +18,8 @@ from eventstore.records import ROW_OVERHEAD_BYTES
 from .ledger_pb2 import Balance, Deposited
 from .workload import ACCOUNTS, MEMO, check_total
 
+RETAIN_BYTES = 1_250_000_000  # Pruning then begins at 1 GB, past the longest history to replay.
+
 Balances = dict[str, int]
 
 LEDGER = Machine[Balances](
@@ -44,7 +46,7 @@ async def hosting(
     journal: str, stream: str, machine: Machine[Any] = LEDGER, floor_bytes: int = FLOOR_BYTES
 ) -> AsyncIterator[Host[Any]]:
     with open_journal(parse_location(journal)) as database:
-        store = SqlStore(database, stream, machine.role)
+        store = SqlStore(database, stream, machine.role, retain_bytes=RETAIN_BYTES)
         host = Host(machine, store, snapshot_floor_bytes=floor_bytes)
         try:
             await host.start()
