@@ -7,6 +7,10 @@ from pathlib import Path
 _PIECE_BYTES = 256 << 10
 
 
+def _privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 class Reserve:
     """A file that is there to be given up. It does its best, and never raises."""
 
@@ -15,13 +19,11 @@ class Reserve:
 
     def fill(self, size: int) -> None:
         """Grow to this size, or as near as the disk allows."""
-        with suppress(OSError):
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-            try:
-                while os.fstat(descriptor).st_size < size:
-                    os.write(descriptor, os.urandom(_PIECE_BYTES))  # Zeros may take no room.
-            finally:
-                os.close(descriptor)
+        with suppress(OSError), open(self._path, "ab", buffering=0, opener=_privately) as file:
+            if (missing := size - file.tell()) > 0:
+                piece = os.urandom(_PIECE_BYTES)  # Zeros may take no room.
+                for _ in range(0, missing, _PIECE_BYTES):
+                    file.write(piece)
 
     def release_a_little(self) -> None:
         with suppress(OSError):
