@@ -168,15 +168,22 @@ class SqliteDatabase(Database):
     def reclaim_space(self, spare_bytes: int = 0) -> None:
         with self.reading() as connection:
             free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
-            # In short turns, so that commits go on meanwhile.
-            for left in range(free - spare_bytes // _PAGE_BYTES, 0, -_PAGES_PER_VACUUM):
-                with self.turn:
-                    # `execute` would free one page and stop. The checkpoint shortens the file.
-                    _driver(connection).executescript(
-                        f"PRAGMA incremental_vacuum({min(left, _PAGES_PER_VACUUM)}); "
-                        "PRAGMA wal_checkpoint(PASSIVE)"
-                    )
+            left, step = free - spare_bytes // _PAGE_BYTES, _PAGES_PER_VACUUM
+            while left > 0:  # In short turns, so that commits go on meanwhile.
+                try:
+                    self._vacuum(connection, min(left, step))
+                    left -= step
+                except DiskFullError:
+                    if step == 1:
+                        raise
+                    step //= 2  # The pages that it moves go through the WAL.
                 time.sleep(0.003)  # The lock is not fair, and other processes poll for it.
+
+    def _vacuum(self, connection: sa.Connection, pages: int) -> None:
+        with self.translating(), self.turn:
+            # `execute` would free one page and stop.
+            _driver(connection).executescript(f"PRAGMA incremental_vacuum({pages})")
+            self._checkpoint(connection, "PASSIVE")  # Only then does the file shrink.
 
     def has_room(self, size: int) -> bool:
         if (free := self._free_bytes()) >= size:
@@ -195,17 +202,17 @@ class SqliteDatabase(Database):
         try:
             with self.reading() as connection, self.turn:
                 self._reserve.release()  # In our turn, so that no other commit takes the room.
-                self._empty_wal(connection)
+                self._checkpoint(connection, "TRUNCATE")
             yield
             with self.reading() as connection, self.turn:
-                self._empty_wal(connection)
+                self._checkpoint(connection, "TRUNCATE")
         finally:
             self.keep_reserve()
 
-    def _empty_wal(self, connection: sa.Connection) -> None:
-        # If the file cannot grow to take it in, deleting rows may yet put that right.
+    def _checkpoint(self, connection: sa.Connection, mode: str) -> None:
+        # If the file cannot grow to take in the WAL, deleting rows may yet put that right.
         with suppress(DiskFullError), self.translating():
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+            connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").all()
 
     def _free_bytes(self) -> float:
         with suppress(OSError):

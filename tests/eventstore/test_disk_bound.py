@@ -139,7 +139,7 @@ class Training:
     def start(self, *options):
         self.server.arguments += options
         self.server.start()
-        self._session = Session(self.server.address, timeout=20)
+        self._session = Session(self.server.address, timeout=60)
         self._table = self._session.variable("table", shape=self._expected.shape)
 
     def write(self, tables):

@@ -21,8 +21,6 @@ from tests.eventstore.proxy import Fault, Proxy
 from tests.support.journals import state_of
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.xdist_group("postgres failover")
-
 WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 SESSIONS = "FROM pg_stat_activity WHERE application_name = 'perdure'"
 
