@@ -1,11 +1,14 @@
 """The public way to describe a pipeline."""
 
 import builtins
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
+from runtime.data.collate import transposes
 from runtime.data.errors import whole_number
 from runtime.data.pipeline import steps
+from runtime.data.pipeline.fetching import fetches_groups
 from runtime.data.pipeline.files import Patterns, find_files
 from runtime.data.pipeline.in_process import read_epoch
 from runtime.data.pipeline.lines import JsonLines, TextLines
@@ -22,8 +25,8 @@ class Dataset:
     """A source of records and the steps applied to them. Each step returns a new dataset.
 
     A dataset is cut into splits, and any worker may compute any split, more than once. So its
-    functions must depend only on their arguments and on the global generators of `random`, NumPy
-    and torch, which are seeded for each split.
+    functions must depend only on their arguments and on generators of `random`, NumPy and torch.
+    The global ones, and those that the source and the functions hold, are seeded for each split.
 
     Indexable sources take `split_size`, in records, and text sources `split_bytes`.
     """
@@ -51,7 +54,15 @@ class Dataset:
     @staticmethod
     def from_indexable(items: Any, *, split_size: int | None = None) -> "Dataset":
         """`items[0]` to `items[len(items) - 1]`: a list, an array, or a PyTorch dataset."""
-        if not (hasattr(items, "__len__") and hasattr(items, "__getitem__")):
+        if _is_only_iterable(items):
+            raise TypeError(
+                f"a {type(items).__name__} is an IterableDataset, which cannot be indexed. Use "
+                "Dataset.from_shards([dataset], iter), or list its parts as the shards, so that "
+                "several workers can read them."
+            )
+        if not (
+            hasattr(items, "__len__") and (hasattr(items, "__getitem__") or fetches_groups(items))
+        ):
             raise TypeError(
                 f"a {type(items).__name__} has no __len__ and __getitem__. "
                 "For data that can only be iterated, use Dataset.from_shards."
@@ -114,9 +125,11 @@ class Dataset:
         """Apply a function to the iterator of each whole split, to pack sequences for instance."""
         return self._then(steps.MapSplit(_function("map_split", function)))
 
-    def batch(self, size: int, *, drop_last: bool = False) -> "Dataset":
+    def batch(
+        self, size: int, *, drop_last: bool = False, lists: Literal["keep", "transpose"] = "keep"
+    ) -> "Dataset":
         """Collate elements on the workers, within each split. A `Loader` batches across them."""
-        return self._then(steps.Batch(whole_number("size", size, 1), drop_last))
+        return self._then(steps.Batch(whole_number("size", size, 1), drop_last, transposes(lists)))
 
     def shuffle(self, *, seed: int, interleave: int = 8, buffer_size: int = 10_000) -> "Dataset":
         """Give each epoch an order of its own, from `seed`, which also seeds augmentation.
@@ -164,6 +177,14 @@ class Dataset:
 
     def _then(self, step: steps.Step) -> "Dataset":
         return Dataset(self._pipeline.source, self._split_size, (*self._steps, step))
+
+
+def _is_only_iterable(items: Any) -> bool:
+    """Such a dataset inherits a `__getitem__` that does nothing but raise."""
+    torch = sys.modules.get("torch.utils.data")
+    if torch is None or not isinstance(items, torch.IterableDataset):
+        return False
+    return not hasattr(items, "__len__") or type(items).__getitem__ is torch.Dataset.__getitem__
 
 
 def _function(step: str, function: F) -> F:

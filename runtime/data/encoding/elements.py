@@ -10,7 +10,7 @@ import importlib
 import math
 import re
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,29 +57,42 @@ def encode(value: Any, write: Write, depth: int = 0) -> None:
         _encode_array(_ARRAY, value, write, depth)
     elif kind is int and -(2**63) <= value < 2**63:
         write(_pack(_INT, value))
-    elif isinstance(value, np.generic):  # Early, because some are also floats, strings or bytes.
+    elif kind is dict and depth < MAX_DEPTH:
+        _encode_mapping(value, write, depth)
+    elif kind is tuple and depth < MAX_DEPTH:
+        _encode_sequence(_TUPLE, value, write, depth)
+    # Early, because some are also floats, strings or bytes.
+    elif kind is not str and isinstance(value, np.generic):
         _encode_array(_SCALAR, np.asarray(value), write, depth)
     elif isinstance(value, str):
         data = value.encode(errors="surrogatepass")
         write(_pack(_TEXT, len(data)) + data)
-    elif isinstance(value, bytes | bytearray):
+    elif isinstance(value, (bytes, bytearray)):
         write(_pack(_BYTES, len(value)))
         write(value)
     elif isinstance(value, float):
         write(_FLOAT_HEAD.pack(_FLOAT, value))
     elif depth >= MAX_DEPTH:
         raise DataError(f"an element is nested more than {MAX_DEPTH} deep. Does it hold itself?")
-    elif isinstance(value, list | tuple):
-        write(_pack(_LIST if isinstance(value, list) else _TUPLE, len(value)))
-        for item in value:
-            encode(item, write, depth + 1)
+    elif isinstance(value, (list, tuple)):
+        _encode_sequence(_LIST if isinstance(value, list) else _TUPLE, value, write, depth)
     elif isinstance(value, Mapping):
-        write(_pack(_DICT, len(value)))
-        for key, item in value.items():
-            encode(key, write, depth + 1)
-            encode(item, write, depth + 1)
+        _encode_mapping(value, write, depth)
     else:
         _encode_other(value, write, depth)
+
+
+def _encode_sequence(tag: int, items: Sequence[Any], write: Write, depth: int) -> None:
+    write(_pack(tag, len(items)))
+    for item in items:
+        encode(item, write, depth + 1)
+
+
+def _encode_mapping(mapping: Mapping[Any, Any], write: Write, depth: int) -> None:
+    write(_pack(_DICT, len(mapping)))
+    for key, item in mapping.items():
+        encode(key, write, depth + 1)
+        encode(item, write, depth + 1)
 
 
 def _encode_other(value: Any, write: Write, depth: int) -> None:

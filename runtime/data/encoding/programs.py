@@ -2,26 +2,25 @@
 
 import hashlib
 import io
-import marshal
 import os
 import pickle
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
-
+from runtime.data.encoding.pickling import MAX_PICKLE_BYTES, dump
 from runtime.data.errors import DataError, SourceError
+from runtime.data.held import own_code
+from runtime.data.pipeline.files import File
 from runtime.data.pipeline.pipeline import Pipeline
+from runtime.data.pipeline.user_code import UserCode
 from runtime.wire.pb.data_pb2 import DatasetDef, Program
 from runtime.wire.token import TOKEN_VARIABLE, is_signed, sign
 
-MAX_PICKLE_BYTES = 200 << 20
+__all__ = ["MAX_PICKLE_BYTES", "Unpacked", "pack", "sign_program", "unpack"]
+
 # A journaled pipeline names our classes by module, so a module that moves must be listed here.
 _MOVED_MODULES = {"runtime.data.stock_elements": "runtime.data.tfdata.elements"}
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -29,22 +28,10 @@ _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _imported: dict[str, bytes] = {}
 
 
-class _BoundedBuffer(bytearray):
-    def write(self, data: bytes) -> None:
-        if len(self) + memoryview(data).nbytes > MAX_PICKLE_BYTES:
-            raise DataError(
-                f"the pipeline is over {MAX_PICKLE_BYTES >> 20} MiB when pickled. Keep the data "
-                "in files, such as .npy, and let the pipeline read it from there."
-            )
-        self.extend(pickle.PickleBuffer(data).raw())
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> object:
-        # cloudpickle blanks the names of source files, which a remote traceback needs.
-        if isinstance(value, CodeType):
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
+class Unpacked(NamedTuple):
+    pipeline: Pipeline
+    code: UserCode
+    files: list[File]  # Those that it holds open or mapped.
 
 
 class _Unpickler(pickle.Unpickler):
@@ -52,29 +39,27 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(_MOVED_MODULES.get(module, module), name)
 
 
-def pack(pipeline: Pipeline, description: str) -> DatasetDef:
+def pack(pipeline: Pipeline, description: str, *, same_host: bool = False) -> DatasetDef:
     """All of a definition but what `sign_program` adds."""
-    try:
-        _Pickler(pickled := _BoundedBuffer()).dump(pipeline)
-    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError) as error:
-        raise DataError(
-            f"the pipeline cannot be sent to data workers: {error}. Open files, locks and "
-            "connections inside the function that uses them."
-        ) from error
+    pickled, files = dump(pipeline, same_host=same_host)
     directory, paths, modules = os.getcwd(), _own_import_paths(), _own_modules(list(sys.modules))
     program = Program(
-        pickle=bytes(pickled),
+        pickle=pickled,
         python=_PYTHON,
         directory=directory,
         import_paths=paths,
         modules=modules,
+        files=[
+            Program.File(path=os.fsencode(file.path), size=file.size, modified_ns=file.modified_ns)
+            for file in files
+        ],
     ).SerializeToString(deterministic=True)
     return DatasetDef(
         description=description,
         program=program,
         # With the modules, so that no worker runs a stale import of one.
         environment=_hash(repr((directory, paths, sorted(modules.items()))).encode()).hex(),
-        source_map=pipeline.source.source_map(),
+        source_map=pipeline.source_map(),
     )
 
 
@@ -85,7 +70,7 @@ def sign_program(definition: DatasetDef, token: str) -> None:
     definition.dataset = _hash(named).hex()
 
 
-def unpack(definition: DatasetDef, token: str) -> Pipeline:
+def unpack(definition: DatasetDef, token: str) -> Unpacked:
     """Runs the sender's code, and adopts the sender's folder and import paths where they exist."""
     signed = definition.program
     if not is_signed(token, signed, definition.signature):
@@ -102,6 +87,9 @@ def unpack(definition: DatasetDef, token: str) -> Pipeline:
     with suppress(OSError):
         os.chdir(program.directory)
     sys.path[:0] = [path for path in program.import_paths if path not in sys.path]
+    files = [File(os.fsdecode(file.path), file.size, file.modified_ns) for file in program.files]
+    for file in files:
+        file.check_unchanged()
     before = set(sys.modules)
     pipeline: Pipeline = _Unpickler(io.BytesIO(program.pickle)).load()
     _imported.update(_own_modules(sys.modules.keys() - before))
@@ -111,30 +99,29 @@ def unpack(definition: DatasetDef, token: str) -> Pipeline:
                 f"{sys.modules[name].__file__!r} differs from the module that the trainer has, so "
                 "this worker would compute other data. Restore it, or restart the trainer."
             )
-    return pipeline
-
-
-def _installed_folders() -> tuple[str, ...]:
-    standard = sysconfig.get_path("stdlib")
-    folders = [standard, *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
+    return Unpacked(pipeline, UserCode(pipeline), files)
 
 
 def _own_import_paths() -> list[str]:
-    installed = _installed_folders()
     paths = dict.fromkeys(map(os.path.abspath, sys.path))
-    return [p for p in paths if os.path.exists(p) and not os.path.join(p, "").startswith(installed)]
+    own = (path for path in paths if os.path.exists(path) and not own_code.is_installed(path))
+    return [path for path in own if path == os.getcwd() or not _is_scratch(path)]
+
+
+def _is_scratch(path: str) -> bool:
+    """Whether it is a folder with nothing in it but what torch has generated there."""
+    with suppress(OSError), os.scandir(path) as entries:
+        return all(e.name.startswith((own_code.GENERATED_PREFIX, "__pycache__")) for e in entries)
+    return False
 
 
 def _own_modules(names: Iterable[str]) -> dict[str, bytes]:
-    """A hash of the source of each that is the user's own, and neither installed nor ours."""
-    installed, hashes = _installed_folders(), {}
+    """A hash of the source of each that is the user's own."""
+    hashes = {}
     for name in names:
-        # From its dict, since asking a lazy module for an attribute would import all of it.
-        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-        file = file if isinstance(file, str) else ""
-        is_own = file.endswith(".py") and not file.startswith(installed)
-        if is_own and name.partition(".")[0] not in ("eventstore", "runtime"):
+        file = own_code.source_file(name)
+        # On a data worker the alias is of the worker's own main module.
+        if file.endswith(".py") and name != own_code.MAIN_ALIAS and own_code.is_own_module(name):
             with suppress(OSError):
                 hashes[name] = _hash(Path(file).read_bytes())
     return hashes

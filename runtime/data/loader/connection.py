@@ -1,5 +1,6 @@
 """All that a loader holds open, so that it can be closed without a reference to the loader."""
 
+import functools
 import json
 import os
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ class Connection:
         self._pacing = Pacing(settings.prefetch_bytes, rank.layout.interleave)
         self._owner = os.getpid()
         # First, so that a pipeline which cannot be sent fails before anything has started.
-        definition = pack(pipeline, description)
+        definition = pack(pipeline, description, same_host=settings.dispatcher is None)
         with ExitStack() as stack:
             if settings.dispatcher is None:
                 local = LocalService(settings.num_workers, settings.journal, self._stream_suffix())
@@ -76,7 +77,8 @@ class Connection:
 
     def begin_pass(self, position: Position) -> Pass:
         def fetch(plan: tuple[Span, ...], later: Iterator[Span]) -> Fetcher:
-            locate, timeout = self._pipeline.source.locate, self._settings.timeout
+            locate = functools.partial(self._pipeline.blame, crashed=True)
+            timeout = self._settings.timeout
             return Fetcher(
                 self.dispatcher, self._channels, plan, later, self._pacing, locate, timeout
             )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from eventstore.closing import Closing
-from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch
+from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch, transposes
 from runtime.data.dataset import Dataset
 from runtime.data.errors import DataError, StateError, whole_number
 from runtime.data.loader.checkpointable import Checkpointable
@@ -21,14 +21,16 @@ from runtime.data.loader.position import Position, Rank
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
 from runtime.data.pipeline.order import Origin, flatten
+from runtime.data.pipeline.prefixes import records_up_to
 from runtime.wire.pb import data_pb2 as pb
 
 
 class Loader(Closing):
     """Yields one rank's batches, each element once, in an order that no crash changes.
 
-    Each `for` finishes the current epoch, going on from where the last one stopped. Use a loader
-    from one thread, and close it, best with `with`.
+    Each `for` finishes the current epoch, going on from where the last one stopped. One that stops
+    at the last of `len(loader)` batches has finished it too. Use a loader from one thread, and
+    close it, best with `with`.
 
     Args:
         batch_size: Elements per batch on this rank. None gives single elements.
@@ -38,6 +40,8 @@ class Loader(Closing):
         collate_fn: Makes a batch from a list of elements, in place of stacking them.
         arrays: Whether batches hold "numpy" arrays or "torch" tensors. By default they are
             tensors if the source is a PyTorch dataset or its elements hold a tensor.
+        lists: "keep" gives a list in the elements one row for each element. "transpose" collates
+            each of its items across the elements, as PyTorch does.
         dispatcher: "HOST:PORT" of a running dispatcher. Without it the loader starts its own.
         num_workers: How many data workers it then starts.
         journal: Where it then keeps its journal, if not in a temporary file.
@@ -62,6 +66,7 @@ class Loader(Closing):
         repeat: bool = False,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         arrays: Literal["numpy", "torch"] | None = None,
+        lists: Literal["keep", "transpose"] = "keep",
         dispatcher: str | None = None,
         num_workers: int = 2,
         journal: str | os.PathLike[str] | None = None,
@@ -82,6 +87,9 @@ class Loader(Closing):
             )
         if collate_fn is not None and (batch_size is None or arrays is not None):
             raise ValueError("collate_fn needs a batch_size, and takes the place of arrays=")
+        self._transpose = transposes(lists)
+        if self._transpose and (batch_size is None or collate_fn is not None):
+            raise ValueError("lists= needs a batch_size, and a collate_fn takes its place")
         self._settings = Settings(
             batch_size=batch_size,
             drop_last=drop_last,
@@ -98,13 +106,23 @@ class Loader(Closing):
         )
         pipeline = dataset._pipeline
         fingerprint = pipeline.fingerprint() | {"version": "" if version is None else str(version)}
-        self._rank = Rank(pipeline.layout, fingerprint, *find_rank(rank, world_size, process_group))
+        self._rank = Rank(
+            pipeline.layout,
+            fingerprint,
+            *find_rank(rank, world_size, process_group),
+            content={part: text for part, text in pipeline.source.content().items() if text},
+            keeps_step=self._settings.keeps_step(pipeline.layout),
+        )
         self._settings.check_fits(pipeline.layout, self.world_size)
         self._process_group = process_group
         self._collate_fn = collate_fn
         self._convert = _converter(arrays, getattr(pipeline.source, "items", None))
         self._position: Position | None = None if job else self._rank.start_of(0)
-        self._resumed_at: Position | None = None
+        self._resumed_at: Position | None = None  # From a commit.
+        self._restored_batches: int | None = None  # The count in the state or commit just loaded.
+        self._epoch_ends_at: int | None = None  # The count, if a batch read here will end it.
+        self._open_for: object = None  # Stands for the latest `for`, while that may go on.
+        self._prefixes = pipeline.prefixes()
         self._last_origins: Sequence[Origin] = ()
         self._connection = Connection(pipeline, repr(dataset), self._rank, self._settings)
         self._close = weakref.finalize(self, self._connection.close)
@@ -118,7 +136,10 @@ class Loader(Closing):
     # Reading
 
     def __iter__(self) -> Iterator[Any]:
-        connection = self._connection
+        if self._has_yielded_last_batch():
+            self._check_open()
+            self._go_to_epoch(self._where().epoch + 1)
+        connection, self._open_for = self._connection, (this_for := object())
         while True:
             if (current := connection.current) is None or connection.dispatcher.replaced:
                 current = self._begin_pass()
@@ -137,7 +158,12 @@ class Loader(Closing):
             connection.batch_log.add(current.batches, current.epoch, taken, waited)
             current.yielded()
             self._last_origins = taken.origins
-            yield batch
+            try:
+                yield batch
+            except GeneratorExit:
+                if self._open_for is this_for:
+                    self._open_for = None
+                raise
         self._end_epoch(current)
 
     def __len__(self) -> int:
@@ -150,7 +176,7 @@ class Loader(Closing):
     @property
     def batches_left(self) -> int:
         """How many batches the next `for` will yield. Like `len`, it needs a known length."""
-        return self._count_batches(self._where())
+        return len(self) if self._has_left_epoch() else self._count_batches(self._where())
 
     @property
     def rank(self) -> int:
@@ -162,19 +188,40 @@ class Loader(Closing):
 
     @property
     def epoch(self) -> int:
-        """The current epoch, from 0. It rises when a `for` runs to its end."""
-        return self._where().epoch
+        """The current epoch, from 0. It rises when a `for` has finished one."""
+        return self._where().epoch + self._has_left_epoch()
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of an epoch. Naming the current one keeps the position within it."""
-        epoch = whole_number("epoch", epoch, 0)
-        if epoch != self.epoch:
-            self._move_to(self._rank.start_of(epoch, self._where().batches))
+        """Go to the start of an epoch. Naming the current one keeps the position within it.
+
+        So does naming an earlier one under `repeat=True`, between a resume and its first batch.
+        A framework that counts epochs of its own does that.
+        """
+        epoch, position = whole_number("epoch", epoch, 0), self._where()
+        if epoch < position.epoch and position.batches == self._restored_batches:
+            if self._settings.repeat:
+                return
+            warnings.warn(
+                f"set_epoch({epoch}) gives up the position in epoch {position.epoch} that was just "
+                "restored. To resume there, count epochs from loader.epoch.",
+                stacklevel=2,
+            )
+        if epoch != position.epoch or self._has_left_epoch():
+            self._go_to_epoch(epoch)
 
     @property
     def source_indices(self) -> list[int]:
-        """The records behind the last batch. `Dataset.locate` says where each came from."""
-        return flatten(self._last_origins)
+        """The records behind the last batch. `Dataset.locate` says where each came from.
+
+        After `map_split` they are all that it may hold: what its splits had read by then.
+        """
+        named = flatten(self._last_origins)
+        return named if self._prefixes is None else records_up_to(named, self._prefixes)
+
+    @property
+    def source_indices_exact(self) -> bool:
+        """False if `source_indices` may also name records that are not in the batch."""
+        return self._prefixes is None
 
     def mark(self, *, step: int) -> None:
         """Tell the journal that the batches since the last mark went into this training step."""
@@ -191,9 +238,10 @@ class Loader(Closing):
     ) -> None:
         """Go to a saved position: this rank's own, or the list of all ranks' at any world size.
 
-        With `strict=False`, a half-read split may come out differently than it did before.
+        With `strict=False`, the source's content and a half-read split may differ from before.
         """
-        self._move_to(self._rank.load(state, strict=strict))
+        self._move_to(position := self._rank.load(state, strict=strict))
+        self._restored_batches, self._epoch_ends_at = position.batches, None
 
     def checkpointable(self, *, strict: bool = True) -> Checkpointable:
         """An object to give `torch.distributed.checkpoint`, which holds all ranks' positions."""
@@ -222,13 +270,28 @@ class Loader(Closing):
                     f"job {self._settings.job!r} committed with another world size. Each rank's "
                     "own dispatcher knows only that rank, so resizing needs a shared dispatcher=."
                 )
-            self._position = self._rank.resume(commits)
-            self._resumed_at = self._position if commits else None
+            is_shared = self._settings.dispatcher is not None
+            self._position = self._rank.resume(commits, has_all_ranks=is_shared)
+            if commits:
+                self._resumed_at, self._restored_batches = self._position, self._position.batches
         return self._position
+
+    def _has_yielded_last_batch(self) -> bool:
+        return self._epoch_ends_at is not None and self._where().batches == self._epoch_ends_at
+
+    def _has_left_epoch(self) -> bool:
+        """The position stays at the epoch's end until the next `for`, and so does a saved state."""
+        return self._open_for is None and self._has_yielded_last_batch()
+
+    def _go_to_epoch(self, epoch: int) -> None:
+        self._move_to(self._rank.start_of(epoch, self._where().batches))
+        self._restored_batches = self._epoch_ends_at = None
 
     def _move_to(self, position: Position, error: BaseException | None = None) -> None:
         if isinstance(error, DataError):
             self._connection.end_pass(pb.OUTCOME_FAILED, error)
+        elif self._has_yielded_last_batch():
+            self._connection.end_pass(pb.OUTCOME_FINISHED)
         else:
             self._connection.end_pass(pb.OUTCOME_STOPPED)
         self._position = position
@@ -248,11 +311,15 @@ class Loader(Closing):
 
     def _begin_pass(self) -> Pass:
         self._check_open()
-        return self._connection.begin_pass(self._where())
+        begun = self._connection.begin_pass(self._where())
+        if begun.ends_at != begun.batches:
+            self._epoch_ends_at = begun.ends_at
+        return begun
 
     def _end_epoch(self, ended: Pass) -> None:
         self._connection.end_pass(pb.OUTCOME_FINISHED)
         self._position = self._rank.start_of(ended.epoch + 1, ended.batches)
+        self._epoch_ends_at = None
         resumed, self._resumed_at = self._resumed_at, None
         if resumed is not None and (resumed.epoch, resumed.batches) == (ended.epoch, ended.batches):
             warnings.warn(
@@ -267,7 +334,8 @@ class Loader(Closing):
             return self._collate_fn(values)
         if self._convert is None:
             self._convert = to_torch if holds_tensor(values[0]) else _unchanged
-        return self._convert(values[0] if self._settings.batch_size is None else collate(values))
+        is_single = self._settings.batch_size is None
+        return self._convert(values[0] if is_single else collate(values, self._transpose))
 
 
 def _converter(arrays: str | None, items: object) -> Callable[[Any], Any] | None:

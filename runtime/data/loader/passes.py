@@ -35,9 +35,10 @@ class Pass:
         # A single element is taken whole or not at all, and needs no position to go back to.
         self._holds = batch_size is not None
         self._smallest = size if drop_last else 1
-        self._stop_at = None
-        if drop_last and not repeat and rank.layout.length is not None:
-            self._stop_at = self.batches + rank.count_batches(position, size, drop_last=True)
+        self.ends_at: int | None = None  # What `batches` will be at the end, if that is known.
+        if not repeat and rank.layout.length is not None:
+            self.ends_at = self.batches + rank.count_batches(position, size, drop_last=drop_last)
+        self._stop_at = self.ends_at if drop_last else None
         later = itertools.count(position.epoch + 1) if repeat else ()
         self.fetcher = make_fetcher(plan, (s for e in later for s in rank.start_of(e).plan))
         self._order = Order(rank.layout.interleave, self.fetcher.open_split)

@@ -2,9 +2,10 @@
 
 import itertools
 import json
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from runtime.data.errors import StateError
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Layout, Span
@@ -32,6 +33,9 @@ class Rank:
     fingerprint: Mapping[str, str]
     rank: int
     world_size: int
+    # More of the fingerprint, which the states of release 0.1.0 lack and dispatchers never see.
+    content: Mapping[str, str] = field(default_factory=dict)
+    keeps_step: Literal["by elements", "by batches"] | None = None
 
     def start_of(self, epoch: int, batches: int = 0) -> Position:
         return Position(epoch, *self.layout.share(epoch, self.rank, self.world_size), batches)
@@ -47,7 +51,7 @@ class Rank:
             # Each output has its own place whatever its value, so a change can lose nothing.
             plan = _unchecked(plan)
         dataset = {
-            "fingerprint": dict(self.fingerprint),
+            "fingerprint": {**self.fingerprint, **self.content},
             "epoch": position.epoch,
             "surplus": position.surplus,
             "plan": [list(span) for span in plan],
@@ -63,9 +67,11 @@ class Rank:
     def load(self, saved: object, *, strict: bool = True) -> Position:
         """From this rank's own state, or from a list of the states of all ranks."""
         if isinstance(saved, list | tuple):
-            position = self._from_all(self._one_of_each([self._parse(state) for state in saved]))
+            positions = self._one_of_each([self._parse(state, strict) for state in saved])
+            position = self._from_all(positions)
+            self._check_in_step(positions)
         else:
-            owner, position = self._parse(saved)
+            owner, position = self._parse(saved, strict)
             if owner != self:
                 raise StateError(
                     f"this is the state of rank {owner.rank} of {owner.world_size}, and this "
@@ -74,7 +80,7 @@ class Rank:
                 )
         return position if strict else position._replace(plan=_unchecked(position.plan))
 
-    def resume(self, history: Sequence[Commits]) -> Position:
+    def resume(self, history: Sequence[Commits], *, has_all_ranks: bool = False) -> Position:
         """Work through a job's world sizes. A rank that never committed is where it began."""
         positions = [Position(0, (self.layout.whole(0),), 0, 0)]
         for number, commits in enumerate(history):
@@ -85,7 +91,51 @@ class Rank:
                     positions.append(rank.load(json.loads(commits.states[rank.rank])))
                 else:
                     positions.append(rank._from_all(before) if number else rank.start_of(0))
+        if history and has_all_ranks:
+            self._check_in_step(positions)
         return self._from_all(positions) if history else self.start_of(0)
+
+    def _check_in_step(self, positions: Sequence[Position]) -> None:
+        """At another world size, what is left is shared out anew, and so evenly."""
+        if self.keeps_step is None or len(positions) != self.world_size:
+            return
+
+        def progress(position: Position) -> tuple[int, ...]:
+            if self.keeps_step == "by batches":
+                return (position.batches,)
+            return position.epoch, -self.count_batches(position, 1, drop_last=True)
+
+        ranks = sorted(range(self.world_size), key=lambda rank: progress(positions[rank]))
+        behind, ahead = positions[ranks[0]], positions[ranks[-1]]
+        if progress(behind) != progress(ahead):
+            warnings.warn(
+                f"the ranks' positions are from different steps: rank {ranks[0]} had read "
+                f"{behind.batches:,} batches and was in epoch {behind.epoch}, and rank {ranks[-1]} "
+                f"{ahead.batches:,}, in epoch {ahead.epoch}. Ranks that wait for each other, as "
+                "under DDP, hang when one runs out first. Resume from positions of one step, or "
+                'pass uneven="allow" if your ranks need not keep in step.',
+                stacklevel=4,
+            )
+
+    def _check_content(self, saved: Mapping[str, Any]) -> None:
+        def differs(part: str) -> bool:
+            ours, theirs = self.content.get(part), saved.get(part, "")
+            _require(isinstance(theirs, str), "bad 'fingerprint'")
+            return bool(ours and theirs and ours != theirs)
+
+        if differs("content"):
+            raise StateError(
+                f"the state is of another dataset: its content was {quoted(saved['content'])}, and "
+                f"this loader's is {self.content['content']!r}. Use the same data, or start "
+                "without this state. If you changed it on purpose, load with strict=False."
+            )
+        if differs("columns"):
+            warnings.warn(
+                "the state may be of another dataset: the arrays and lists in the source have "
+                "other values than when it was saved. If they are only a cache, or you changed "
+                "them on purpose, load with strict=False.",
+                stacklevel=5,
+            )
 
     def _peer(self, rank: int, world_size: int) -> "Rank":
         return replace(self, rank=rank, world_size=world_size)
@@ -126,7 +176,7 @@ class Rank:
         _check_disjoint([span for position in by_rank.values() for span in position.plan])
         return [by_rank[rank] for rank in range(sizes[0])]
 
-    def _parse(self, state: Any) -> tuple["Rank", Position]:
+    def _parse(self, state: Any, strict: bool) -> tuple["Rank", Position]:
         _require(isinstance(state, Mapping) and "format" in state, "it has no 'format'")
         _require(_is_count(state["format"]), "bad 'format'")
         if state["format"] > FORMAT:
@@ -145,6 +195,8 @@ class Rank:
                     f"the state is of another dataset: its {part} was {shown}, and this "
                     f"loader's is {ours!r}. Use the same dataset, or start without this state."
                 )
+        if strict:
+            self._check_content(saved["fingerprint"])
         numbers = state["rank"], state["world_size"], state["batches"], saved["epoch"]
         _require(all(map(_is_count, numbers)) and numbers[0] < numbers[1], "a bad number")
         _require(_is_count(saved["surplus"]) and saved["surplus"] <= 1, "bad 'surplus'")

@@ -1,6 +1,7 @@
 """A loader's options, checked."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from runtime.data.errors import whole_number
 from runtime.data.pipeline.spans import Layout
@@ -50,6 +51,12 @@ class Settings:
                 "journal= is for a loader that starts its own dispatcher. "
                 "Give a running dispatcher its journal with --journal."
             )
+
+    def keeps_step(self, layout: Layout) -> Literal["by elements", "by batches"] | None:
+        """What is equal among ranks that are at the same step."""
+        if self.uneven == "allow":
+            return None
+        return "by batches" if self.repeat or layout.length is None else "by elements"
 
     def check_fits(self, layout: Layout, world_size: int) -> None:
         if self.repeat and layout.weigh([layout.whole(0)]) < world_size:

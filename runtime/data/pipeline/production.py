@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from runtime.data.errors import SourceError
-from runtime.data.pipeline.generators import Generators
-from runtime.data.pipeline.pipeline import Pipeline
+from runtime.data.held.generators import Generators
+from runtime.data.held.own_state import OwnState
+from runtime.data.pipeline.pipeline import Pipeline, PlaceFinder
 from runtime.data.pipeline.sources import NO_RECORD, SPLIT_SHIFT, Item, Tracker
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Span
+from runtime.data.pipeline.user_code import UserCode
 
 SLICE_SECONDS = 0.05
 
@@ -45,8 +47,13 @@ class Production:
     A reader's order rests on that, and it spares a resumed reader the splits that it finished.
     """
 
-    def __init__(self, pipeline: Pipeline, span: Span, tracker: Tracker) -> None:
+    def __init__(
+        self, pipeline: Pipeline, span: Span, tracker: Tracker, code: UserCode | None = None
+    ) -> None:
         self.pipeline = pipeline
+        self._code = code or UserCode(pipeline)
+        self._own_states: dict[str, Any] = {}
+        self._find_place: PlaceFinder | None = None
         self._span = span  # What is left, counting the split in progress from where it was asked.
         self._tracker = tracker
         self._generators = Generators()
@@ -57,60 +64,76 @@ class Production:
 
     def fill(self, sink: Sink) -> Produced:
         produced = Produced()
-        deadline = time.monotonic() + SLICE_SECONDS
-        with self._generators:
-            try:
-                while not self._span.is_empty:
-                    self._tracker.lines_end = NO_RECORD
-                    self._fill_piece(sink, produced, deadline)
-                    if self._tracker.lines_end != NO_RECORD:
-                        produced.line_counts.update(
-                            [divmod(self._tracker.lines_end, 1 << SPLIT_SHIFT)]
-                        )
-                    if sink.is_full or time.monotonic() > deadline:
-                        break
-            except (Exception, SystemExit) as error:
-                produced.error = error
+        try:
+            with self._code.turn(self._span.epoch, self._own_states) as own, self._generators:
+                self._fill_pieces(sink, produced, own)
+        except (Exception, SystemExit) as error:
+            produced.error = error
         produced.is_last = self._span.is_empty or produced.error is not None
         return produced
 
-    def _fill_piece(self, sink: Sink, produced: Produced, deadline: float) -> None:
-        span, tracker = self._span, self._tracker
-        produced.pieces.append(0)
-        produced.ends_split = False
-        if self._outputs is None:
-            self._generators.seed(self.pipeline.user_seed(span.epoch, span.split))
-            self._outputs = self.pipeline.outputs(span.epoch, span.split, tracker)
-            self._next, self._offset, self._digest = next(self._outputs, None), 0, 0
+    def _fill_pieces(self, sink: Sink, produced: Produced, own: OwnState) -> None:
+        deadline = time.monotonic() + SLICE_SECONDS
+        while not self._span.is_empty:
+            self._tracker.lines_end = NO_RECORD
+            produced.pieces.append(0)
+            produced.ends_split, start = False, len(produced.indices)
+            outputs = self._outputs or self._begin_split(own)
+            try:
+                self._fill_piece(outputs, sink, produced, deadline)
+            finally:
+                if self._find_place is not None:
+                    produced.indices[start:] = zip(self._find_place(produced.indices[start:]))
+            if self._tracker.lines_end != NO_RECORD:
+                produced.line_counts.update([divmod(self._tracker.lines_end, 1 << SPLIT_SHIFT)])
+            if sink.is_full or time.monotonic() > deadline:
+                return
+
+    def _begin_split(self, own: OwnState) -> Iterator[Item]:
+        pipeline, (epoch, split) = self.pipeline, self._span[:2]
+        seed = pipeline.user_seed(epoch, split)
+        self._generators.seed(seed, pipeline.dataset_of(epoch, split))
+        own.start(seed)
+        if pipeline.names_prefixes:
+            self._find_place = pipeline.place_finder(epoch, split)
+        self._outputs = pipeline.outputs(epoch, split, self._tracker)
+        self._next, self._offset, self._digest = next(self._outputs, None), 0, 0
+        return self._outputs
+
+    def _fill_piece(
+        self, outputs: Iterator[Item], sink: Sink, produced: Produced, deadline: float
+    ) -> None:
+        span, tracker, start = self._span, self._tracker, self._span.offset
+        pieces, digests, origins = produced.pieces, produced.digests, produced.indices
         stop = span.end_offset if span.split == span.end_split else None
-        while self._next is not None:
-            indices, value = self._next
+        item, digest, offset = self._next, self._digest, self._offset
+        add, now = sink.add, time.monotonic
+        while item is not None:
+            indices, value = item
             tracker.record = indices[0]
-            self._digest = sink.add(value, self._digest)
-            self._offset += 1
-            if self._offset > span.offset:
-                produced.pieces[-1] += 1
-                produced.digests.append(self._digest)
-                produced.indices.append(indices)
+            digest = add(value, digest)
+            offset += 1
+            if offset > start:
+                pieces[-1] += 1
+                digests.append(digest)
+                origins.append(indices)
             else:
                 sink.undo()
-                if self._offset == span.offset and span.digest not in (
-                    UNKNOWN_DIGEST,
-                    self._digest,
-                ):
+                if offset == start and span.digest not in (UNKNOWN_DIGEST, digest):
                     raise self._differs()
             try:
-                self._next = None if self._offset == stop else next(self._outputs, None)
+                item = None if offset == stop else next(outputs, None)
             except BaseException:
                 # Whether that was the last is unknown, and among open splits the order rests on it.
-                if self.pipeline.layout.interleave > 1 and self._offset > span.offset:
+                if self.pipeline.layout.interleave > 1 and offset > start:
                     sink.undo()
-                    produced.pieces[-1] -= 1
-                    del produced.digests[-1], produced.indices[-1]
+                    pieces[-1] -= 1
+                    del digests[-1], origins[-1]
                 raise
-            if self._next is not None and (sink.is_full or time.monotonic() > deadline):
+            if item is not None and (sink.is_full or now() > deadline):
+                self._next, self._digest, self._offset = item, digest, offset
                 return
-        if self._offset < span.offset and span.digest != UNKNOWN_DIGEST:
+        if offset < start and span.digest != UNKNOWN_DIGEST:
             raise self._differs()
         produced.ends_split = True
         self._outputs, self._span = None, span.after(1)

@@ -19,6 +19,9 @@ _MULTIPLIERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # SplitMix64's.
 _ROUNDS = 8
 _BLOCK = 4096
 
+# What a seed that derives from the shuffle's is for.
+ORDER, WITHIN_SPLIT, USER_CODE, SET_EPOCH = range(4)
+
 
 def derive(*numbers: int) -> int:
     """A 64-bit seed that depends on each number, and on their order."""
@@ -26,6 +29,11 @@ def derive(*numbers: int) -> int:
     for number in numbers:
         seed = _scramble((seed + _GOLDEN + number) & _MASK)
     return seed
+
+
+def order_seed(seed: int, epoch: int) -> int:
+    """Of an epoch's permutation of records or of splits."""
+    return derive(seed, ORDER, epoch)
 
 
 def permuted(seed: int, size: int, start: int, stop: int) -> list[int]:

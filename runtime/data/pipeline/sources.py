@@ -6,21 +6,31 @@ streamed one it is the split's number times 2**32, plus the record's place withi
 
 import bisect
 import ctypes
+import dataclasses
 import functools
 import hashlib
 import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from runtime.data.copies import attributes_of, private_copy
 from runtime.data.errors import DataError
+from runtime.data.pipeline.content import describe_columns, describe_content, describe_files
+from runtime.data.pipeline.fetching import GROUP_RECORDS, fetch_group, fetches_groups
 from runtime.data.pipeline.files import File, portable_names
 from runtime.wire.pb.data_pb2 import SourceMap
 
 SPLIT_SHIFT = 32
+
+_STORES = (list, np.ndarray)  # Their records outlive a reading of them.
+_UNNAMED = "..."
+_LABEL_LENGTH, _LABEL_ITEMS, _MAX_PATH = 200, 8, 4096
 
 # A value on its way through the pipeline, with the indices of the records that went into it.
 Item = tuple[tuple[int, ...], Any]
@@ -38,6 +48,8 @@ class Tracker(ctypes.Structure):
 
 
 class Source(ABC):
+    _files: Sequence[File] = ()
+
     @abstractmethod
     def fingerprint(self) -> str:
         """Readable, and the same wherever the data is mounted."""
@@ -49,13 +61,28 @@ class Source(ABC):
     @abstractmethod
     def source_map(self) -> SourceMap: ...
 
+    def content(self) -> dict[str, str]:
+        """What tells this data from other data with the same fingerprint."""
+        return {"content": describe_files(self._files)}
+
+    def user_objects(self) -> dict[str, Any]:
+        return {}
+
+    def datasets(self) -> Sequence[Any]:
+        """What PyTorch would call the dataset: one for each split, one for all, or none."""
+        return ()
+
+    @property
+    def reads_groups(self) -> bool:
+        return False
+
 
 class Indexable(Source):
     length: int
     keeps_records = False
 
     @abstractmethod
-    def read(self, indices: Iterable[int], tracker: Tracker) -> Iterator[Item]: ...
+    def read(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]: ...
 
     def locate(self, index: int) -> str:
         return f"record {index}"
@@ -66,6 +93,10 @@ class Streamed(Source):
 
     @abstractmethod
     def read(self, split: int, tracker: Tracker) -> Iterator[Item]: ...
+
+    def read_copies(self, split: int, tracker: Tracker) -> Iterator[Item]:
+        """As `read`, for a step that may change records in place."""
+        return self.read(split, tracker)
 
     @abstractmethod
     def name_split(self, split: int) -> str: ...
@@ -83,11 +114,37 @@ class Items(Indexable):
     def source_map(self) -> SourceMap:
         return SourceMap(kind="items")
 
-    def read(self, indices: Iterable[int], tracker: Tracker) -> Iterator[Item]:
+    def content(self) -> dict[str, str]:
+        if isinstance(self.items, range):
+            return {}
+        return {"content": describe_content(self.items), "columns": describe_columns(self.items)}
+
+    def user_objects(self) -> dict[str, Any]:
+        return {"items": self.items}
+
+    def datasets(self) -> Sequence[Any]:
+        return (self.items,)
+
+    @property
+    def reads_groups(self) -> bool:
+        return self.keeps_records and fetches_groups(self.items)
+
+    def read(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
+        return (self._read_groups if self.reads_groups else self._read_each)(indices, tracker)
+
+    def _read_each(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
         items = self.items
         for index in indices:
             tracker.record = index
             yield (index,), items[index]
+
+    def _read_groups(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
+        for start in range(0, len(indices), GROUP_RECORDS):
+            group = indices[start : start + GROUP_RECORDS]
+            records = fetch_group(self.items, group)
+            for index in group:
+                tracker.record = index
+                yield (index,), next(records)
 
 
 class NpyRows(Indexable):
@@ -106,7 +163,7 @@ class NpyRows(Indexable):
     def source_map(self) -> SourceMap:
         return map_parts("rows", [file.path for file in self._files], self._starts)
 
-    def read(self, indices: Iterable[int], tracker: Tracker) -> Iterator[Item]:
+    def read(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
         for index in indices:
             tracker.record = index
             file, row = self._find(index)
@@ -142,9 +199,19 @@ class Shards(Streamed):
         return f"{self.splits} shards, {_digest(_portable_names(self._shards))}"
 
     def name_split(self, split: int) -> str:
-        shard = self._shards[split]
-        label = os.fspath(shard) if isinstance(shard, os.PathLike) else shard
-        return f"shard {split}" + (f" ({label!r:.200})" if isinstance(label, str | int) else "")
+        label = _label(shard := self._shards[split])
+        if label in (_UNNAMED, ""):
+            return f"shard {split}"
+        return f"shard {split} " + (label if isinstance(shard, tuple) else f"({label})")
+
+    def content(self) -> dict[str, str]:
+        return {"content": describe_content(self._shards)}
+
+    def user_objects(self) -> dict[str, Any]:
+        return {"read": self._read, "shards": self._shards}
+
+    def datasets(self) -> Sequence[Any]:
+        return self._shards
 
     def locate(self, index: int) -> str:
         split, place = divmod(index, 1 << SPLIT_SHIFT)
@@ -155,10 +222,41 @@ class Shards(Streamed):
         return map_parts("shards", map(self.name_split, range(self.splits)), starts)
 
     def read(self, split: int, tracker: Tracker) -> Iterator[Item]:
+        return self._records(split, tracker, copy_stored=False)
+
+    def read_copies(self, split: int, tracker: Tracker) -> Iterator[Item]:
+        return self._records(split, tracker, copy_stored=True)
+
+    def _records(self, split: int, tracker: Tracker, *, copy_stored: bool) -> Iterator[Item]:
         index = tracker.record = split << SPLIT_SHIFT
-        for value in self._read(self._shards[split]):
+        records = self._read(shard := self._shards[split])
+        if copy_stored and (isinstance(shard, _STORES) or isinstance(records, _STORES)):
+            records = map(private_copy, records)
+        for value in records:
             yield (index,), value
             index = tracker.record = index + 1
+
+
+def _label(shard: Any, depth: int = 0) -> str:
+    """Short, and without what may print an address or a lot of data."""
+    if isinstance(shard, os.PathLike):
+        shard = os.fspath(shard)
+    if isinstance(shard, np.generic):
+        shard = shard.item()
+    if shard is None or isinstance(shard, str | bytes | int | float | range | slice | date):
+        text = repr(shard[:_MAX_PATH] if isinstance(shard, str | bytes) else shard)
+        half = _LABEL_LENGTH // 2
+        return text if len(text) <= _LABEL_LENGTH else f"{text[:half]}...{text[-half:]}"
+    if dataclasses.is_dataclass(type(shard)) or isinstance(shard, SimpleNamespace):
+        shard = attributes_of(shard)
+    if not isinstance(shard, tuple | list | dict) or depth > 2:
+        return _UNNAMED
+    if isinstance(shard, dict):
+        labels = (f"{key}={_label(item, depth + 1)}" for key, item in shard.items())
+    else:
+        labels = (_label(item, depth + 1) for item in shard)
+    shown = [*itertools.islice(labels, _LABEL_ITEMS), *[_UNNAMED] * (len(shard) > _LABEL_ITEMS)]
+    return f"({', '.join(shown)})" if depth or isinstance(shard, tuple) else ", ".join(shown)
 
 
 def _portable_names(shards: Sequence[Any]) -> list[str]:

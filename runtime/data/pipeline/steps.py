@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from runtime.data.collate import collate, private_copy
+from runtime.data.collate import collate
+from runtime.data.copies import private_copy
 from runtime.data.pipeline.shuffling import shuffled
 from runtime.data.pipeline.sources import Item, Tracker
 
@@ -69,9 +70,14 @@ class FlatMap(Step):
 
 @dataclass(frozen=True)
 class MapSplit(Step):
-    """An output is put down to the records drawn since the one before, or else to the last."""
+    """An output names the records drawn since the one before, or else the last one drawn.
+
+    It may hold earlier ones too. But it always names the one that the source read last, and that
+    bounds them all.
+    """
 
     function: Callable[[Iterator[Any]], Iterable[Any]]
+    follows_shuffle: bool = False  # Then the last one drawn need not be the last one read.
 
     def fingerprint(self) -> str:
         return "map_split"
@@ -85,8 +91,10 @@ class MapSplit(Step):
                 tracker.record = indices[0]
                 yield value
 
-        last = max(tracker.record, 0)
+        last, follows_shuffle = max(tracker.record, 0), self.follows_shuffle
         for output in self.function(values()):
+            if drawn and follows_shuffle:
+                drawn.append(max(last, *drawn))
             last = drawn[-1] if drawn else last
             yield tuple(drawn) or (last,), output
             drawn.clear()
@@ -97,6 +105,7 @@ class MapSplit(Step):
 class Batch(Step):
     size: int
     drop_last: bool
+    transpose: bool = False
 
     def fingerprint(self) -> str:
         return f"batch({self.size}{', drop_last' if self.drop_last else ''})"
@@ -105,7 +114,7 @@ class Batch(Step):
         while group := list(itertools.islice(held(items), self.size)):
             if len(group) == self.size or not self.drop_last:
                 indices = tuple(index for indices, _ in group for index in indices)
-                yield indices, collate([value for _, value in group])
+                yield indices, collate([value for _, value in group], self.transpose)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ heartbeat. For each command on its socket it leaves one frame in a shared file, 
 that frame's length.
 """
 
+import itertools
 import mmap
 import os
 import signal
@@ -19,9 +20,8 @@ from xxhash import xxh3_64_intdigest
 
 from runtime.data.encoding.elements import encode
 from runtime.data.encoding.frames import frame_trailer
-from runtime.data.encoding.programs import unpack
+from runtime.data.encoding.programs import Unpacked, unpack
 from runtime.data.errors import DataError, SourceError
-from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.pipeline.production import Produced, Production
 from runtime.data.pipeline.sources import NO_RECORD, Tracker
 from runtime.data.pipeline.spans import Span
@@ -79,7 +79,7 @@ class _Runner:
         self._shared = shared
         self._tracker = Tracker.from_buffer(shared)
         self._token = token
-        self._pipelines: dict[str, Pipeline] = {}
+        self._pipelines: dict[str, Unpacked] = {}
         self._productions: dict[int, Production] = {}
 
     def obey(self, command: RunnerCommand) -> bytes:
@@ -106,17 +106,19 @@ class _Runner:
     def _open(self, command: RunnerCommand) -> Production:
         if command.HasField("definition"):
             self._pipelines[command.dataset] = unpack(command.definition, self._token)
-        pipeline = self._pipelines[command.dataset]
+        pipeline, code, files = self._pipelines[command.dataset]
+        for file in files:
+            file.check_unchanged()
         span = Span(*(getattr(command.span, field) for field in Span._fields))
         if span.end > (pipeline.layout.splits, 0):
             raise DataError(f"the dataset has no split {span.end_split}")
         production = self._productions[command.production] = Production(
-            pipeline, span, self._tracker
+            pipeline, span, self._tracker, code
         )
         return production
 
     def _describe(self, production: Production, made: Produced) -> Chunk:
-        indices = [index for group in made.indices for index in group]
+        indices = list(itertools.chain.from_iterable(made.indices))
         chunk = Chunk(
             pieces=made.pieces,
             ends_split=made.ends_split,
@@ -126,9 +128,11 @@ class _Runner:
             line_counts=made.line_counts,
             is_last=made.is_last,
         )
-        if made.error is not None:
-            record = self._tracker.record
-            place = production.pipeline.source.locate(record)
+        record = self._tracker.record
+        if made.error is not None and record == NO_RECORD:
+            chunk.failure.CopyFrom(_failure(made.error, "the pipeline failed"))
+        elif made.error is not None:
+            place = production.pipeline.blame(record)
             chunk.failure.CopyFrom(_failure(made.error, f"the pipeline failed on {place}"))
             chunk.failure.record = record
         return chunk

@@ -61,7 +61,16 @@ class StockDataset(_message.Message):
     def __init__(self, is_graph: bool = ..., metadata: _Optional[_Union[_stock_data_pb2.Metadata, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[StockDataset.Source, _Mapping]]] = ..., unsplittable: _Optional[_Union[_journal_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("pickle", "python", "directory", "import_paths", "modules")
+    __slots__ = ("pickle", "python", "directory", "import_paths", "modules", "files")
+    class File(_message.Message):
+        __slots__ = ("path", "size", "modified_ns")
+        PATH_FIELD_NUMBER: _ClassVar[int]
+        SIZE_FIELD_NUMBER: _ClassVar[int]
+        MODIFIED_NS_FIELD_NUMBER: _ClassVar[int]
+        path: bytes
+        size: int
+        modified_ns: int
+        def __init__(self, path: _Optional[bytes] = ..., size: _Optional[int] = ..., modified_ns: _Optional[int] = ...) -> None: ...
     class ModulesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -74,15 +83,17 @@ class Program(_message.Message):
     DIRECTORY_FIELD_NUMBER: _ClassVar[int]
     IMPORT_PATHS_FIELD_NUMBER: _ClassVar[int]
     MODULES_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
     pickle: bytes
     python: str
     directory: str
     import_paths: _containers.RepeatedScalarFieldContainer[str]
     modules: _containers.ScalarMap[str, bytes]
-    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    files: _containers.RepeatedCompositeFieldContainer[Program.File]
+    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ..., files: _Optional[_Iterable[_Union[Program.File, _Mapping]]] = ...) -> None: ...
 
 class SourceMap(_message.Message):
-    __slots__ = ("kind", "split_bytes", "parts")
+    __slots__ = ("kind", "split_bytes", "parts", "prefixes")
     class Part(_message.Message):
         __slots__ = ("name", "first_index")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -90,13 +101,24 @@ class SourceMap(_message.Message):
         name: str
         first_index: int
         def __init__(self, name: _Optional[str] = ..., first_index: _Optional[int] = ...) -> None: ...
+    class Prefixes(_message.Message):
+        __slots__ = ("split_size", "permuted", "seed")
+        SPLIT_SIZE_FIELD_NUMBER: _ClassVar[int]
+        PERMUTED_FIELD_NUMBER: _ClassVar[int]
+        SEED_FIELD_NUMBER: _ClassVar[int]
+        split_size: int
+        permuted: int
+        seed: int
+        def __init__(self, split_size: _Optional[int] = ..., permuted: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
     KIND_FIELD_NUMBER: _ClassVar[int]
     SPLIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
+    PREFIXES_FIELD_NUMBER: _ClassVar[int]
     kind: str
     split_bytes: int
     parts: _containers.RepeatedCompositeFieldContainer[SourceMap.Part]
-    def __init__(self, kind: _Optional[str] = ..., split_bytes: _Optional[int] = ..., parts: _Optional[_Iterable[_Union[SourceMap.Part, _Mapping]]] = ...) -> None: ...
+    prefixes: SourceMap.Prefixes
+    def __init__(self, kind: _Optional[str] = ..., split_bytes: _Optional[int] = ..., parts: _Optional[_Iterable[_Union[SourceMap.Part, _Mapping]]] = ..., prefixes: _Optional[_Union[SourceMap.Prefixes, _Mapping]] = ...) -> None: ...
 
 class Span(_message.Message):
     __slots__ = ("epoch", "split", "offset", "digest", "end_split", "end_offset")

@@ -1,6 +1,7 @@
 """Giving each split its own state of the global generators of `random`, NumPy and torch.
 
 Existing datasets draw from those, so seeding them is what makes augmentation repeat exactly.
+Some take a seed from torch's `get_worker_info()`, so that goes with them.
 """
 
 import importlib.util
@@ -13,22 +14,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_TORCH_WORKER = "torch.utils.data._utils.worker"
+
 
 class _States(NamedTuple):
     python: Any
     numpy: Any
     torch: Any  # None while torch has not been imported.
+    worker_info: Any
 
     @classmethod
     def current(cls) -> "_States":
         torch = _torch_generator()
-        return cls(random.getstate(), np.random.get_state(), torch and torch.get_state())
+        info = getattr(sys.modules.get(_TORCH_WORKER), "_worker_info", None)
+        return cls(random.getstate(), np.random.get_state(), torch and torch.get_state(), info)
 
     def install(self) -> None:
         random.setstate(self.python)
         np.random.set_state(self.numpy)
         if self.torch is not None:
             _torch_generator().set_state(self.torch)
+        if (worker := sys.modules.get(_TORCH_WORKER)) is not None:
+            vars(worker)["_worker_info"] = self.worker_info
 
 
 class Generators:
@@ -36,6 +43,7 @@ class Generators:
 
     def __init__(self) -> None:
         self._seed = 0
+        self._dataset: Any = None
         self._ours: _States | None = None
 
     def __enter__(self) -> None:
@@ -53,8 +61,8 @@ class Generators:
         self._ours = _States.current()
         self._theirs.install()
 
-    def seed(self, seed: int) -> None:
-        self._seed = seed
+    def seed(self, seed: int, dataset: Any = None) -> None:
+        self._seed, self._dataset = seed, dataset
         random.seed(seed)
         # A third word, or NumPy would draw the very same numbers as `random`.
         np.random.seed([seed & 0xFFFFFFFF, seed >> 32, 1])
@@ -88,6 +96,16 @@ class Generators:
     def _seed_torch(self) -> None:
         if (generator := _torch_generator()) is not None:
             generator.manual_seed(self._seed)
+        if (worker := sys.modules.get(_TORCH_WORKER)) is not None:
+            # The only worker, since code that shares out its data by these must read all of it.
+            vars(worker)["_worker_info"] = worker.WorkerInfo(
+                id=0, num_workers=1, seed=self._seed >> 1, dataset=self._dataset
+            )
+
+
+def global_generators() -> list[Any]:
+    """Those of `random`, NumPy and torch. Journaled pipelines name them by their places here."""
+    return [vars(random)["_inst"], vars(np.random.mtrand)["_rand"], _torch_generator()]
 
 
 def _torch_generator() -> Any:

@@ -1,0 +1,1 @@
+"""What the user's code holds beside its data: generators, open files and an epoch."""
