@@ -60,6 +60,7 @@ class Batch:
     position: int
     time: datetime  # When the dispatcher heard of it.
     records: list[SourceRecord] = field(repr=False)
+    exact: bool = True  # False after `map_split`, when `records` are those that it may hold.
 
 
 @dataclass(frozen=True, kw_only=True)

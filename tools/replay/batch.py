@@ -58,4 +58,6 @@ def _lines(found: list[Batch]) -> Iterator[str]:
             f"{listed(each.workers)} for host {brief(each.host)}. Reported at "
             f"{clock(each.time)} ({escaped(each.stream)}@{each.position})."
         )
+        if not each.exact:
+            yield "After map_split these are a superset: the batch may hold only some of them."
         yield from (f"  {escaped(record.where)}" for record in each.records)

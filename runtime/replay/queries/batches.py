@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from eventstore.errors import JournalError
 from runtime.data.loader.batch_log import unpack
+from runtime.data.pipeline.prefixes import records_up_to
 from runtime.data.pipeline.sources import SPLIT_SHIFT
 from runtime.replay.queries import subjects
 from runtime.replay.results import Batch, SourceRecord
@@ -214,18 +215,25 @@ def _describe(stream: Stream, attempts: list[_Attempt], step: int | None) -> Ite
                     stream=stream.name,
                     position=entry.position,
                     time=to_datetime(entry.time),
-                    records=[locators[reader.dataset].locate(index) for index in indices],
+                    records=locators[reader.dataset].records(indices),
+                    exact=locators[reader.dataset].is_exact,
                 )
 
 
 class _Locator:
     """Says what a source index stands for, from the journal alone."""
 
-    def __init__(self, source: data.SourceMap) -> None:
-        self.source = source
+    def __init__(self, dataset: data.DatasetDef) -> None:
+        source = self.source = dataset.source_map
+        self.is_exact = "map_split" not in dataset.description.rpartition("; ")[2]
         self.line_counts: dict[int, int] = {}  # By split.
         self._starts = [part.first_index for part in source.parts]
         self._lines_before: dict[int, int | None] = {}
+
+    def records(self, logged: list[int]) -> list[SourceRecord]:
+        if self.source.HasField("prefixes"):
+            logged = records_up_to(logged, self.source.prefixes)
+        return list(map(self.locate, logged))
 
     def locate(self, index: int) -> SourceRecord:
         if not self._starts:
@@ -249,12 +257,17 @@ class _Locator:
 
 def _locators(stream: Stream, datasets: set[str]) -> dict[str, _Locator]:
     before = earliest(stream)
-    sources = {d: before.datasets[d].source_map for d in datasets if d in before.datasets}
+    sources = {d: before.datasets[d] for d in datasets if d in before.datasets}
     search = Search(subjects={f"dataset:{d}" for d in datasets}, among=["DatasetRegistered"])
     registrations = stream.find(search)
     while len(sources) < len(datasets) and (entry := next(registrations, None)):
-        sources[entry.message.definition.dataset] = entry.message.definition.source_map
-    locators = {d: _Locator(sources.get(d, data.SourceMap())) for d in datasets}
+        sources[entry.message.definition.dataset] = entry.message.definition
+    locators = {d: _Locator(sources.get(d, data.DatasetDef())) for d in datasets}
+    if any(not (each.is_exact or each.source.HasField("prefixes")) for each in locators.values()):
+        stream.view.notice(
+            "release 0.1.0 logged these batches, and named only the records that map_split had "
+            "just drawn. A batch may also hold earlier records of the same splits."
+        )
     if any(locator.source.kind == "lines" for locator in locators.values()):
         _count_lines(stream, locators)
     return locators
