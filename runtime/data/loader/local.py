@@ -1,6 +1,7 @@
 """A dispatcher and data workers on this host, for a loader that was given none."""
 
 import fcntl
+import functools
 import os
 import shutil
 import signal
@@ -17,11 +18,14 @@ from runtime.wire.token import TOKEN_VARIABLE, load_token, new_token
 _FOLDER_PREFIX = "perdure-loader-"
 _TEMPORARY_RETAIN = "32MB"
 
+# A pipeline's id depends on the token, so with one for each loader no two would share an id.
+_process_token = functools.cache(new_token)
+
 
 class LocalService:
     def __init__(self, workers: int, journal: str | None, suffix: str) -> None:
         """`suffix` goes in the streams' names, so that several loaders can share a journal."""
-        self.token = new_token()  # Only this loader ever needs to sign for these workers.
+        self.token = _process_token()
         if journal is not None:
             # A pipeline's id rests on its signature, so only one token lets a journal reuse it.
             with suppress(ConfigError):
