@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import Subset, TensorDataset
 
 from runtime.data import Dataset, StateError
-from tests.support.data import flat, take
+from tests.support.data import flat, quick_and_slow, take
 
 DATASET = Dataset.range(12).shuffle(seed=1)
 
@@ -93,8 +93,9 @@ SOURCES = {
 }
 
 
-@pytest.mark.parametrize("make", SOURCES.values(), ids=SOURCES)
-def test_a_state_of_other_data_of_the_same_length_is_refused(cluster, make):
+@pytest.mark.parametrize("name", quick_and_slow(SOURCES, "array", "TensorDataset", "class"))
+def test_a_state_of_other_data_of_the_same_length_is_refused(cluster, name):
+    make = SOURCES[name]
     same, other = (state_of(cluster, Dataset.from_indexable(make(n))) for n in (1, 2))
     with cluster.loader(Dataset.from_indexable(make(1))) as loader:
         loader.load_state_dict(same)
@@ -103,6 +104,7 @@ def test_a_state_of_other_data_of_the_same_length_is_refused(cluster, make):
         loader.load_state_dict(other, strict=False)
 
 
+@pytest.mark.slow
 def test_files_and_shards_count_by_their_content_and_not_by_their_mount(cluster, tmp_path):
     def datasets(name, number):
         (folder := tmp_path / name).mkdir()

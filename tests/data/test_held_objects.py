@@ -16,6 +16,7 @@ import pytest
 import torch
 
 from runtime.data import DataError, Dataset, Loader
+from tests.support.data import quick_and_slow
 
 MODULE_GENERATOR = np.random.default_rng(0)
 GIGABYTE = 1 << 30
@@ -76,8 +77,9 @@ GENERATORS = {
 }
 
 
-@pytest.mark.parametrize("make", GENERATORS.values(), ids=GENERATORS)
-def test_a_generator_is_seeded_for_each_split_wherever_it_is_computed(cluster, make):
+@pytest.mark.parametrize("name", quick_and_slow(GENERATORS, "numpy", "python", "global"))
+def test_a_generator_is_seeded_for_each_split_wherever_it_is_computed(cluster, name):
+    make = GENERATORS[name]
     with cluster.loader(make()) as loader:
         first, second = list(loader), list(loader)
     assert len({*first, *second}) == 140
@@ -142,6 +144,7 @@ def test_an_open_gzip_file_is_read_too(cluster, rows, tmp_path, mode):
         assert read(cluster, lines_of(file)) == list(lines_of(file))
 
 
+@pytest.mark.slow
 def test_splits_that_take_turns_keep_their_own_places_in_a_file(cluster, tmp_path):
     (tmp_path / "numbers").write_text("".join(f"{n:05}\n" for n in range(30_000)))
     with open(tmp_path / "numbers") as file:
@@ -196,9 +199,11 @@ MAPS = {
 }
 
 
-@pytest.mark.parametrize("make", MAPS.values(), ids=MAPS)
-def test_a_memory_map_works_at_any_size(cluster, huge, make):
-    assert read(cluster, holding(make(huge), lambda held, n: int(held[n - 70]))) == [*range(70)]
+@pytest.mark.parametrize("name", quick_and_slow(MAPS, "memmap", "view", "mmap"))
+def test_a_memory_map_works_at_any_size(cluster, huge, name):
+    assert read(cluster, holding(MAPS[name](huge), lambda held, n: int(held[n - 70]))) == [
+        *range(70)
+    ]
 
 
 def test_a_map_with_changes_of_its_own_is_never_taken_for_its_file(cluster, huge):

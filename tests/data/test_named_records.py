@@ -11,7 +11,7 @@ from runtime.data import DataError, Dataset
 from runtime.replay import Journal
 from runtime.wire.pb.dispatcher_events_pb2 import BatchesRead
 from tests.support.commands import perdure
-from tests.support.data import take
+from tests.support.data import quick_and_slow, take
 from tests.support.waiting import wait_until
 
 
@@ -44,7 +44,7 @@ DATASETS = {
 }
 
 
-@pytest.mark.parametrize("name", DATASETS)
+@pytest.mark.parametrize("name", quick_and_slow(DATASETS, "permuted", "shuffled before"))
 def test_no_record_of_a_packed_batch_is_left_out(cluster, name):
     named = []
     with cluster.loader(DATASETS[name], 7, collate_fn=list, repeat=True, job=name) as loader:
@@ -60,6 +60,7 @@ def test_no_record_of_a_packed_batch_is_left_out(cluster, name):
     assert not any(batch.exact for batch in batches)
 
 
+@pytest.mark.slow
 def test_a_packed_batch_names_only_what_its_split_had_read_and_replay_says_so(cluster):
     with cluster.loader(RECORDS.shuffle(seed=1).map_split(pack), job="superset") as loader:
         rows = take(loader, 10)
@@ -70,6 +71,7 @@ def test_a_packed_batch_names_only_what_its_split_had_read_and_replay_says_so(cl
     assert "superset: the batch may hold only some" in said
 
 
+@pytest.mark.slow
 def test_an_error_says_when_another_record_may_be_at_fault(cluster):
     def fail(_):
         raise ValueError

@@ -42,6 +42,7 @@ def test_the_same_data_packs_to_the_same_bytes_whatever_has_happened_to_it():
     assert len(elements) == 6
 
 
+@pytest.mark.slow
 def test_views_of_one_tensor_share_its_bytes_and_arrive_as_they_were(cluster):
     table = torch.arange(100_000.0).reshape(100, 1000)
     views = [*table, table.T[3], table.bfloat16()[1, ::7], torch.empty(0, 2), torch.tensor(True)]
@@ -99,7 +100,8 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("how", ["plain", pytest.param("spawned", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("how", ["plain", "spawned"])
+@pytest.mark.slow
 def test_the_scripts_second_name_is_not_taken_for_a_module(cluster, tmp_path, how):
     (tmp_path / "train.py").write_text(SCRIPT)
     command = [sys.executable, "train.py", cluster.dispatcher.address, how]

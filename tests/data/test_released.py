@@ -30,6 +30,7 @@ def test_a_journaled_pipeline_gives_the_data_that_it_gave(today, name):
     assert plain(read_epoch(unpack(definition, TOKEN).pipeline, 0)) == saved["elements"]
 
 
+@pytest.mark.slow
 def test_a_state_resumes_with_the_data_that_followed_it(today, cluster):
     for name, state in RELEASED["states"].items():
         with cluster.loader(today[name]) as loader:

@@ -45,10 +45,14 @@ class Stream(data.IterableDataset):
     ],
     ids=["source", "wrapped", "iterable", "function"],
 )
+@pytest.mark.slow
 def test_set_epoch_is_called_with_the_epoch_being_read(cluster, make):
     with cluster.loader(make(), repeat=True) as loader:
         assert take(loader, 120) == [0] * 40 + [1] * 40 + [2] * 40
-    dataset = make()
+
+
+def test_iterators_in_one_process_each_read_their_own_epoch():
+    dataset = Dataset.from_indexable(Curriculum())
     assert set(zip(dataset.iterate(epoch=3), dataset.iterate(epoch=5), strict=True)) == {(3, 5)}
 
 
@@ -67,6 +71,7 @@ class Reshuffled:
         return self.order[index], self.generator.random()
 
 
+@pytest.mark.slow
 def test_what_set_epoch_shuffles_in_place_does_not_depend_on_earlier_epochs(cluster):
     dataset = Dataset.from_indexable(Reshuffled())
     with cluster.loader(dataset) as loader:
@@ -95,6 +100,7 @@ class Table(data.Dataset):
         return [(1 // (50 - index) * 0 + index, len(indices)) for index in indices]
 
 
+@pytest.mark.slow
 def test_getitems_fetches_records_together_and_an_error_names_the_right_one(cluster):
     inside = Dataset.from_indexable(data.Subset(Table(), range(40)))
     assert list(inside) == [(n, 32 if n < 32 else 8) for n in range(40)]
@@ -117,6 +123,7 @@ def test_getitems_is_passed_over_where_it_gives_something_else():
         assert list(Dataset.from_indexable(items)) == [-n for n in range(70)]
 
 
+@pytest.mark.slow
 def test_worker_info_is_the_same_on_any_worker_and_has_a_seed_for_each_split(cluster):
     def describe(_):
         info = data.get_worker_info()

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from runtime.data import Loader
 from runtime.data.dispatcher.state import MACHINE as DISPATCHER
 from runtime.data.worker.state import MACHINE as DATA_WORKER
@@ -52,6 +54,11 @@ class DataCluster:
 
     def worker_events(self, task=0, kind=None):
         return events_of(self.journal, f"data-worker/{task}", DATA_WORKER, kind)
+
+
+def quick_and_slow(cases, *quick):
+    """The names of `cases` as parameters, of which `make test` runs only `quick`."""
+    return [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in cases]
 
 
 def take(iterable, count):

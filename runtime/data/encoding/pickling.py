@@ -157,6 +157,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_array(self, array: Any) -> Any:
         if (region := self._region(array, array.nbytes)) is None:
+            if array.nbytes > MAX_PICKLE_BYTES and not array.dtype.hasobject:
+                raise _TooLargeError  # Before NumPy reads all of it to make a copy.
             return NotImplemented
         whole = mapped.WholeFile(self._refer_to(region.path), region.is_writable)
         offset = region.offset + mapped.address_of(array) - region.start
