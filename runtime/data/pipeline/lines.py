@@ -6,16 +6,15 @@ end as they do for Python's `open`: at LF, CRLF or CR. A byte order mark overrid
 
 import bisect
 import codecs
-import gzip
 import io
 import itertools
 import json
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from runtime.data.errors import SourceError
+from runtime.data.pipeline import formats
 from runtime.data.pipeline.files import File
 from runtime.data.pipeline.sources import (
     SPLIT_SHIFT,
@@ -27,8 +26,9 @@ from runtime.data.pipeline.sources import (
 )
 from runtime.wire.pb.data_pb2 import SourceMap
 
-MAX_LINE_BYTES = 64 << 20
-_GZIP_MAGIC = b"\x1f\x8b"
+MAX_LINE_BYTES = 64 << 20  # Without its ending.
+_ENDING_AND_MARK_BYTES = len(b"\r\n" + codecs.BOM_UTF8)
+_SKIP_BYTES = 1 << 20
 _MARKS = {  # UTF-32's come first, because one of them begins with UTF-16's.
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -44,6 +44,7 @@ class _BadLineError(Exception):
 
 class TextLines(Streamed):
     kind = "text lines"
+    _checks_suffix = False  # For a pipeline that 0.1.0 pickled, which read plain text named .gz.
 
     def __init__(self, files: Sequence[File], split_bytes: int, encoding: str, errors: str) -> None:
         codecs.lookup_error(errors)
@@ -51,12 +52,21 @@ class TextLines(Streamed):
         self._split_bytes = split_bytes
         self._encoding = codecs.lookup(encoding).name.removesuffix("-sig")
         self._errors = errors
-        counts = (1 if f.path.endswith(".gz") else -(-f.size // split_bytes) for f in files)
+        self._checks_suffix = True
+        counts = (1 if formats.is_named_compressed(f.path) else self._pieces(f) for f in files)
         self._starts = [0, *itertools.accumulate(counts)]
         self.splits = self._starts[-1]
 
     def fingerprint(self) -> str:
-        return f"{self.kind} of {fingerprint_files(self._files)}, cut at {self._split_bytes}"
+        # 0.1.0 cut all but .gz files by size. Its states must not pass for those of other splits.
+        is_recut = any(
+            end - start != self._pieces(file) and not file.path.endswith(".gz")
+            for file, (start, end) in zip(
+                self._files, itertools.pairwise(self._starts), strict=True
+            )
+        )
+        cut = f"cut at {self._split_bytes}{' unless compressed' if is_recut else ''}"
+        return f"{self.kind} of {fingerprint_files(self._files)}, {cut}"
 
     def name_split(self, split: int) -> str:
         file, part = self._find(split)
@@ -68,7 +78,7 @@ class TextLines(Streamed):
         try:
             # Only now are the lines before this split counted: it can mean reading a lot.
             earlier = sum(1 for p in range(part) for _ in self._lines(file, p, "replace"))
-        except (OSError, SourceError, _BadLineError):
+        except (OSError, SourceError, _BadLineError, formats.NotTextError):
             return f"{self.name_split(split)}, line {place + 1}"
         return f"{file.path!r}, line {earlier + place + 1}"
 
@@ -88,7 +98,9 @@ class TextLines(Streamed):
                     for value in self._parse(line):
                         yield (index,), value
                     index = tracker.record = index + 1
-        except (_BadLineError, UnicodeError, OSError, EOFError, zlib.error) as error:
+        except formats.NotTextError as error:
+            raise SourceError(f"{file.path!r} {error}", index) from None
+        except (_BadLineError, UnicodeError, OSError) as error:
             raise SourceError(f"{self.locate(index)}: {self._explain(error)}", index) from None
         if (part + 1) * self._split_bytes < file.size:
             tracker.lines_end = index
@@ -102,22 +114,24 @@ class TextLines(Streamed):
                 f"byte 0x{error.object[error.start]:02x} is not valid {error.encoding}. "
                 'Pass the file\'s encoding=, or errors="replace".'
             )
-        if isinstance(error, gzip.BadGzipFile | EOFError | zlib.error):
-            return f"the gzip data is damaged or cut short ({error}). Fetch the file again."
         return str(error)
+
+    def _pieces(self, file: File) -> int:
+        return -(-file.size // self._split_bytes)
 
     def _find(self, split: int) -> tuple[File, int]:
         number = bisect.bisect_right(self._starts, split) - 1
         return self._files[number], split - self._starts[number]
 
     def _lines(self, file: File, part: int, errors: str) -> Any:
-        with file.open() as plain:
-            zipped = plain.peek(2).startswith(_GZIP_MAGIC)
-            stream = cast(io.BufferedReader, gzip.GzipFile(fileobj=plain)) if zipped else plain
+        name = file.path if self._checks_suffix else ""
+        with file.open() as plain, formats.decompressed(plain, name) as stream:
             head = stream.peek(4)
             encoding = next((e for m, e in _MARKS.items() if head.startswith(m)), self._encoding)
             wide = not "\r\n".encode(encoding).endswith(b"\r\n")
-            whole = zipped or wide or file.path.endswith(".gz")
+            if not wide:
+                formats.check_not_binary(head)
+            whole = wide or stream is not plain or formats.is_named_compressed(file.path)
             if whole and part > 0:
                 return  # It cannot be entered in the middle, so its first split has it all.
             if wide:
@@ -144,20 +158,32 @@ class JsonLines(TextLines):
 
 
 def _raw_lines(stream: IO[bytes], start: int, stop: int | None) -> Iterator[bytes]:
-    if start:
-        stream.seek(start - 1)
-        start += len(stream.readline(MAX_LINE_BYTES + 1)) - 1
-    while (stop is None or start < stop) and (raw := stream.readline(MAX_LINE_BYTES + 1)):
-        _check_length(raw)
-        yield from (raw if start else raw.removeprefix(codecs.BOM_UTF8)).splitlines()
+    if start and stop:
+        start = _skip_to_line(stream, start, stop)
+    limit = MAX_LINE_BYTES + _ENDING_AND_MARK_BYTES + 1
+    while (stop is None or start < stop) and (raw := stream.readline(limit)):
+        line = raw if start else raw.removeprefix(codecs.BOM_UTF8)
+        if len(line) > MAX_LINE_BYTES:
+            _check_length(line.removesuffix(b"\n").removesuffix(b"\r"))
+        yield from line.splitlines()
         start += len(raw)
+
+
+def _skip_to_line(stream: IO[bytes], start: int, stop: int) -> int:
+    """Go to the first line that starts at `start` or later, but look no further than `stop`."""
+    place = stream.seek(start - 1)
+    while place < stop and (skipped := stream.readline(_SKIP_BYTES)):
+        place += len(skipped)
+        if skipped.endswith(b"\n"):
+            break
+    return place
 
 
 def _wide_lines(stream: IO[bytes], encoding: str, errors: str) -> Iterator[str]:
     with io.TextIOWrapper(stream, encoding, errors) as text:
         while line := text.readline(MAX_LINE_BYTES + 1):
-            _check_length(line)
-            yield line.removesuffix("\n")
+            _check_length(line := line.removesuffix("\n"))
+            yield line
 
 
 def _check_length(line: bytes | str) -> None:
