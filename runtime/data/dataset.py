@@ -85,7 +85,7 @@ class Dataset:
         errors: str = "strict",
         split_bytes: int = SPLIT_BYTES,
     ) -> "Dataset":
-        """Each line of text files, gzipped or not, without its ending. Blank lines are kept."""
+        """Each line of text files, compressed or not, without its ending. Blank lines are kept."""
         split_bytes = whole_number("split_bytes", split_bytes, 1, 2**31)
         return Dataset(TextLines(find_files(files), split_bytes, encoding, errors))
 
@@ -97,7 +97,7 @@ class Dataset:
         errors: str = "strict",
         split_bytes: int = SPLIT_BYTES,
     ) -> "Dataset":
-        """The JSON value on each line of files, gzipped or not. Blank lines are skipped."""
+        """The JSON value on each line of files, compressed or not. Blank lines are skipped."""
         split_bytes = whole_number("split_bytes", split_bytes, 1, 2**31)
         return Dataset(JsonLines(find_files(files), split_bytes, encoding, errors))
 

@@ -2,6 +2,8 @@
 
 import codecs
 import gzip
+import importlib
+import re
 import shlex
 import sys
 import zlib
@@ -19,7 +21,9 @@ from runtime.errors import ConfigError
 from runtime.replay.roles import ROLES
 from runtime.sessions import SessionInfo, StatusError, WorkerClient
 
-DECODING_ERRORS = "backslashreplace"  # Any file will do, text or not.
+DECODING_ERRORS = "backslashreplace"  # Text in any encoding will do.
+# Imported on use, since a Python can be built without the last two.
+_MODULES = {rb"\x1f\x8b": "gzip", rb"BZh.(1AY&SY|\x17rE8P)": "bz2", rb"\xfd7zXZ|\]\0\0": "lzma"}
 
 
 class Check(NamedTuple):
@@ -53,7 +57,9 @@ def read_directly(paths: Iterable[str]) -> Iterator[str]:
 
 def _lines_of(path: str) -> Iterator[str]:
     with open(path, "rb") as file:
-        opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
+        start = file.read(10)
+    module = next((name for magic, name in _MODULES.items() if re.match(magic, start)), "io")
+    opener = importlib.import_module(module).open
     with opener(path, "rb") as file:
         head = file.read(4)
     encoding = "utf-8-sig"
