@@ -1,5 +1,7 @@
 """A cluster spec: the address of each task. Whatever its source, it is checked the same way."""
 
+import ipaddress
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +11,8 @@ from runtime.cluster.names import Task, check_job
 from runtime.errors import ConfigError, quoted
 from runtime.wire.addresses import parse_address
 from runtime.wire.pb.core_pb2 import ClusterDef
+
+log = logging.getLogger(__name__)
 
 # How people write a cluster: each job's addresses in a list, or in a map from task index.
 Jobs = Mapping[str, Sequence[str] | Mapping[int, str] | Mapping[str, str]]
@@ -27,6 +31,7 @@ class ClusterSpec(Mapping[Task, str]):
                 raise ConfigError(f"the cluster lists {task} twice. Keep one of them.")
             addresses[task] = _address(task, address)
         self._addresses = dict(sorted(addresses.items()))
+        _warn_of_shared_address(self._addresses)
 
     @classmethod
     def from_jobs(cls, jobs: object) -> Self:
@@ -96,6 +101,31 @@ def _job_entries(job: str, tasks: object) -> list[tuple[Task, object]]:
         f"job {job!r} has {quoted(tasks)} for its tasks. Give a list of addresses, such as "
         '["host0:2222"], or a map from task index to address, such as {"3": "host3:2222"}.'
     )
+
+
+def _warn_of_shared_address(addresses: Mapping[Task, str]) -> None:
+    """No error, since such a cluster works for as long as nobody calls one of the two tasks."""
+    owners: dict[tuple[str, int], Task] = {}
+    for task, address in addresses.items():
+        host, port = parse_address(address)
+        # Port 0 stands in for an address that is not known yet, and reaches nobody.
+        if port and (owner := owners.setdefault((_usual_spelling(host), port), task)) != task:
+            log.warning(
+                "%s and %s share the address %s, so one server would get the calls for both. "
+                "Give each task a host or a port of its own.",
+                *(owner, task, address),
+            )
+            return
+
+
+def _usual_spelling(host: str) -> str:
+    """Without asking DNS, which may be slow, and may not know a host that has yet to start."""
+    host = host.lower().removesuffix(".")
+    if ":" in host:
+        with suppress(ValueError):
+            address = ipaddress.IPv6Address(host)
+            host = str(address.ipv4_mapped or address)
+    return "127.0.0.1" if host in ("localhost", "0.0.0.0") else host
 
 
 def _address(task: Task, value: object) -> str:

@@ -18,6 +18,7 @@ from runtime.coordination.server.dialects import serve_coordination
 from runtime.coordination.state import MACHINE
 
 from ..options import SECONDS, Parsed, option
+from .logs import start_logging
 from .options import ServerOptions, server_options
 from .serving import run_server
 
@@ -57,6 +58,7 @@ from .serving import run_server
 def command(options: ServerOptions, recoverable: bool, cluster: str | None, **given: Any) -> None:
     """Coordinate the processes of a JAX or TensorFlow job, and outlive crashes."""
     config = config_proto(Config(**given, recoverable_jobs=[*given["jobs"]] if recoverable else ()))
+    start_logging(MACHINE.role, options.log_level, options.log_format)  # The cluster may warn.
     spec = ClusterSpec() if cluster is None else read_placement(cluster).cluster
     # Each waiting call holds dozens of objects, which would set off collection after collection.
     gc.freeze()

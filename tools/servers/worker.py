@@ -12,6 +12,7 @@ from runtime.worker.service import SessionMgr
 from runtime.worker.state import MACHINE
 
 from ..options import SECONDS, SIZE, option
+from .logs import start_logging
 from .options import ServerOptions, server_options
 from .serving import run_server
 
@@ -63,6 +64,7 @@ def command(
 
     Its stream is worker/JOB/TASK, unless --stream names another.
     """
+    start_logging(MACHINE.role, options.log_level, options.log_format)  # The cluster may warn.
     placement = find_placement(cluster=cluster, job=job, index=task, environment=os.environ)
     if options.stock_listen is not None:
         choose_dialer(PLAINTEXT)  # Stock masters name every task by its stock port.
