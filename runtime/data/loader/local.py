@@ -12,6 +12,7 @@ from pathlib import Path
 from eventstore.databases.location import parse_location
 from runtime.errors import ConfigError
 from runtime.processes import ServerProcess, StartError, journal_setting
+from runtime.scratch import local_temporary_folders
 from runtime.supervisor import Supervisor
 from runtime.wire.token import TOKEN_VARIABLE, load_token, new_token
 
@@ -33,8 +34,7 @@ class LocalService:
         location = None if journal is None else parse_location(journal)
         self._is_temporary = journal is None
         self._supervisor = Supervisor()
-        _remove_abandoned_folders()
-        self._folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX))
+        self._folder = _make_folder(holds_journal=self._is_temporary)
         self._lock = os.open(self._folder, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         (self._folder / "in-use").touch()
@@ -72,9 +72,23 @@ class LocalService:
         os.close(self._lock)
 
 
-def _remove_abandoned_folders() -> None:
+def _make_folder(*, holds_journal: bool) -> Path:
+    for parent in local_temporary_folders():
+        _remove_abandoned_folders(parent)
+        with suppress(OSError):  # It may be full.
+            return Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=parent))
+    if holds_journal:
+        raise StartError(
+            "the loader found no local folder to write its temporary journal in. Set TMPDIR to "
+            "one, or pass journal= with a Postgres URL."
+        )
+    _remove_abandoned_folders(Path(tempfile.gettempdir()))
+    return Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX))
+
+
+def _remove_abandoned_folders(parent: Path) -> None:
     """Clear up after trainers that were killed. Their locks died with them."""
-    for marker in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*/in-use"):
+    for marker in parent.glob(f"{_FOLDER_PREFIX}*/in-use"):
         with suppress(OSError):
             descriptor = os.open(marker.parent, os.O_RDONLY | os.O_NOFOLLOW)
             try:

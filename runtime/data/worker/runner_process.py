@@ -1,6 +1,7 @@
 """The process that runs user code, as the data worker sees it."""
 
 import asyncio
+import ctypes
 import mmap
 import os
 import socket
@@ -12,9 +13,11 @@ from typing import IO, NamedTuple
 
 from eventstore.hosting.tasks import TaskGroup
 from runtime.data.worker import runner_protocol as protocol
+from runtime.scratch import local_temporary_folders
 from runtime.wire.pb.data_pb2 import Failure, RunnerCommand
 from runtime.wire.token import TOKEN_VARIABLE
 
+_MFD_CLOEXEC = 1
 _DEFAULT_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",  # More cores take more workers.
     "PYTHONHASHSEED": "0",  # So that sets iterate alike on every worker.
@@ -104,6 +107,9 @@ async def start_runner(tasks: TaskGroup, token: str) -> AsyncIterator[RunnerProc
 
 
 def _anonymous_file() -> IO[bytes]:
-    if sys.platform == "linux":  # In memory, yet free of /dev/shm's small size in containers.
-        return open(os.memfd_create("perdure-frames"), "r+b")
-    return tempfile.TemporaryFile()
+    """In memory if the system allows, yet free of /dev/shm's small size in containers."""
+    # From the C library, since Pythons that were built for old systems, as conda's are, lack it.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if create and (descriptor := create(b"perdure-frames", _MFD_CLOEXEC)) >= 0:
+        return open(descriptor, "r+b")
+    return tempfile.TemporaryFile(dir=next(local_temporary_folders(), None))
