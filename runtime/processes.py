@@ -68,6 +68,7 @@ class ServerProcess:
         self.env = dict(env or {})
         self.log = log
         self.address = listen
+        self.launched_at = 0.0  # On the monotonic clock.
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -97,6 +98,7 @@ class ServerProcess:
                 stderr=None if self.log is None else stack.enter_context(self.log.open("ab")),
                 start_new_session=True,  # Ctrl-C is for the parent, which stops things in order.
             )
+        self.launched_at = time.monotonic()
         return self
 
     def wait_ready(self, timeout: float | None = START_SECONDS) -> Self:

@@ -13,11 +13,15 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 5.0
-_MAX_PAUSE_SECONDS = 30.0
+_STEADY_SECONDS = 10.0  # A server that ran this long has its earlier ends forgotten.
+# The pauses after ends in a row. An error of its own is one that it may well meet again. A kill
+# is most often a single event, but the kernel may kill it for its memory at every start.
+_PAUSES_AFTER_ERRORS = (0.5, 1.5, 3.5, 7.5, 15.0, 30.0)
+_PAUSES_AFTER_KILLS = (0.0, 0.5, 1.0, 2.0, 5.0)
 
 
 class Supervisor:
-    """Restarts servers that end, at once unless one keeps failing by itself."""
+    """Restarts servers that end, after a growing pause if one fails or keeps being killed."""
 
     def __init__(self) -> None:
         self.servers: list[ServerProcess] = []
@@ -52,19 +56,21 @@ class Supervisor:
             server.stop()
 
     def _watch(self) -> None:
-        pauses: dict[ServerProcess, float] = {}
+        ends: dict[ServerProcess, int] = {}
         due: dict[ServerProcess, float] = {}
         while not self._stopping.wait(_POLL_SECONDS):
             for server in [server for server in self._watched if not server.is_running()]:
                 if server not in due:
                     status = server.wait()
-                    # A positive status is an error of its own, which it may well meet again.
-                    pause = min(2 * pauses.get(server, 0) + 0.5, _MAX_PAUSE_SECONDS)
-                    pauses[server] = pause if status > 0 else 0
-                    due[server] = time.monotonic() + pauses[server]
+                    is_steady = time.monotonic() - server.launched_at >= _STEADY_SECONDS
+                    ends[server] = 1 if is_steady else ends.get(server, 0) + 1
+                    pauses = _PAUSES_AFTER_ERRORS if status > 0 else _PAUSES_AFTER_KILLS
+                    pause = pauses[min(ends[server], len(pauses)) - 1]
+                    due[server] = time.monotonic() + pause
                     log.warning(
-                        "perdure %s (process %d) ended with status %d, and will be restarted. %s",
+                        "perdure %s (process %d) ended with status %d, and will be restarted%s. %s",
                         *(server.arguments[0], server.pid, status),
+                        f" in {pause:g} s" if pause else "",
                         server.last_words() if status > 0 else "",
                     )
                 if time.monotonic() >= due[server]:
