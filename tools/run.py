@@ -12,6 +12,7 @@ import click
 
 from runtime.coordination.attempt_ids import ATTEMPT_VARIABLE, attempt_id
 from runtime.coordination.relay import relaying
+from runtime.scratch import local_temporary_folders
 from runtime.wire.addresses import Address
 from runtime.wire.server.access import Port, is_loopback
 from runtime.wire.tls import Tls
@@ -19,9 +20,13 @@ from runtime.wire.tls import Tls
 from .options import ADDRESS
 from .servers.logs import start_logging
 from .servers.relay import relay_options
+from .signal_witness import SignalWitness, signal_witness
 
-_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_PASSED_ON = (
+    *(signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+    *(signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2),
+)
+_PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")  # Those that gRPC obeys.
 _MAX_FOLDER_BYTES = 64  # The whole path of a Unix socket must fit in about 100.
 
 
@@ -54,12 +59,16 @@ def command(
     port = Port(listen)
 
     async def run(folder: str) -> int:
-        async with relaying(coordinator, port, attempt=name, max_outage=max_outage) as relay:
-            return await _supervise(arguments, environment | _variables(relay, name, folder))
+        async with (
+            relaying(coordinator, port, attempt=name, max_outage=max_outage) as relay,
+            signal_witness(_PASSED_ON) as witness,
+        ):
+            ours = _variables(relay, name, folder) | _proxy_exemption(relay, environment)
+            return await _supervise(arguments, environment | ours, witness)
 
     start_logging("relay", log_level, log_format)
-    fits = len(os.fsencode(tempfile.gettempdir())) <= _MAX_FOLDER_BYTES
-    with tempfile.TemporaryDirectory(prefix="perdure-", dir=None if fits else "/tmp") as folder:
+    fitting = (f for f in local_temporary_folders() if len(bytes(f)) <= _MAX_FOLDER_BYTES)
+    with tempfile.TemporaryDirectory(prefix="perdure-", dir=next(fitting, "/tmp")) as folder:
         status = asyncio.run(run(folder))
     sys.exit(status)
 
@@ -74,13 +83,24 @@ def _variables(relay: Address, attempt: str, folder: str) -> dict[str, str]:
     }
 
 
-async def _supervise(arguments: Sequence[str], environment: Mapping[str, str]) -> int:
+def _proxy_exemption(relay: Address, environment: Mapping[str, str]) -> dict[str, str]:
+    """gRPC sends even calls to loopback through a proxy, which cannot reach our relay."""
+    if not any(environment.get(name) for name in _PROXY_VARIABLES):
+        return {}
+    # gRPC reads no_grpc_proxy in place of no_proxy, which other programs keep as it is.
+    exempt = environment.get("no_grpc_proxy", environment.get("no_proxy"))
+    return {"no_grpc_proxy": f"{exempt},{relay.host}" if exempt else relay.host}
+
+
+async def _supervise(
+    arguments: Sequence[str], environment: Mapping[str, str], witness: SignalWitness
+) -> int:
     """No signal ends us before the command: it may need the relay to stop in good order."""
-    signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    arrived = {number: asyncio.Event() for number in _PASSED_ON}
 
     def catch(numbers: Iterable[signal.Signals]) -> None:
         for number in numbers:
-            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+            asyncio.get_running_loop().add_signal_handler(number, arrived[number].set)
 
     # What we were told to ignore, as by nohup, the command must start out ignoring too.
     ignored = {number for number in _PASSED_ON if signal.getsignal(number) == signal.SIG_IGN}
@@ -93,20 +113,18 @@ async def _supervise(arguments: Sequence[str], environment: Mapping[str, str]) -
         return 127 if isinstance(error, FileNotFoundError) else 126  # As shells do.
     catch(ignored)
 
-    async def pass_on() -> None:
-        while number := await signals.get():
-            if not (number in _FROM_KEYBOARD and _has_keyboard()):
-                with suppress(ProcessLookupError):
+    async def pass_on(number: signal.Signals) -> None:
+        while await arrived[number].wait():
+            arrived[number].clear()
+            was_for_all = await witness.also_got(number)
+            with suppress(ProcessLookupError):
+                if was_for_all and os.getpgid(process.pid) == os.getpgrp():
+                    arrived[number].clear()  # `timeout` signals us, and then our group as well.
+                else:
                     process.send_signal(number)
 
-    passing = asyncio.create_task(pass_on())
+    passing = [asyncio.create_task(pass_on(number)) for number in _PASSED_ON]
     status = await process.wait()
-    passing.cancel()
+    for task in passing:
+        task.cancel()
     return status if status >= 0 else 128 - status
-
-
-def _has_keyboard() -> bool:
-    """If so, the terminal sends Ctrl-C to the command itself, which must not get it twice."""
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False
