@@ -104,7 +104,7 @@ def test_the_relay_is_dialled_directly_and_the_rest_as_before(proxy, variable, e
 
 
 @pytest.mark.slow
-def test_jax_trains_behind_a_proxy(servers, sqlite_journal, proxy):
+def test_jax_trains_behind_a_proxy(servers, sqlite_journal, proxy, confined):
     pytest.importorskip("jax")
     coordinator = servers("coordinator", sqlite_journal, "--tasks", 2).start()
     with jax_pair(coordinator.address, "train", 2, env={"http_proxy": proxy}) as pair:

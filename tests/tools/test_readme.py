@@ -113,12 +113,13 @@ def replaced(text, old, new):
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
+def wheel(tmp_path_factory, private_network):
     folder = tmp_path_factory.mktemp("wheel")
     litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "*.db*")
     source = shutil.copytree(ROOT, folder / "source", ignore=litter)
     build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", folder, source]
-    subprocess.run(build, check=True)
+    with private_network.outside():
+        subprocess.run(build, check=True)
     (built,) = folder.glob("*.whl")
     return built
 
@@ -171,13 +172,14 @@ def test_the_loader(terminal):
     assert_loads(terminal, TORCH_DATASET)
 
 
-def test_the_loader_on_the_python_of_conda_forge(open_terminal, wheel, tmp_path):
+def test_the_loader_on_the_python_of_conda_forge(open_terminal, wheel, tmp_path, private_network):
     """It is built for old systems, and so lacks some of `os`."""
     if shutil.which("micromamba") is None:
         pytest.skip("install micromamba")
     prefix, python = tmp_path / "conda", f"python={sysconfig.get_python_version()}"
     create = ["micromamba", "create", "-qy", "--no-pyc", "-p", prefix, "-c", "conda-forge", python]
-    subprocess.run(create, check=True)
+    with private_network.outside():
+        subprocess.run(create, check=True)
     assert_loads(open_terminal(install(wheel, prefix)), PLAIN_DATASET)
 
 
@@ -188,7 +190,7 @@ def test_the_parameter_server(terminal):
     assert said == "128\n"
 
 
-def test_the_jax_job(terminal):
+def test_the_jax_job(terminal, confined):
     pytest.importorskip("jax")
     coordinator, run = JAX_JOB.splitlines()
     run = replaced(run, "127.0.0.1:6060", terminal.serve(coordinator, PERDURE_LISTEN="127.0.0.1:0"))
