@@ -18,7 +18,7 @@ from tests.eventstore.clusters import PgBouncer, administer, on_either, reconfig
 from tests.eventstore.hosting import GatedStore, begin, hosting, lines, note, refused, sql, until
 from tests.eventstore.notebook import NOTEBOOK
 from tests.eventstore.proxy import Fault, Proxy
-from tests.support.journals import state_of
+from tests.support.journals import create_database, state_of
 from tests.support.waiting import wait_until
 
 WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
@@ -45,7 +45,7 @@ def replica(cluster):
 
 @pytest.fixture
 def journal(primary):
-    return primary.create_database()
+    return create_database(primary)
 
 
 def waits_for_replica(server):
