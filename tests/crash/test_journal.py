@@ -137,7 +137,7 @@ def test_the_points_lie_on_either_side_of_the_commit(notebook, journal, point, k
     # The start and the client's registration are the first two commits.
     server = notebook().start({"PERDURE_CRASH_AT": f"{point}:3"})
     with ThreadPoolExecutor() as threads, connect(server) as peer:
-        reply = threads.submit(peer.call_once, WRITE, Written(page="p", line="once"))
+        reply = threads.submit(peer.call, WRITE, Written(page="p", line="once"))
         assert server.wait(60) == -signal.SIGKILL
         assert len(events_of(journal, "notes", NOTEBOOK, Written)) == kept
         assert not reply.done()

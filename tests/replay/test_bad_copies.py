@@ -138,8 +138,8 @@ def test_a_file_copied_without_its_wal_is_suspected(servers, sqlite_journal, tmp
     server = servers("worker", sqlite_journal).start()
     shutil.copy(sqlite_journal, copy)
     assert "its events are still in the file beside" in refusal("replay", "log", copy)
-    with open_journal(Path(sqlite_journal)) as database:
-        database.reclaim_space()  # It checkpoints.
+    with open_journal(Path(sqlite_journal)) as database, database.reading() as connection:
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
     shutil.copy(sqlite_journal, copy)
     assert "has no WAL beside it" in perdure("replay", "log", copy).stderr
     server.stop()
