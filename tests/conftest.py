@@ -83,6 +83,8 @@ def private_environment(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         # NumPy would start a thread for each core, in every process, and those spin at first.
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
 

@@ -1,6 +1,9 @@
 """The errors that a trainer can meet, and the checks of its arguments."""
 
 import operator
+import os
+import sys
+import warnings
 from typing import SupportsIndex
 
 
@@ -34,3 +37,11 @@ def whole_number(name: str, value: SupportsIndex, low: int, high: int = 2**62) -
     if not low <= number <= high:
         raise ValueError(f"{name} must be from {low:,} to {high:,}, not {number:,}")
     return number
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line, however deep in this package it arises."""
+    package, frame, level = os.path.dirname(__file__), sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

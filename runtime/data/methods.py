@@ -26,4 +26,5 @@ PROCESS_TASK = Method(f"{_WORKER}/ProcessTask", pb.ProcessTaskRequest, pb.Done)
 GET_WORKER_TASKS = Method(
     f"{_WORKER}/GetWorkerTasks", pb.GetWorkerTasksRequest, pb.GetWorkerTasksResponse
 )
+GIVE_PROGRAM = Method(f"{_WORKER}/GiveProgram", pb.GiveProgramRequest, pb.Done, is_slow=True)
 READ = Method(f"{_WORKER}/Read", pb.ReadRequest, pb.Chunk)  # Answered by a stream of frames.

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from runtime.data import DataError, Dataset
-from runtime.data.encoding.programs import MAX_PICKLE_BYTES
+from runtime.data.encoding.pickling import MAX_PICKLE_BYTES
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 from tests.support.data import flat, take
 from tests.support.marks import slow

@@ -16,7 +16,7 @@ from tests.support.journals import events_of
 
 
 def packed(dataset):
-    return pack(dataset._pipeline, "")
+    return pack(dataset._bundle, "").unsigned
 
 
 def in_memory():

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from runtime.data.encoding.programs import sign_program, unpack
+from runtime.data.encoding.programs import Packed, unpack
 from runtime.data.pipeline.in_process import read_epoch
 from runtime.wire.pb.data_pb2 import DatasetDef, Program
 from tests.data.released import ELEMENTS_READ, RECORD, datasets, plain
@@ -26,8 +26,10 @@ def test_a_journaled_pipeline_gives_the_data_that_it_gave(today, name):
     saved = RELEASED["programs"][name]
     python = "{}.{}".format(*sys.version_info)
     program = Program(pickle=base64.b64decode(saved["pickle"]), python=python)
-    sign_program(definition := DatasetDef(program=program.SerializeToString()), TOKEN)
-    assert plain(read_epoch(unpack(definition, TOKEN).pipeline, 0)) == saved["elements"]
+    definition = Packed(DatasetDef(program=program.SerializeToString()), False).signed(TOKEN)
+    assert (
+        plain(read_epoch(unpack(definition, TOKEN).producers[0].pipeline, 0)) == saved["elements"]
+    )
 
 
 @pytest.mark.slow

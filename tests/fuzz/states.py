@@ -6,15 +6,15 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from runtime.data import Dataset, StateError
-from runtime.data.loader.checkpointable import Checkpointable
-from runtime.data.loader.position import Rank
+from runtime.data.loader.states.checkpointable import Checkpointable
+from runtime.data.loader.states.splits import Rank
 from runtime.wire.pb import data_pb2 as pb
 from tests.fuzz.harness import REFUSED
 from tests.fuzz.mutations import mutate_text, mutate_tree
 
 
 # Time and memory grow with this limit, so a low one lets every case stay small.
-@patch("runtime.data.loader.position.MAX_EPOCHS_BEHIND", 1000)
+@patch("runtime.data.loader.states.splits.MAX_EPOCHS_BEHIND", 1000)
 def fuzz(case):
     random = case.random
     dataset = Dataset.range(random.randrange(200), split_size=random.randint(1, 9))

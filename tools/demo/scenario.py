@@ -12,7 +12,7 @@ from rich.console import Console
 
 from eventstore.databases.location import Location
 from runtime.data import Dataset, Loader
-from runtime.data.pipeline.files import find_files
+from runtime.data.files.finding import find_files
 from runtime.processes import ServerProcess
 from runtime.sessions import WorkerClient
 

@@ -11,6 +11,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,13 @@ _SCALAR = 11  # As an array, of no dimensions.
 _TENSOR = 12  # As an array, with torch's name for the dtype.
 _OBJECTS = 13  # The shape as a tuple; the items as a list.
 _COMPLEX = 14  # Two floats.
+_DECIMAL = 15  # A length; its digits as `str` gives them.
 
 # What `dtype.str` can be. NumPy would take far more, and some of that crashes the process.
 _TYPE_CODE = re.compile(r"[<>|]([biufcSUV][0-9]+|[Mm]8(\[([1-9][0-9]*)?[A-Za-z]+\])?)")
 # What Python, NumPy and torch raise when given nonsense.
 _MALFORMED = (
-    *(ValueError, TypeError, LookupError, OverflowError),
+    *(ValueError, TypeError, LookupError, ArithmeticError),
     *(SyntaxError, RuntimeError, SystemError, struct.error),
 )
 
@@ -107,6 +109,9 @@ def _encode_other(value: Any, write: Write, depth: int) -> None:
         write(_pack(_BIG_INT, len(data)) + data)
     elif isinstance(value, complex):
         write(_pack(_COMPLEX, 0) + struct.pack("<dd", value.real, value.imag))
+    elif isinstance(value, Decimal):
+        data = str(value).encode()
+        write(_pack(_DECIMAL, len(data)) + data)
     elif isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
         _encode_array(_ARRAY, np.asarray(value), write, depth)
     else:
@@ -223,6 +228,8 @@ def _decode_other(tag: int, data: bytes, at: int, end: int, depth: int) -> tuple
         return int.from_bytes(data[at:end], "little", signed=True), end
     if tag == _COMPLEX:
         return complex(*struct.unpack_from("<dd", data, at)), at + 16
+    if tag == _DECIMAL:
+        return Decimal(data[at:end].decode()), end
     if tag == _OBJECTS:
         shape, at = _decode(data, at, depth + 1)
         items, at = _decode(data, at, depth + 1)

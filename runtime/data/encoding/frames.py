@@ -31,7 +31,8 @@ def frame_trailer(chunk: Chunk) -> bytes:
     return described + _LENGTH.pack(len(described))
 
 
-def parse_frame(frame: bytes, task: int) -> tuple[Chunk, list[Piece]]:
+def parse_frame(frame: bytes, task: int, base: int = 0) -> tuple[Chunk, list[Piece]]:
+    """`base` is the first index of the frame's source, in a mix."""
     try:
         stop = len(frame) - _LENGTH.size
         start = stop - _LENGTH.unpack_from(frame, stop)[0]
@@ -39,11 +40,14 @@ def parse_frame(frame: bytes, task: int) -> tuple[Chunk, list[Piece]]:
     except (DecodeError, struct.error):
         raise DataError("a data worker sent a malformed frame") from None
     count, flat, sizes = len(chunk.digests), list(chunk.indices), list(chunk.index_counts)
+    if base:
+        flat = [base + index for index in flat]
     bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
     origins: Sequence[Origin] = [tuple(flat[low:high]) for low, high in bounds] if sizes else flat
     has_all_indices = not sizes or sum(sizes) == len(flat)
-    if start < 0 or not has_all_indices or not count == len(origins) == sum(chunk.pieces):
+    is_whole = has_all_indices and len(chunk.offsets) in (0, count)
+    if start < 0 or not is_whole or not count == len(origins) == sum(chunk.pieces):
         raise DataError("a data worker sent a malformed frame")
     values = decode_all(frame, count, start)
-    whole = Piece(values, origins, list(chunk.digests), chunk.ends_split, task)
+    whole = Piece(values, origins, list(chunk.digests), chunk.ends_split, task, list(chunk.offsets))
     return chunk, list(cut_pieces(chunk.pieces, whole))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from runtime.data.pipeline.files import File
+from runtime.data.files.local import File
 
 _LMDB_DATABASES = 128  # An environment does not tell how many it was opened for.
 # LMDB lets a process open each environment once.

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime.data.pipeline.files import File
+from runtime.data.files.local import File
 
 # Linux's value. Without it, a private map that is larger than memory is refused.
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)

@@ -11,22 +11,24 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
 from runtime.data.collate import tensor_type
+from runtime.data.credentials import holds_environment_secret, storage_clients
 from runtime.data.encoding import handles, mapped
 from runtime.data.errors import DataError
+from runtime.data.files.local import File
+from runtime.data.files.remote import Store
 from runtime.data.held.generators import global_generators
 from runtime.data.held.open_files import reopen
 from runtime.data.held.own_code import MAIN_ALIAS
 from runtime.data.held.search import find_held
-from runtime.data.pipeline.files import File
 from runtime.data.pipeline.pipeline import Pipeline
 
 MAX_PICKLE_BYTES = 200 << 20
@@ -49,23 +51,28 @@ class _BoundedBuffer(bytearray):
         self.extend(pickle.PickleBuffer(data).raw())
 
 
-def dump(pipeline: Pipeline, *, same_host: bool) -> tuple[bytes, list[File]]:
-    """The pickle, and the files that it opens.
+class Pickled(NamedTuple):
+    data: bytes
+    files: list[File]  # Those that it opens.
+    may_hold_credentials: bool
 
-    While it fits, it carries the content of maps and text files that a worker might not find as
-    they are now: on another host, or where the trainer can write to them.
+
+def dump(pipelines: Sequence[Pipeline], *, same_host: bool) -> Pickled:
+    """While it fits, the pickle carries the content of maps and text files that a worker might not
+    find as they are now: on another host, or where the trainer can write to them.
     """
     for may_carry in (True, False):
         pickler = _Pickler(pickled := _BoundedBuffer(), may_carry=may_carry, same_host=same_host)
         try:
             with _spawned_main_by_value():
-                pickler.dump(pipeline)
-            return bytes(pickled), list(pickler.files.values())
+                pickler.dump(pipelines[0] if len(pipelines) == 1 else list(pipelines))
+            is_secret = pickler.has_met_client or holds_environment_secret(pickled)
+            return Pickled(bytes(pickled), list(pickler.files.values()), is_secret)
         except _TooLargeError:
             if not pickler.has_carried:
                 break
         except Exception as error:
-            raise DataError(_explain(error, pipeline, pickler.latest)) from error
+            raise DataError(_explain(error, pipelines, pickler.latest)) from error
     raise DataError(
         f"the pipeline is over {MAX_PICKLE_BYTES >> 20} MiB when pickled. Keep the data in files "
         "and let the pipeline read or map them, as np.load(path, mmap_mode='r') does. A map of a "
@@ -73,8 +80,9 @@ def dump(pipeline: Pipeline, *, same_host: bool) -> tuple[bytes, list[File]]:
     )
 
 
-def _explain(error: Exception, pipeline: Pipeline, culprit: object) -> str:
-    names = find_held(pipeline.user_objects(), lambda value: value is culprit)
+def _explain(error: Exception, pipelines: Sequence[Pipeline], culprit: object) -> str:
+    roots = [named for pipeline in pipelines for named in pipeline.user_objects()]
+    names = find_held(roots, lambda value: value is culprit)
     where = "".join(f" (at {name})" for name in names)
     fix = _OPEN_IT_THERE
     if handles.is_lmdb(culprit, "Transaction") or type(culprit).__name__ in ("_Database", "Cursor"):
@@ -100,7 +108,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, buffer: _BoundedBuffer, *, may_carry: bool, same_host: bool) -> None:
         super().__init__(buffer)
         self.files: dict[str, File] = {}
-        self.has_carried = False
+        self.has_carried = self.has_met_client = False
+        self._clients = (Store, *storage_clients())
         self.latest: object = None  # At a failure, the object that caused it.
         self._may_carry, self._same_host = may_carry, same_host
         self._memory = mapped.MemoryMap()
@@ -115,6 +124,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented if value.base is None else self._reduce_array(value)
         if kind is tensor_type():
             return self._reduce_tensor(value)
+        self.has_met_client |= issubclass(kind, self._clients)
         if kind is CodeType:
             # cloudpickle blanks the names of source files, which a remote traceback needs.
             return marshal.loads, (marshal.dumps(value, _MARSHAL_VERSION),)

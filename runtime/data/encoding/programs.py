@@ -10,74 +10,111 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runtime.data.encoding.pickling import MAX_PICKLE_BYTES, dump
+from runtime.data.encoding.pickling import dump
 from runtime.data.errors import DataError, SourceError
+from runtime.data.files.local import File
 from runtime.data.held import own_code
-from runtime.data.pipeline.files import File
-from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.user_code import UserCode
+from runtime.data.pipeline.bundle import Bundle
+from runtime.data.pipeline.producer import Producer
 from runtime.wire.pb.data_pb2 import DatasetDef, Program
 from runtime.wire.token import TOKEN_VARIABLE, is_signed, sign
 
-__all__ = ["MAX_PICKLE_BYTES", "Unpacked", "pack", "sign_program", "unpack"]
+# On the error of a read whose worker has yet to be given a withheld program.
+NEEDS_PROGRAM = "type.googleapis.com/perdure.data.NeedsProgram"
 
-# A journaled pipeline names our classes by module, so a module that moves must be listed here.
-_MOVED_MODULES = {"runtime.data.stock_elements": "runtime.data.tfdata.elements"}
+# A journaled pipeline names our classes by module, so whatever moves must be listed here.
+_MOVED = {
+    "runtime.data.stock_elements": "runtime.data.tfdata.elements",
+    "runtime.data.pipeline.files": "runtime.data.files.local",
+    "runtime.data.pipeline.lines": "runtime.data.sources.lines",
+    "runtime.data.pipeline.sources.Items": "runtime.data.sources.items",
+    "runtime.data.pipeline.sources.NpyRows": "runtime.data.sources.npy",
+    "runtime.data.pipeline.sources.Shards": "runtime.data.sources.shards",
+}
+_WRONG_TOKEN = (
+    "the pipeline is not signed with this data worker's token, so it was not run. "
+    f"Give the trainer and the data workers the same {TOKEN_VARIABLE}."
+)
+_LONGEST_STUB = 128
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # The user's modules that unpickling has brought into this process, as they were then.
 _imported: dict[str, bytes] = {}
 
 
 class Unpacked(NamedTuple):
-    pipeline: Pipeline
-    code: UserCode
+    producers: list[Producer]  # One for each source.
     files: list[File]  # Those that it holds open or mapped.
+
+
+class Packed(NamedTuple):
+    unsigned: DatasetDef
+    is_withheld: bool  # From the journals, since it may hold credentials.
+
+    def signed(self, token: str) -> DatasetDef:
+        definition = DatasetDef()
+        definition.CopyFrom(self.unsigned)
+        if self.is_withheld:
+            stub = Program(withheld=sign(token, definition.program))
+            definition.program = stub.SerializeToString()
+        definition.signature = sign(token, definition.program)
+        # By way of the signature, so that a copy with a wrong token cannot stand in for a good one.
+        definition.dataset = _hash(definition.signature + definition.environment.encode()).hex()
+        return definition
 
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(_MOVED_MODULES.get(module, module), name)
+        return super().find_class(_MOVED.get(f"{module}.{name}", _MOVED.get(module, module)), name)
 
 
-def pack(pipeline: Pipeline, description: str, *, same_host: bool = False) -> DatasetDef:
-    """All of a definition but what `sign_program` adds."""
-    pickled, files = dump(pipeline, same_host=same_host)
+def pack(bundle: Bundle, description: str, *, same_host: bool = False) -> Packed:
+    pickled = dump(bundle.pipelines, same_host=same_host)
     directory, paths, modules = os.getcwd(), _own_import_paths(), _own_modules(list(sys.modules))
     program = Program(
-        pickle=pickled,
+        pickle=pickled.data,
         python=_PYTHON,
         directory=directory,
         import_paths=paths,
         modules=modules,
         files=[
             Program.File(path=os.fsencode(file.path), size=file.size, modified_ns=file.modified_ns)
-            for file in files
+            for file in pickled.files
         ],
     ).SerializeToString(deterministic=True)
-    return DatasetDef(
+    definition = DatasetDef(
         description=description,
         program=program,
         # With the modules, so that no worker runs a stale import of one.
         environment=_hash(repr((directory, paths, sorted(modules.items()))).encode()).hex(),
-        source_map=pipeline.source_map(),
+        source_map=bundle.source_map(),
     )
+    return Packed(definition, pickled.may_hold_credentials)
 
 
-def sign_program(definition: DatasetDef, token: str) -> None:
-    definition.signature = sign(token, definition.program)
-    # By way of the signature, so that a copy with a wrong token cannot stand in for a good one.
-    named = definition.signature + definition.environment.encode()
-    definition.dataset = _hash(named).hex()
+def is_withheld(definition: DatasetDef) -> bool:
+    is_stub = len(definition.program) < _LONGEST_STUB  # Parsing a real one would copy its pickle.
+    return is_stub and bool(Program.FromString(definition.program).withheld)
+
+
+def restored(definition: DatasetDef, program: bytes, token: str) -> DatasetDef:
+    """A definition with its withheld program put back, if that is the one that it names."""
+    signature = Program.FromString(definition.program).withheld
+    if not is_signed(token, program, signature):
+        raise DataError(_WRONG_TOKEN)
+    return DatasetDef(
+        dataset=definition.dataset,
+        description=definition.description,
+        environment=definition.environment,
+        program=program,
+        signature=signature,
+    )
 
 
 def unpack(definition: DatasetDef, token: str) -> Unpacked:
     """Runs the sender's code, and adopts the sender's folder and import paths where they exist."""
     signed = definition.program
     if not is_signed(token, signed, definition.signature):
-        raise DataError(
-            "the pipeline is not signed with this data worker's token, so it was not run. "
-            f"Give the trainer and the data workers the same {TOKEN_VARIABLE}."
-        )
+        raise DataError(_WRONG_TOKEN)
     program = Program.FromString(signed)
     if program.python != _PYTHON:
         raise DataError(
@@ -91,7 +128,7 @@ def unpack(definition: DatasetDef, token: str) -> Unpacked:
     for file in files:
         file.check_unchanged()
     before = set(sys.modules)
-    pipeline: Pipeline = _Unpickler(io.BytesIO(program.pickle)).load()
+    loaded = _Unpickler(io.BytesIO(program.pickle)).load()
     _imported.update(_own_modules(sys.modules.keys() - before))
     for name, digest in _imported.items():
         if program.modules.get(name, digest) != digest:
@@ -99,7 +136,7 @@ def unpack(definition: DatasetDef, token: str) -> Unpacked:
                 f"{sys.modules[name].__file__!r} differs from the module that the trainer has, so "
                 "this worker would compute other data. Restore it, or restart the trainer."
             )
-    return Unpacked(pipeline, UserCode(pipeline), files)
+    return Unpacked([*map(Producer, loaded if isinstance(loaded, list) else [loaded])], files)
 
 
 def _own_import_paths() -> list[str]:

@@ -24,6 +24,7 @@ class _Stateful(NamedTuple):
     set: Callable[[Any], object]
     start: Callable[[int], object]  # Begins a split, from a seed.
     chosen_seed: object = None  # The user's, where the generator remembers it.
+    is_file: bool = False
 
 
 class OwnState:
@@ -38,6 +39,12 @@ class OwnState:
     def start(self, seed: int) -> None:
         for held, salt in self._held.values():
             held.start(xxh3_64_intdigest(salt, seed))
+
+    def reseed(self, seed: int) -> None:
+        """As `start`, part-way through a split, whose files stay where they are."""
+        for held, salt in self._held.values():
+            if not held.is_file:
+                held.start(xxh3_64_intdigest(salt, seed))
 
     @contextmanager
     def swapped(self, states: dict[str, Any]) -> Iterator[None]:
@@ -79,7 +86,10 @@ def _describe_file(file: Any, start: int | None) -> _Stateful:
         if place is not None and not file.closed:
             file.seek(place)
 
-    return _Stateful(lambda: None if file.closed else file.tell(), seek, lambda _: seek(start))
+    def tell() -> int | None:
+        return None if file.closed else int(file.tell())
+
+    return _Stateful(tell, seek, lambda _: seek(start), is_file=True)
 
 
 def _describe_legacy(generator: Any) -> _Stateful:

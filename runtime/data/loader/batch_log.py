@@ -38,6 +38,7 @@ class BatchLog:
         self._lock = threading.Lock()
         self._stretches: deque[_Stretch] = deque(maxlen=MAX_STRETCHES)
         self._marks: deque[pb.StepMark] = deque(maxlen=MAX_MARKS)
+        self._changes: list[pb.MixChange] = []
 
     def add(self, batch: int, epoch: int, taken: Taken, waited: float) -> None:
         with self._lock:
@@ -61,10 +62,16 @@ class BatchLog:
         with self._lock:
             self._marks.append(pb.StepMark(step=step, batches=batches))
 
+    def note_change(self, change: pb.MixChange) -> None:
+        with self._lock:
+            self._changes.append(change)
+
     def drain_into(self, report: pb.ReportRequest) -> None:
         with self._lock:
             stretches, self._stretches = self._stretches, deque(maxlen=MAX_STRETCHES)
             marks, self._marks = self._marks, deque(maxlen=MAX_MARKS)
+            report.changes.extend(self._changes)
+            self._changes.clear()
         report.logs.extend(map(_pack, stretches))
         report.marks.extend(marks)
 

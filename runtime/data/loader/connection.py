@@ -1,25 +1,25 @@
 """All that a loader holds open, so that it can be closed without a reference to the loader."""
 
-import functools
 import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from eventstore.status import Code, StatusError
-from runtime.data.encoding.programs import pack, sign_program
+from runtime.data.encoding.programs import pack
 from runtime.data.errors import DataError
+from runtime.data.lanes.position import Lanes
 from runtime.data.loader.batch_log import BatchLog
 from runtime.data.loader.dispatcher_client import DispatcherClient
-from runtime.data.loader.fetcher import Fetcher
+from runtime.data.loader.fetching.channels import Channels
+from runtime.data.loader.fetching.fetcher import Fetcher
+from runtime.data.loader.fetching.pacing import Pacing
+from runtime.data.loader.fetching.remote import RemoteFetcher
 from runtime.data.loader.local import LocalService
-from runtime.data.loader.pacing import Pacing
-from runtime.data.loader.passes import Pass
-from runtime.data.loader.position import Position, Rank
+from runtime.data.loader.passes import LanePass, Pass, SplitPass
 from runtime.data.loader.settings import Settings
-from runtime.data.loader.transfer import Channels
-from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.spans import Span
+from runtime.data.loader.states.views import AnyPosition, RankView
+from runtime.data.pipeline.bundle import Bundle
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
@@ -30,15 +30,16 @@ _FIRST_TRY_SECONDS = 0.5
 
 class Connection:
     def __init__(
-        self, pipeline: Pipeline, description: str, rank: Rank, settings: Settings
+        self, bundle: Bundle, description: str, rank: RankView, settings: Settings
     ) -> None:
         self.batch_log = BatchLog()
         self.current: Pass | None = None
-        self._pipeline, self._rank, self._settings = pipeline, rank, settings
-        self._pacing = Pacing(settings.prefetch_bytes, rank.layout.interleave)
+        self._bundle, self._rank, self._settings = bundle, rank, settings
+        self._split_pacing = Pacing(settings.prefetch_bytes, bundle.pipelines[0].layout.interleave)
+        self._lane_pacings = [Pacing(settings.prefetch_bytes) for _ in bundle.pipelines]
         self._owner = os.getpid()
         # First, so that a pipeline which cannot be sent fails before anything has started.
-        definition = pack(pipeline, description, same_host=settings.dispatcher is None)
+        packed = pack(bundle, description, same_host=settings.dispatcher is None)
         with ExitStack() as stack:
             if settings.dispatcher is None:
                 local = LocalService(settings.num_workers, settings.journal, self._stream_suffix())
@@ -46,7 +47,7 @@ class Connection:
                 address, token, dialer = local.address, local.token, PLAINTEXT
             else:
                 address, token, dialer = settings.dispatcher, load_token(), cluster_dialer()
-            sign_program(definition, token)
+            definition = packed.signed(token)
             info = pb.ReaderInfo(
                 job=settings.job,
                 rank=rank.rank,
@@ -60,7 +61,9 @@ class Connection:
                 parse_addresses(address), dialer, request, definition, self.batch_log
             )
             stack.callback(self.dispatcher.close)
-            self._channels = Channels(dialer)
+            program = packed.unsigned.program if packed.is_withheld else b""
+            withheld = pb.GiveProgramRequest(dataset=definition.dataset, program=program)
+            self._channels = Channels(dialer, withheld)
             stack.callback(self._channels.close)
             stack.callback(self.end_pass, pb.OUTCOME_STOPPED)
             # Fence off a predecessor now if we can. If not, the first read does the waiting.
@@ -75,24 +78,17 @@ class Connection:
         assert self.dispatcher.first_reply is not None
         return list(self.dispatcher.first_reply.commits)
 
-    def begin_pass(self, position: Position) -> Pass:
-        def fetch(plan: tuple[Span, ...], later: Iterator[Span]) -> Fetcher:
-            locate = functools.partial(self._pipeline.blame, crashed=True)
-            timeout = self._settings.timeout
-            return Fetcher(
-                self.dispatcher, self._channels, plan, later, self._pacing, locate, timeout
-            )
-
-        settings = self._settings
-        self.current = Pass(
-            self._rank,
-            position,
-            fetch,
-            batch_size=settings.batch_size,
-            drop_last=settings.drop_last,
-            repeat=settings.repeat,
-        )
+    def begin_pass(self, position: AnyPosition) -> Pass:
+        rank, settings = self._rank.current, self._settings
+        if isinstance(position, Lanes):
+            self.current = LanePass(rank, position, settings, self._lane_pacings, self._fetcher)
+        else:
+            self.current = SplitPass(rank, position, settings, self._split_pacing, self._fetcher)
         return self.current
+
+    def _fetcher(self, opening: pb.OpenIterationRequest) -> Fetcher:
+        timeout = self._settings.timeout
+        return RemoteFetcher(self._bundle, self.dispatcher, self._channels, opening, timeout)
 
     def end_pass(self, outcome: pb.Outcome, error: DataError | None = None) -> None:
         ended, self.current = self.current, None

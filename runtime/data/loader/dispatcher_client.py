@@ -32,6 +32,10 @@ def is_lost(error: StatusError) -> bool:
     return error.code is Code.NOT_FOUND or HISTORY_DIFFERS in error.payloads
 
 
+def _has_content(report: pb.ReportRequest) -> bool:
+    return bool(report.logs or report.marks or report.changes)
+
+
 class Seat(NamedTuple):
     """Ids mean something only in one history, so they travel with the peer that checks it."""
 
@@ -49,7 +53,8 @@ class DispatcherClient:
         batch_log: BatchLog,
     ) -> None:
         self.peer = Peer("dispatcher", dispatcher, max_outage=PATIENCE_SECONDS, dialer=dialer)
-        self.starved_since: float | None = None  # While the trainer waits for data.
+        self.starved_since: Callable[[], float | None] = lambda: None  # While the trainer waits.
+        self.parallelism = 2  # How many runs keep our share of the workers busy, as last heard.
         self.iteration_numbers = itertools.count(1)
         self.first_reply: pb.OpenReaderResponse | None = None
         self.replaced: ReplacedError | None = None
@@ -145,10 +150,10 @@ class DispatcherClient:
         with self._reporting:
             report = self._unsent
             # One that may have arrived has to be sent again as it was.
-            if not (report.logs or report.marks):
+            if not _has_content(report):
                 self._batch_log.drain_into(report)
             report.reader = seat.reader
-            since = self.starved_since
+            since = self.starved_since()
             report.starved_seconds = 0 if since is None else time.monotonic() - since
             seat.peer.call(methods.REPORT, report)
             self._unsent = pb.ReportRequest(sequence=report.sequence + 1)
@@ -158,7 +163,7 @@ class DispatcherClient:
             self.last_fetcher.join()
         with suppress(StatusError):
             if (seat := self._seat) is not None:
-                if self._unsent.logs or self._unsent.marks:
+                if _has_content(self._unsent):
                     self._report(seat)
                 self._report(seat)
                 seat.peer.call(methods.CLOSE_READER, pb.CloseReaderRequest(reader=seat.reader))

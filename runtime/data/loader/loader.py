@@ -1,10 +1,10 @@
 """The public way to read a dataset through the data service."""
 
 import json
+import logging
 import math
 import os
 import sys
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -12,17 +12,21 @@ from typing import Any, Literal
 from eventstore.closing import Closing
 from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch, transposes
 from runtime.data.dataset import Dataset
-from runtime.data.errors import DataError, StateError, whole_number
-from runtime.data.loader.checkpointable import Checkpointable
+from runtime.data.errors import DataError, StateError, warn, whole_number
 from runtime.data.loader.connection import Connection
-from runtime.data.loader.fetcher import IterationLostError
+from runtime.data.loader.fetching.strands import RestartError
 from runtime.data.loader.passes import Pass
-from runtime.data.loader.position import Position, Rank
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
+from runtime.data.loader.states.checkpointable import Checkpointable
+from runtime.data.loader.states.views import AnyPosition, RankView
 from runtime.data.pipeline.order import Origin, flatten
-from runtime.data.pipeline.prefixes import records_up_to
+from runtime.data.pipeline.prefixes import records_named
 from runtime.wire.pb import data_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+_NOT_GIVEN: Any = object()
 
 
 class Loader(Closing):
@@ -34,6 +38,10 @@ class Loader(Closing):
 
     Args:
         batch_size: Elements per batch on this rank. None gives single elements.
+        global_batch_size: In place of that, the elements per step on all ranks together. Each
+            step then holds the same ones at every world size that divides it.
+        lanes: Into how many streams those are divided, for the whole run. Up to as many ranks
+            share the work without doing any twice. By default at most 64.
         drop_last: Drop each epoch's short batch. Where the length is known, all ranks then get
             the same number of batches.
         repeat: Read on through the epochs without end. Batches span them.
@@ -61,7 +69,9 @@ class Loader(Closing):
         self,
         dataset: Dataset,
         *,
-        batch_size: int | None,
+        batch_size: int | None = _NOT_GIVEN,
+        global_batch_size: int | None = None,
+        lanes: int | None = None,
         drop_last: bool = False,
         repeat: bool = False,
         collate_fn: Callable[[list[Any]], Any] | None = None,
@@ -85,13 +95,18 @@ class Loader(Closing):
                 f"a Loader reads a Dataset, not a {type(dataset).__name__}. "
                 "Wrap it, as in Dataset.from_indexable(items)."
             )
-        if collate_fn is not None and (batch_size is None or arrays is not None):
+        if (batch_size is _NOT_GIVEN) == (global_batch_size is None):
+            raise TypeError("a Loader takes either batch_size= or global_batch_size=")
+        is_single = batch_size is None
+        if collate_fn is not None and (is_single or arrays is not None):
             raise ValueError("collate_fn needs a batch_size, and takes the place of arrays=")
         self._transpose = transposes(lists)
-        if self._transpose and (batch_size is None or collate_fn is not None):
+        if self._transpose and (is_single or collate_fn is not None):
             raise ValueError("lists= needs a batch_size, and a collate_fn takes its place")
         self._settings = Settings(
-            batch_size=batch_size,
+            batch_size=None if batch_size is _NOT_GIVEN else batch_size,
+            global_batch_size=global_batch_size,
+            lanes=lanes,
             drop_last=drop_last,
             repeat=repeat,
             uneven=uneven,
@@ -104,27 +119,24 @@ class Loader(Closing):
             prefetch_bytes=prefetch_bytes,
             timeout=math.inf if timeout is None else timeout,
         )
-        pipeline = dataset._pipeline
-        fingerprint = pipeline.fingerprint() | {"version": "" if version is None else str(version)}
-        self._rank = Rank(
-            pipeline.layout,
-            fingerprint,
-            *find_rank(rank, world_size, process_group),
-            content={part: text for part, text in pipeline.source.content().items() if text},
-            keeps_step=self._settings.keeps_step(pipeline.layout),
+        bundle, version = dataset._bundle, "" if version is None else str(version)
+        self._rank = RankView(
+            dataset._recipe, self._settings, version, *find_rank(rank, world_size, process_group)
         )
-        self._settings.check_fits(pipeline.layout, self.world_size)
         self._process_group = process_group
         self._collate_fn = collate_fn
-        self._convert = _converter(arrays, getattr(pipeline.source, "items", None))
-        self._position: Position | None = None if job else self._rank.start_of(0)
-        self._resumed_at: Position | None = None  # From a commit.
+        self._convert = _converter(
+            arrays, [getattr(p.source, "items", None) for p in bundle.pipelines]
+        )
+        self._position: AnyPosition | None = None if job else self._rank.start_of(0)
+        self._resumed_at: AnyPosition | None = None  # From a commit.
         self._restored_batches: int | None = None  # The count in the state or commit just loaded.
         self._epoch_ends_at: int | None = None  # The count, if a batch read here will end it.
         self._open_for: object = None  # Stands for the latest `for`, while that may go on.
-        self._prefixes = pipeline.prefixes()
+        is_exact = not any(pipeline.names_prefixes for pipeline in bundle.pipelines)
+        self._prefixes = None if is_exact else bundle.source_map()
         self._last_origins: Sequence[Origin] = ()
-        self._connection = Connection(pipeline, repr(dataset), self._rank, self._settings)
+        self._connection = Connection(bundle, repr(dataset), self._rank, self._settings)
         self._close = weakref.finalize(self, self._connection.close)
 
     def close(self) -> None:
@@ -147,7 +159,7 @@ class Loader(Closing):
                 if (taken := current.take()) is None:
                     break
                 batch = self._assemble(taken.values)
-            except IterationLostError:
+            except RestartError:
                 self._move_to(self._where())
                 continue
             except BaseException as error:
@@ -201,10 +213,9 @@ class Loader(Closing):
         if epoch < position.epoch and position.batches == self._restored_batches:
             if self._settings.repeat:
                 return
-            warnings.warn(
+            warn(
                 f"set_epoch({epoch}) gives up the position in epoch {position.epoch} that was just "
-                "restored. To resume there, count epochs from loader.epoch.",
-                stacklevel=2,
+                "restored. To resume there, count epochs from loader.epoch."
             )
         if epoch != position.epoch or self._has_left_epoch():
             self._go_to_epoch(epoch)
@@ -216,7 +227,7 @@ class Loader(Closing):
         After `map_split` they are all that it may hold: what its splits had read by then.
         """
         named = flatten(self._last_origins)
-        return named if self._prefixes is None else records_up_to(named, self._prefixes)
+        return named if self._prefixes is None else records_named(named, self._prefixes)
 
     @property
     def source_indices_exact(self) -> bool:
@@ -225,7 +236,7 @@ class Loader(Closing):
 
     def mark(self, *, step: int) -> None:
         """Tell the journal that the batches since the last mark went into this training step."""
-        self._connection.batch_log.mark(whole_number("step", step, 0), self._where().batches)
+        self._connection.batch_log.mark(whole_number("step", step, 0), self._batches())
 
     # Saving the position
 
@@ -238,10 +249,14 @@ class Loader(Closing):
     ) -> None:
         """Go to a saved position: this rank's own, or the list of all ranks' at any world size.
 
-        With `strict=False`, the source's content and a half-read split may differ from before.
+        With `strict=False`, the source's content and a half-read split may differ from before,
+        and so may a mix's weights and sources.
         """
         self._move_to(position := self._rank.load(state, strict=strict))
         self._restored_batches, self._epoch_ends_at = position.batches, None
+        if change := getattr(self._rank.current, "change", None):
+            log.warning("the mix was %s. From here on it is %s.", change.before, change.after)
+            self._connection.batch_log.note_change(change)
 
     def checkpointable(self, *, strict: bool = True) -> Checkpointable:
         """An object to give `torch.distributed.checkpoint`, which holds all ranks' positions."""
@@ -259,7 +274,7 @@ class Loader(Closing):
         with self._connection.patiently():
             self._connection.dispatcher.commit(json.dumps(self.state_dict()), settings.timeout)
 
-    def _where(self) -> Position:
+    def _where(self) -> AnyPosition:
         if (current := self._connection.current) is not None:
             return current.position()
         if self._position is None:
@@ -276,8 +291,11 @@ class Loader(Closing):
                 self._resumed_at, self._restored_batches = self._position, self._position.batches
         return self._position
 
+    def _batches(self) -> int:
+        return (self._connection.current or self._where()).batches
+
     def _has_yielded_last_batch(self) -> bool:
-        return self._epoch_ends_at is not None and self._where().batches == self._epoch_ends_at
+        return self._epoch_ends_at is not None and self._batches() == self._epoch_ends_at
 
     def _has_left_epoch(self) -> bool:
         """The position stays at the epoch's end until the next `for`, and so does a saved state."""
@@ -287,7 +305,7 @@ class Loader(Closing):
         self._move_to(self._rank.start_of(epoch, self._where().batches))
         self._restored_batches = self._epoch_ends_at = None
 
-    def _move_to(self, position: Position, error: BaseException | None = None) -> None:
+    def _move_to(self, position: AnyPosition, error: BaseException | None = None) -> None:
         if isinstance(error, DataError):
             self._connection.end_pass(pb.OUTCOME_FAILED, error)
         elif self._has_yielded_last_batch():
@@ -302,12 +320,11 @@ class Loader(Closing):
         if (replaced := self._connection.dispatcher.replaced) is not None:
             raise replaced
 
-    def _count_batches(self, position: Position) -> int:
-        if self._settings.repeat or self._rank.layout.length is None:
+    def _count_batches(self, position: AnyPosition) -> int:
+        if self._settings.repeat or self._rank.length is None:
             why = "it repeats" if self._settings.repeat else "its dataset's length is not known"
             raise TypeError(f"this loader has no length, because {why}")
-        size, drop_last = int(self._settings.batch_size or 1), self._settings.drop_last
-        return self._rank.count_batches(position, size, drop_last=drop_last)
+        return self._rank.count_batches(position)
 
     def _begin_pass(self) -> Pass:
         self._check_open()
@@ -322,11 +339,10 @@ class Loader(Closing):
         self._epoch_ends_at = None
         resumed, self._resumed_at = self._resumed_at, None
         if resumed is not None and (resumed.epoch, resumed.batches) == (ended.epoch, ended.batches):
-            warnings.warn(
+            warn(
                 f"job {self._settings.job!r} had already committed all of epoch {ended.epoch}, "
                 f"so this pass is empty. The next reads epoch {ended.epoch + 1}; to start over, "
-                "use a new job name.",
-                stacklevel=3,
+                "use a new job name."
             )
 
     def _assemble(self, values: list[Any]) -> Any:
@@ -334,16 +350,17 @@ class Loader(Closing):
             return self._collate_fn(values)
         if self._convert is None:
             self._convert = to_torch if holds_tensor(values[0]) else _unchanged
-        is_single = self._settings.batch_size is None
+        is_single = not self._settings.is_batched
         return self._convert(values[0] if is_single else collate(values, self._transpose))
 
 
-def _converter(arrays: str | None, items: object) -> Callable[[Any], Any] | None:
+def _converter(arrays: str | None, sources: list[Any]) -> Callable[[Any], Any] | None:
     """None leaves it to the first element."""
     torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
     if arrays == "numpy":
         return to_numpy
-    return to_torch if arrays == "torch" or isinstance(items, torch_dataset) else None
+    is_torch = any(isinstance(items, torch_dataset) for items in sources)
+    return to_torch if arrays == "torch" or is_torch else None
 
 
 def _unchanged(batch: Any) -> Any:

@@ -1,9 +1,12 @@
 """A loader's options, checked."""
 
+import bisect
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from runtime.data.errors import whole_number
+from runtime.data.pipeline.producer import MAX_SHARES
 from runtime.data.pipeline.spans import Layout
 
 MAX_JOB_NAME = 128
@@ -13,21 +16,29 @@ MAX_LOCAL_WORKERS = 256
 @dataclass(frozen=True)
 class Settings:
     batch_size: int | None
-    drop_last: bool
-    repeat: bool
-    uneven: str
-    arrays: str | None
-    dispatcher: str | None
-    job: str | None
-    replica: int
-    num_workers: int
-    journal: str | None
-    prefetch_bytes: int
-    timeout: float
+    global_batch_size: int | None = None
+    lanes: int | None = None
+    drop_last: bool = False
+    repeat: bool = False
+    uneven: str = "error"
+    arrays: str | None = None
+    dispatcher: str | None = None
+    job: str | None = None
+    replica: int = 0
+    num_workers: int = 2
+    journal: str | None = None
+    prefetch_bytes: int = 256 << 20
+    timeout: float = math.inf
 
     def __post_init__(self) -> None:
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size, 1, 2**31)
+        if self.global_batch_size is not None:
+            whole_number("global_batch_size", self.global_batch_size, 1, 2**31)
+        if self.lanes is not None:
+            lanes = whole_number("lanes", self.lanes, 1, MAX_SHARES)
+            if self.global_batch_size is None or self.global_batch_size % lanes:
+                raise ValueError("lanes= needs a global_batch_size, and must divide it")
         whole_number("replica", self.replica, 0, 2**31)
         if self.num_workers == 0:
             raise ValueError(
@@ -52,13 +63,21 @@ class Settings:
                 "Give a running dispatcher its journal with --journal."
             )
 
+    @property
+    def is_batched(self) -> bool:
+        return self.batch_size is not None or self.global_batch_size is not None
+
+    def size_for(self, world_size: int) -> int:
+        """The elements in one rank's batch."""
+        return int(self.batch_size or (self.global_batch_size or world_size) // world_size)
+
     def keeps_step(self, layout: Layout) -> Literal["by elements", "by batches"] | None:
         """What is equal among ranks that are at the same step."""
         if self.uneven == "allow":
             return None
         return "by batches" if self.repeat or layout.length is None else "by elements"
 
-    def check_fits(self, layout: Layout, world_size: int) -> None:
+    def check_has_splits(self, layout: Layout, world_size: int) -> None:
         if self.repeat and layout.weigh([layout.whole(0)]) < world_size:
             unit = "splits" if layout.length is None else "elements"
             raise ValueError(
@@ -66,9 +85,29 @@ class Settings:
                 "ranks, so a rank would wait for ever under repeat=True. Use more data, or "
                 "smaller splits (split_size=, split_bytes=)."
             )
-        if layout.length is None and world_size > 1 and not self.repeat and self.uneven != "allow":
+
+    def check_fits(self, length: int | None, world_size: int) -> None:
+        if (size := self.global_batch_size) is not None:
+            if size % world_size:
+                raise ValueError(
+                    f"global_batch_size={size} cannot be shared equally among {world_size} ranks. "
+                    f"The nearest that divide it: {_nearest_divisors(size, world_size)}."
+                )
+            if self.drop_last and length is None and not self.repeat:
+                raise ValueError(
+                    "the dataset's length is not known, so a rank cannot tell if another's part of "
+                    "a global batch is short. Leave out drop_last, or pass repeat=True."
+                )
+        if length is None and world_size > 1 and not self.repeat and self.uneven != "allow":
             raise ValueError(
                 "the dataset's length is not known beforehand, so ranks would get different "
                 "numbers of batches, which hangs DDP. Pass repeat=True and count steps, or pass "
                 'uneven="allow" if your ranks need not keep in step.'
             )
+
+
+def _nearest_divisors(number: int, near: int) -> str:
+    small = [each for each in range(1, math.isqrt(number) + 1) if number % each == 0]
+    divisors = sorted({*small, *(number // each for each in small)})
+    place = bisect.bisect(divisors, near)
+    return " and ".join(map(str, divisors[place - 1 : place + 1]))

@@ -1,5 +1,6 @@
 """Reading a pipeline in the calling process, in the order that one rank would get."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,10 +8,9 @@ from runtime.data.copies import private_copy
 from runtime.data.errors import SourceError
 from runtime.data.pipeline.order import Order, Piece, Taken, cut_pieces
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.production import Production
-from runtime.data.pipeline.sources import NO_RECORD, Tracker
+from runtime.data.pipeline.producer import Producer
 from runtime.data.pipeline.spans import Span
-from runtime.data.pipeline.user_code import UserCode
+from runtime.data.sources.base import NO_RECORD, Tracker
 
 _VALUES_PER_CHUNK = 32
 
@@ -32,8 +32,8 @@ class _Values:
 
 
 def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
-    code = UserCode(pipeline)
-    order = Order(pipeline.layout.interleave, lambda split: compute_split(pipeline, split, code))
+    producer = Producer(pipeline)
+    order = Order(pipeline.layout.interleave, functools.partial(compute, producer))
     order.extend([pipeline.layout.whole(epoch)])
     try:
         while True:
@@ -42,18 +42,20 @@ def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
                 return
             yield taken.values[0]
     finally:
-        code.undo_epoch()
+        producer.code.undo_epoch()
 
 
-def compute_split(pipeline: Pipeline, split: Span, code: UserCode | None = None) -> Iterator[Piece]:
+def compute(producer: Producer, span: Span, base: int = 0) -> Iterator[Piece]:
+    """`base` is the first index of the span's source, in a mix."""
     tracker = Tracker(NO_RECORD, NO_RECORD)
-    production = Production(pipeline, split, tracker, code)
+    production = producer.produce(span, tracker)
     while True:
         made = production.fill(sink := _Values())
-        chunk = Piece(sink.values, made.indices, made.digests, made.ends_split, task=0)
+        origins = [tuple(base + i for i in each) for each in made.indices] if base else made.indices
+        chunk = Piece(sink.values, origins, made.digests, made.ends_split, 0, made.offsets)
         yield from cut_pieces(made.pieces, chunk)
         if made.error is not None:
             # The user's own exception, so that a debugger lands in the user's own frame.
             if not isinstance(made.error, SourceError) and tracker.record != NO_RECORD:
-                made.error.add_note(f"while processing {pipeline.blame(tracker.record)}")
+                made.error.add_note(f"while processing {producer.pipeline.blame(tracker.record)}")
             raise made.error

@@ -25,6 +25,16 @@ class Piece(NamedTuple):
     digests: Sequence[int]
     ends_split: bool
     task: int
+    offsets: Sequence[int] = ()  # After each output, where they do not simply count up.
+
+    def left(self, span: Span, used: int) -> Span:
+        """What `used` of its outputs leave of a span that starts where it does."""
+        if used == len(self.values) and self.ends_split:
+            return span.after(1)
+        if not used:
+            return span
+        offset = self.offsets[used - 1] if self.offsets else span.offset + used
+        return span.at(offset, self.digests[used - 1])
 
 
 @dataclass(slots=True)
@@ -43,15 +53,13 @@ def cut_pieces(counts: Sequence[int], whole: Piece) -> Iterator[Piece]:
     bounds = itertools.pairwise([0, *itertools.accumulate(counts)])
     for number, (start, stop) in enumerate(bounds, 1):
         columns = whole.values[start:stop], whole.origins[start:stop], whole.digests[start:stop]
-        yield Piece(*columns, number < len(counts) or whole.ends_split, whole.task)
+        ends_split = number < len(counts) or whole.ends_split
+        yield Piece(*columns, ends_split, whole.task, whole.offsets[start:stop])
 
 
 def left_after(span: Span, pieces: Iterable[Piece]) -> Span:
     for piece in pieces:
-        if piece.ends_split:
-            span = span.after(1)
-        elif piece.values:
-            span = span.at(span.offset + len(piece.values), piece.digests[-1])
+        span = piece.left(span, len(piece.values))
     return span
 
 
@@ -65,9 +73,7 @@ class _OpenSplit:
         self.used = 0
 
     def left(self) -> Span:
-        if not self.used:
-            return self.span
-        return self.span.at(self.span.offset + self.used, self.piece.digests[self.used - 1])
+        return self.piece.left(self.span, self.used)
 
     def next_piece(self) -> None:
         self.span, self.piece, self.used = self.left(), next(self.pieces), 0
@@ -99,7 +105,7 @@ class Order:
             if not window:
                 return
             split = window[0]
-            values, origins, _, ends_split, task = split.piece
+            values, origins, _, ends_split, task, _ = split.piece
             start = split.used
             if start < len(values):
                 stop = split.used = (

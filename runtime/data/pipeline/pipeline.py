@@ -18,9 +18,9 @@ from runtime.data.pipeline.shuffling import (
     order_seed,
     permuted,
 )
-from runtime.data.pipeline.sources import SPLIT_SHIFT, Indexable, Item, Streamed, Tracker
 from runtime.data.pipeline.spans import Layout
-from runtime.data.pipeline.steps import Batch, Filter, Map, MapSplit, Shuffle, Step, held
+from runtime.data.pipeline.steps import Batch, Filter, Map, MapSplit, Shuffle, Step
+from runtime.data.sources.base import SPLIT_SHIFT, Indexable, Item, Streamed, Tracker, held
 from runtime.wire.pb.data_pb2 import SourceMap
 
 # Small, so that large elements spread over many workers within the prefetch allowance.
@@ -56,12 +56,17 @@ class Pipeline:
             self._split_size = _split_size(self._steps, split_size)
             self.layout = Layout(
                 splits=-(-source.length // self._split_size),
-                length=_count_outputs(self._steps, source.length),
-                split_length=_count_outputs(self._steps, self._split_size) or 0,
+                length=count_outputs(self._steps, source.length),
+                split_length=count_outputs(self._steps, self._split_size) or 0,
                 interleave=interleave,
             )
         else:
             self.layout = Layout(source.splits, None, 0, interleave)
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """In the order in which they run, less a global permutation."""
+        return self._steps
 
     @property
     def _permutes_splits(self) -> bool:
@@ -153,6 +158,17 @@ class Pipeline:
             items = step.run(items, seed, tracker)
         return items
 
+    def split_order(self, epoch: int) -> Sequence[int]:
+        splits = self.layout.splits
+        is_kept = not self._permutes_splits
+        return (
+            range(splits) if is_kept else permuted(order_seed(self.seed, epoch), splits, 0, splits)
+        )
+
+    def read_ahead(self, epoch: int, split: int) -> None:
+        if isinstance(self.source, Streamed):
+            self.source.read_ahead(self._source_split(epoch, split))
+
     def name_split(self, epoch: int, split: int) -> str:
         number = self._source_split(epoch, split)
         if isinstance(self.source, Streamed):
@@ -185,13 +201,13 @@ def _shuffle_early(steps: Sequence[Step]) -> list[Step]:
 
 def _split_size(steps: Sequence[Step], asked: int | None) -> int:
     batch = math.prod(step.size for step in steps if isinstance(step, Batch))
-    is_ragged = _count_outputs(steps, 0) is None
+    is_ragged = count_outputs(steps, 0) is None
     whole = any(isinstance(step, MapSplit | Shuffle) for step in steps) or (batch > 1 and is_ragged)
     size = asked or (LARGE_SPLIT if whole else SMALL_SPLIT)
     return -(-size // batch) * batch  # Whole batches, so that only the very last is short.
 
 
-def _count_outputs(steps: Sequence[Step], records: int) -> int | None:
+def count_outputs(steps: Sequence[Step], records: int) -> int | None:
     for step in steps:
         if isinstance(step, Batch):
             records = records // step.size if step.drop_last else -(-records // step.size)

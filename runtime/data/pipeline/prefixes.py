@@ -26,3 +26,17 @@ def records_up_to(places: Iterable[int], prefixes: SourceMap.Prefixes) -> list[i
         else:
             records += range(start, end)
     return records
+
+
+def records_named(logged: list[int], described: SourceMap) -> list[int]:
+    """The source indices that a batch's origins stand for, in any dataset."""
+    if described.HasField("prefixes"):
+        return records_up_to(logged, described.prefixes)
+    if not any(source.HasField("prefixes") for source in described.sources):
+        return logged
+    records: list[int] = []
+    bases = [part.first_index for part in described.parts]
+    for source, base, end in zip(described.sources, bases, [*bases[1:], 2**64], strict=True):
+        own = [index - base for index in logged if base <= index < end]
+        records += (base + index for index in records_named(own, source))
+    return records

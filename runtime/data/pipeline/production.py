@@ -9,11 +9,12 @@ from runtime.data.errors import SourceError
 from runtime.data.held.generators import Generators
 from runtime.data.held.own_state import OwnState
 from runtime.data.pipeline.pipeline import Pipeline, PlaceFinder
-from runtime.data.pipeline.sources import NO_RECORD, SPLIT_SHIFT, Item, Tracker
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Span
 from runtime.data.pipeline.user_code import UserCode
+from runtime.data.sources.base import NO_RECORD, SPLIT_SHIFT, Item, Tracker
 
 SLICE_SECONDS = 0.05
+_SPLITS_AHEAD = 8  # Whose objects are asked for before their turn.
 
 
 class Sink(Protocol):
@@ -36,6 +37,7 @@ class Produced:
     ends_split: bool = False
     digests: list[int] = field(default_factory=list)
     indices: list[tuple[int, ...]] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
     line_counts: dict[int, int] = field(default_factory=dict)
     is_last: bool = False
     error: BaseException | None = None
@@ -47,11 +49,11 @@ class Production:
     A reader's order rests on that, and it spares a resumed reader the splits that it finished.
     """
 
-    def __init__(
-        self, pipeline: Pipeline, span: Span, tracker: Tracker, code: UserCode | None = None
-    ) -> None:
+    has_offsets = False  # Whether a reader must be told them, since they do not simply count up.
+
+    def __init__(self, pipeline: Pipeline, span: Span, tracker: Tracker, code: UserCode) -> None:
         self.pipeline = pipeline
-        self._code = code or UserCode(pipeline)
+        self._code = code
         self._own_states: dict[str, Any] = {}
         self._find_place: PlaceFinder | None = None
         self._span = span  # What is left, counting the split in progress from where it was asked.
@@ -61,6 +63,9 @@ class Production:
         self._next: Item | None = None
         self._offset = 0
         self._digest = 0
+        self._restart: int | None = None  # An offset at which the next output begins a new digest.
+        self._slice_seconds = SLICE_SECONDS
+        self._asked_for = span.split + 1
 
     def fill(self, sink: Sink) -> Produced:
         produced = Produced()
@@ -73,7 +78,8 @@ class Production:
         return produced
 
     def _fill_pieces(self, sink: Sink, produced: Produced, own: OwnState) -> None:
-        deadline = time.monotonic() + SLICE_SECONDS
+        deadline = time.monotonic() + self._slice_seconds
+        self._slice_seconds = min(2 * self._slice_seconds, SLICE_SECONDS)
         while not self._span.is_empty:
             self._tracker.lines_end = NO_RECORD
             produced.pieces.append(0)
@@ -90,15 +96,29 @@ class Production:
                 return
 
     def _begin_split(self, own: OwnState) -> Iterator[Item]:
+        span = self._span
+        if self.pipeline.names_prefixes:
+            self._find_place = self.pipeline.place_finder(span.epoch, span.split)
+        while self._asked_for < span.split + min(span.splits, _SPLITS_AHEAD):
+            self._read_ahead(self._asked_for)
+            self._asked_for += 1
+        self._offset = self._digest = 0
+        self._outputs = self._compute_split(own)
+        self._next = next(self._outputs, None)
+        return self._outputs
+
+    def _compute_split(self, own: OwnState) -> Iterator[Item]:
         pipeline, (epoch, split) = self.pipeline, self._span[:2]
         seed = pipeline.user_seed(epoch, split)
         self._generators.seed(seed, pipeline.dataset_of(epoch, split))
         own.start(seed)
-        if pipeline.names_prefixes:
-            self._find_place = pipeline.place_finder(epoch, split)
-        self._outputs = pipeline.outputs(epoch, split, self._tracker)
-        self._next, self._offset, self._digest = next(self._outputs, None), 0, 0
-        return self._outputs
+        return pipeline.outputs(epoch, split, self._tracker)
+
+    def _read_ahead(self, split: int) -> None:
+        self.pipeline.read_ahead(self._span.epoch, split)
+
+    def _name_split(self) -> str:
+        return self.pipeline.name_split(self._span.epoch, self._span.split)
 
     def _fill_piece(
         self, outputs: Iterator[Item], sink: Sink, produced: Produced, deadline: float
@@ -107,8 +127,12 @@ class Production:
         pieces, digests, origins = produced.pieces, produced.digests, produced.indices
         stop = span.end_offset if span.split == span.end_split else None
         item, digest, offset = self._next, self._digest, self._offset
-        add, now = sink.add, time.monotonic
+        add, now, offsets = sink.add, time.monotonic, produced.offsets
         while item is not None:
+            if self._restart is not None:
+                if offset < start <= self._restart and span.digest != UNKNOWN_DIGEST:
+                    raise self._differs()
+                offset, digest, self._restart = self._restart, 0, None
             indices, value = item
             tracker.record = indices[0]
             digest = add(value, digest)
@@ -117,6 +141,7 @@ class Production:
                 pieces[-1] += 1
                 digests.append(digest)
                 origins.append(indices)
+                offsets.append(offset)
             else:
                 sink.undo()
                 if offset == start and span.digest not in (UNKNOWN_DIGEST, digest):
@@ -128,7 +153,7 @@ class Production:
                 if self.pipeline.layout.interleave > 1 and offset > start:
                     sink.undo()
                     pieces[-1] -= 1
-                    del digests[-1], origins[-1]
+                    del digests[-1], origins[-1], offsets[-1]
                 raise
             if item is not None and (sink.is_full or now() > deadline):
                 self._next, self._digest, self._offset = item, digest, offset
@@ -140,8 +165,8 @@ class Production:
 
     def _differs(self) -> SourceError:
         return SourceError(
-            f"{self.pipeline.name_split(self._span.epoch, self._span.split)} came out differently "
-            "when it was computed again, so going on could lose or repeat elements. A pipeline may "
-            "depend only on its records and on the global generators of random, NumPy and torch. "
-            "If you changed it on purpose, resume with load_state_dict(state, strict=False)."
+            f"{self._name_split()} came out differently when it was computed again, so going on "
+            "could lose or repeat elements. A pipeline may depend only on its records and on the "
+            "global generators of random, NumPy and torch. If you changed it on purpose, resume "
+            "with load_state_dict(state, strict=False)."
         )

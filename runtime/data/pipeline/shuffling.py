@@ -14,20 +14,20 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 
 _MASK = 2**64 - 1
-_GOLDEN = 0x9E3779B97F4A7C15
+GOLDEN = 0x9E3779B97F4A7C15
 _MULTIPLIERS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB  # SplitMix64's.
 _ROUNDS = 8
 _BLOCK = 4096
 
 # What a seed that derives from the shuffle's is for.
-ORDER, WITHIN_SPLIT, USER_CODE, SET_EPOCH = range(4)
+ORDER, WITHIN_SPLIT, USER_CODE, SET_EPOCH, LINE, READING, TURNS, MIX = range(8)
 
 
 def derive(*numbers: int) -> int:
     """A 64-bit seed that depends on each number, and on their order."""
     seed = 0
     for number in numbers:
-        seed = _scramble((seed + _GOLDEN + number) & _MASK)
+        seed = _scramble((seed + GOLDEN + number) & _MASK)
     return seed
 
 
@@ -44,12 +44,20 @@ def permuted(seed: int, size: int, start: int, stop: int) -> list[int]:
     return entries
 
 
+def random_order(seed: int, size: int) -> NDArray[np.intp]:
+    """A permutation of `range(size)`, all at once."""
+    keys = np.arange(size, dtype=np.uint64) * np.uint64(GOLDEN) + np.uint64(seed)
+    for shift, multiplier in zip((30, 27), _MULTIPLIERS, strict=True):
+        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(multiplier)
+    return np.argsort(keys)  # No two are equal.
+
+
 def shuffled(items: Iterable[T], seed: int, buffer_size: int) -> Iterator[T]:
     """A full shuffle of up to `buffer_size` items, and a sliding one of more."""
 
     def draw() -> T:
         nonlocal seed
-        seed = (seed + _GOLDEN) & _MASK
+        seed = (seed + GOLDEN) & _MASK
         place = _scramble(seed) * len(buffer) >> 64
         buffer[place], buffer[-1] = buffer[-1], buffer[place]
         return buffer.pop()

@@ -5,8 +5,11 @@ Where the length is known, ranks get equal numbers of outputs, and a split may b
 them. Otherwise they get equal numbers of whole splits.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from runtime.data.errors import StateError
 
 UNKNOWN_DIGEST = -1
 
@@ -18,6 +21,8 @@ class Span(NamedTuple):
     digest: int  # Of the split's outputs before `offset`, to check that they come out the same.
     end_split: int
     end_offset: int
+    source: int = 0  # Its number in a mix.
+    shares: int = 0  # If not 0, its splits are parts: see parts.py.
 
     @property
     def start(self) -> tuple[int, int]:
@@ -37,14 +42,14 @@ class Span(NamedTuple):
         return 0 if self.is_empty else self.end_split - self.split + (self.end_offset > 0)
 
     def first(self, splits: int) -> "Span":
-        return Span(*self[:4], *min(self.end, (self.split + splits, 0)))
+        return Span(*self[:4], *min(self.end, (self.split + splits, 0)), *self[6:])
 
     def after(self, splits: int) -> "Span":
-        return Span(self.epoch, self.split + splits, 0, 0, *self.end) if splits else self
+        return Span(self.epoch, self.split + splits, 0, 0, *self[4:]) if splits else self
 
     def at(self, offset: int, digest: int) -> "Span":
         """The same span from further on in its first split."""
-        return Span(self.epoch, self.split, offset, digest, self.end_split, self.end_offset)
+        return Span(self.epoch, self.split, offset, digest, *self[4:])
 
 
 class Layout(NamedTuple):
@@ -93,4 +98,15 @@ class Layout(NamedTuple):
         base = span.split * self.split_length + span.offset
         split, offset = divmod(base + start, self.split_length)
         digest = span.digest if start == 0 else UNKNOWN_DIGEST
-        return Span(span.epoch, split, offset, digest, *divmod(base + stop, self.split_length))
+        end = divmod(base + stop, self.split_length)
+        return Span(span.epoch, split, offset, digest, *end, *span[6:])
+
+
+def check_disjoint(spans: Iterable[Span]) -> None:
+    """For what saved states have left to read of one source."""
+    for earlier, later in itertools.pairwise(sorted(spans)):
+        if earlier.epoch == later.epoch and earlier.end > later.start:
+            raise StateError(
+                f"the states overlap in split {later.split} of epoch {later.epoch}, so some "
+                "elements would come twice. Pass states that were saved by one run."
+            )

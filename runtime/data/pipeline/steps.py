@@ -1,20 +1,16 @@
 """What can be done to a split's items. Each step keeps track of the records behind a value."""
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from runtime.data.collate import collate
 from runtime.data.copies import private_copy
 from runtime.data.pipeline.shuffling import shuffled
-from runtime.data.pipeline.sources import Item, Tracker
-
-
-def held(items: Iterator[Item]) -> Iterator[Item]:
-    """Items that are safe to keep and to change, whatever their source does with its own."""
-    return ((indices, private_copy(value)) for indices, value in items)
+from runtime.data.sources.base import Item, Tracker, held
 
 
 class Step(ABC):
@@ -37,6 +33,32 @@ class Map(Step):
         for indices, value in items:
             tracker.record = indices[0]
             yield indices, self.function(value)
+
+
+@dataclass(frozen=True)
+class AfterMix(Map):
+    """A step that follows a mix, moved onto the workers of one of its sources.
+
+    The mix must still get one value for each record, or its weights would count what is left. So
+    a filter or a flat_map gives a list of its outputs, and later steps work inside such lists.
+    """
+
+    kind: Literal["map", "filter", "flat_map"]
+    depth: int
+
+    def fingerprint(self) -> str:
+        return self.kind if self.kind == "map" else f"grouped {self.kind}"
+
+    def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
+        return Map(functools.partial(self._apply, self.depth)).run(items, seed, tracker)
+
+    def _apply(self, depth: int, value: Any) -> Any:
+        if depth:
+            return [private_copy(self._apply(depth - 1, item)) for item in value]
+        result = self.function(value)
+        if self.kind == "filter":
+            return [value] if result else []
+        return result if self.kind == "map" else list(map(private_copy, result))
 
 
 @dataclass(frozen=True)
@@ -124,9 +146,12 @@ class Shuffle(Step):
     seed: int
     interleave: int
     buffer_size: int
+    by_size: bool = False
+    is_interleave_chosen: bool = False  # If not, lanes open as many splits as memory allows.
 
     def fingerprint(self) -> str:
-        return f"shuffle(interleave={self.interleave}, buffer_size={self.buffer_size})"
+        mode = ", by_size" * self.by_size
+        return f"shuffle(interleave={self.interleave}, buffer_size={self.buffer_size}{mode})"
 
     def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         return shuffled(held(items), seed, self.buffer_size)

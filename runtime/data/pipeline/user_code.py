@@ -10,7 +10,7 @@ from runtime.data.held.epochs import EpochChange, find_listeners
 from runtime.data.held.generators import Generators
 from runtime.data.held.own_state import OwnState
 from runtime.data.pipeline.pipeline import Pipeline
-from runtime.data.pipeline.sources import Items
+from runtime.data.sources.items import Items
 
 # Who last set each listener's epoch, by its id. Two iterators in one process may share a source.
 _last_setters: "weakref.WeakValueDictionary[int, UserCode]" = weakref.WeakValueDictionary()

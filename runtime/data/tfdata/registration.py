@@ -4,8 +4,10 @@ from contextlib import closing
 
 from runtime.data import methods
 from runtime.data.dataset import Dataset
-from runtime.data.encoding.programs import pack, sign_program
+from runtime.data.encoding.programs import pack
 from runtime.data.errors import DataError
+from runtime.data.lanes.recipe import Read
+from runtime.data.pipeline.bundle import Bundle
 from runtime.data.tfdata.elements import ToStock, describe
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.peer import Peer
@@ -23,14 +25,23 @@ def register(dataset: Dataset, *, dispatcher: str, timeout: float = 60.0) -> str
     """
     if not isinstance(dataset, Dataset):
         raise TypeError(f"register takes a Dataset, not a {type(dataset).__name__}")
+    if not isinstance(dataset._recipe, Read):
+        raise TypeError(
+            "a Loader mixes and packs, and a stock client cannot. Register each source."
+        )
     addresses = parse_addresses(dispatcher)
     try:
         spec, _ = describe(next(iter(dataset)))
     except StopIteration:
         raise DataError("the dataset is empty, so the types of its elements are unknown") from None
     pipeline = dataset.map(ToStock(spec))._pipeline
-    definition = pack(pipeline, f"{dataset!r}, for stock clients")
-    sign_program(definition, load_token())
+    packed = pack(Bundle([pipeline]), f"{dataset!r}, for stock clients")
+    if packed.is_withheld:
+        raise DataError(
+            "this dataset reads URLs or holds credentials, and a registered pipeline is journaled. "
+            "Open them inside the function of Dataset.from_shards."
+        )
+    definition = packed.signed(load_token())
     metadata = Metadata(
         element_spec=spec, compression=Metadata.OFF, cardinality=_UNKNOWN_CARDINALITY
     )

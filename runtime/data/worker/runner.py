@@ -139,7 +139,7 @@ class Runner:
 
     async def _compute(self, process: RunnerProcess, read: Read) -> None:
         command, self._next_command = self._next_command, pb.RunnerCommand()
-        command.production = read.number
+        command.production, command.chunk_bytes = read.number, read.request.chunk_bytes
         dataset = read.definition.dataset
         if not read.last_turn:
             command.dataset = dataset

@@ -18,13 +18,14 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
+from runtime.data.credentials import without_secrets
 from runtime.data.encoding.elements import encode
 from runtime.data.encoding.frames import frame_trailer
 from runtime.data.encoding.programs import Unpacked, unpack
 from runtime.data.errors import DataError, SourceError
 from runtime.data.pipeline.production import Produced, Production
-from runtime.data.pipeline.sources import NO_RECORD, Tracker
 from runtime.data.pipeline.spans import Span
+from runtime.data.sources.base import NO_RECORD, Tracker
 from runtime.data.worker.runner_protocol import (
     CHUNK_BYTES,
     COMMAND_HEAD,
@@ -41,8 +42,9 @@ _MAX_MESSAGE_LENGTH = 16_000
 
 
 class _SharedSink:
-    def __init__(self, shared: mmap.mmap) -> None:
+    def __init__(self, shared: mmap.mmap, chunk_bytes: int) -> None:
         self._shared = shared
+        self._chunk_bytes = min(chunk_bytes or CHUNK_BYTES, CHUNK_BYTES)
         self._view = memoryview(shared)
         self._write = shared.write
         self._start = self._end = FRAME_START  # Of the last element.
@@ -64,7 +66,7 @@ class _SharedSink:
             self._shared.seek(start)
             raise DataError(f"an element is over {MAX_ELEMENT_BYTES >> 20} MiB. Cut it into parts.")
         self._count += 1
-        self.is_full = end >= CHUNK_BYTES or self._count >= _MAX_CHUNK_ELEMENTS
+        self.is_full = end >= self._chunk_bytes or self._count >= _MAX_CHUNK_ELEMENTS
         return xxh3_64_intdigest(self._view[start:end], digest) & 0xFFFFFFFF
 
     def undo(self) -> None:
@@ -88,7 +90,7 @@ class _Runner:
         for dataset in command.unload:
             self._pipelines.pop(dataset, None)
         self._tracker.record = NO_RECORD
-        sink = _SharedSink(self._shared)
+        sink = _SharedSink(self._shared, command.chunk_bytes)
         try:
             production = self._productions.get(command.production) or self._open(command)
         except (Exception, SystemExit) as error:
@@ -106,15 +108,14 @@ class _Runner:
     def _open(self, command: RunnerCommand) -> Production:
         if command.HasField("definition"):
             self._pipelines[command.dataset] = unpack(command.definition, self._token)
-        pipeline, code, files = self._pipelines[command.dataset]
+        producers, files = self._pipelines[command.dataset]
         for file in files:
             file.check_unchanged()
         span = Span(*(getattr(command.span, field) for field in Span._fields))
-        if span.end > (pipeline.layout.splits, 0):
-            raise DataError(f"the dataset has no split {span.end_split}")
-        production = self._productions[command.production] = Production(
-            pipeline, span, self._tracker, code
-        )
+        if span.source >= len(producers):
+            raise DataError(f"the dataset has no source {span.source}")
+        production = producers[span.source].produce(span, self._tracker)
+        self._productions[command.production] = production
         return production
 
     def _describe(self, production: Production, made: Produced) -> Chunk:
@@ -125,6 +126,7 @@ class _Runner:
             digests=made.digests,
             indices=indices,
             index_counts=map(len, made.indices) if len(indices) != len(made.indices) else (),
+            offsets=made.offsets if production.has_offsets else (),
             line_counts=made.line_counts,
             is_last=made.is_last,
         )
@@ -145,7 +147,8 @@ def _failure(error: BaseException, context: str) -> Failure:
         summary = traceback.format_exception_only(error)[0].strip()[:1000]
         trace = "".join(traceback.format_exception(error))[-_MAX_MESSAGE_LENGTH:]
         message = f"{context}: {summary}\n\nOn the data worker, at {socket.gethostname()}:\n{trace}"
-    return Failure(message=message.rstrip().encode(errors="backslashreplace").decode())
+    message = without_secrets(message.rstrip())
+    return Failure(message=message.encode(errors="backslashreplace").decode())
 
 
 def _die_with_worker(lifeline: int) -> None:

@@ -14,7 +14,7 @@ from runtime.wire.pb import data_pb2 as pb
 log = logging.getLogger(__name__)
 
 MAX_RUNNERS = 8
-MAX_READS = 1024
+MAX_READS = 8192
 # How long one record may hold up other readers, unless its dataset's records have been as slow.
 STALL_SECONDS = 5
 _TIMES_THE_SLOWEST = 10

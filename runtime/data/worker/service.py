@@ -7,10 +7,13 @@ from google.protobuf.message import Message
 
 from eventstore.status import Code, StatusError
 from runtime.data import methods
+from runtime.data.encoding.programs import NEEDS_PROGRAM, is_withheld, restored
+from runtime.data.errors import DataError
 from runtime.data.worker import decide
 from runtime.data.worker.reporter import Reporter
 from runtime.data.worker.runners import Runners
 from runtime.data.worker.state import State
+from runtime.errors import require
 from runtime.wire.addresses import Address
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import data_worker_events_pb2 as pb
@@ -34,7 +37,10 @@ class DataWorker(Service[State]):
         self._transfer = transfer
         self._reporter = Reporter(server.host, dispatcher)
         self._runners = Runners(server.host, token)
+        self._token = token
+        self._given: dict[str, data.DatasetDef] = {}  # With their withheld programs, by dataset.
         self._task_arrived = asyncio.Event()
+        server.unary(methods.GIVE_PROGRAM, self._take_program)
         server.unary(methods.PROCESS_TASK, self._process_task)
         server.query(methods.GET_WORKER_TASKS, decide.list_tasks)
         server.streaming(methods.READ.path, data.ReadRequest, self._read)
@@ -73,19 +79,32 @@ class DataWorker(Service[State]):
                 self._reporter.hurry()
             case pb.DatasetDiscarded():
                 self._runners.discard(event.dataset)
+                self._given.pop(event.dataset, None)
             case pb.DispatcherChanged():
                 self.dropped()
 
     def dropped(self) -> None:
         self._runners.stop_all()
+        self._given.clear()
 
     async def _process_task(self, request: data.ProcessTaskRequest, call: Call[State]) -> data.Done:
         self._reporter.check_push(request)
         return await self._host.execute(decide.process_task, request, cause="push")
 
+    async def _take_program(self, request: data.GiveProgramRequest, call: Call[State]) -> data.Done:
+        stored = await self._reporter.dataset(request.dataset)
+        require(is_withheld(stored), "that dataset has its program")
+        try:
+            self._given[request.dataset] = restored(stored, request.program, self._token)
+        except DataError as error:
+            raise StatusError(Code.PERMISSION_DENIED, str(error)) from None
+        return data.Done()
+
     async def _read(self, request: data.ReadRequest, send: Send) -> None:
         task = await self._find_task(request)
-        definition = await self._reporter.dataset(task.dataset)
+        definition = self._given.get(task.dataset) or await self._reporter.dataset(task.dataset)
+        if is_withheld(definition):
+            raise StatusError(Code.ABORTED, "it lacks the pipeline", {NEEDS_PROGRAM: b""})
         async with aclosing(self._runners.frames(definition, request)) as frames:
             async for frame in frames:
                 await send(frame)

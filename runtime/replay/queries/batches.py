@@ -2,14 +2,14 @@
 
 import bisect
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from eventstore.errors import JournalError
 from runtime.data.loader.batch_log import unpack
-from runtime.data.pipeline.prefixes import records_up_to
-from runtime.data.pipeline.sources import SPLIT_SHIFT
+from runtime.data.pipeline.prefixes import records_named
+from runtime.data.sources.base import SPLIT_SHIFT
 from runtime.replay.queries import subjects
 from runtime.replay.results import Batch, SourceRecord
 from runtime.replay.roles.data_names import (
@@ -27,6 +27,7 @@ from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb.dispatcher_events_pb2 import SplitsReceived
 
 MOST_LOGS_PER_STEP = 1024  # A loader sends about one a second.
+_UNITS = {"rows": "row", "row groups": "row", "samples": "sample"}
 
 
 class _Piece(NamedTuple):
@@ -223,28 +224,44 @@ def _describe(stream: Stream, attempts: list[_Attempt], step: int | None) -> Ite
 class _Locator:
     """Says what a source index stands for, from the journal alone."""
 
-    def __init__(self, dataset: data.DatasetDef) -> None:
-        source = self.source = dataset.source_map
-        self.is_exact = "map_split" not in dataset.description.rpartition("; ")[2]
+    def __init__(self, source: data.SourceMap, description: str = "") -> None:
+        self.source = source
+        self.names_prefixes = any(each.HasField("prefixes") for each in (source, *source.sources))
+        steps = description.rpartition("; ")[2]
+        self.is_exact = not self.names_prefixes and "map_split" not in steps
+        self.has_lines = any(each.kind == "lines" for each in (source, *source.sources))
         self.line_counts: dict[int, int] = {}  # By split.
         self._starts = [part.first_index for part in source.parts]
         self._lines_before: dict[int, int | None] = {}
+        self._sources = [_Locator(each) for each in source.sources]
+
+    def count_lines(self, counts: Mapping[int, int]) -> None:
+        for split, lines in counts.items():
+            if self._sources:
+                number = bisect.bisect_right(self._starts, split << SPLIT_SHIFT) - 1
+                own = split - (self._starts[number] >> SPLIT_SHIFT)
+                self._sources[number].line_counts[own] = lines
+            else:
+                self.line_counts[split] = lines
 
     def records(self, logged: list[int]) -> list[SourceRecord]:
-        if self.source.HasField("prefixes"):
-            logged = records_up_to(logged, self.source.prefixes)
-        return list(map(self.locate, logged))
+        return list(map(self.locate, records_named(logged, self.source)))
 
     def locate(self, index: int) -> SourceRecord:
         if not self._starts:
             return SourceRecord(index=index, where=f"record {index}")
-        part = self.source.parts[bisect.bisect_right(self._starts, index) - 1]
-        name, place = part.name, index - part.first_index
-        if self.source.kind == "rows":
-            return SourceRecord(index=index, where=f"{brief(name)}, row {place}", file=name)
+        number = bisect.bisect_right(self._starts, index) - 1
+        name, place = self.source.parts[number].name, index - self._starts[number]
+        if self._sources:
+            record = self._sources[number].locate(place)
+            return replace(record, index=index, where=name + record.where)
+        (split, line), first = divmod(index, 1 << SPLIT_SHIFT), self._starts[number] >> SPLIT_SHIFT
+        if self.source.kind == "row groups":
+            place = sum(self.source.split_records[first:split]) + line
+        if unit := _UNITS.get(self.source.kind):
+            return SourceRecord(index=index, where=f"{brief(name)}, {unit} {place}", file=name)
         if self.source.kind != "lines":
             return SourceRecord(index=index, where=f"{name}, record {place}")
-        (split, line), first = divmod(index, 1 << SPLIT_SHIFT), part.first_index >> SPLIT_SHIFT
         if split not in self._lines_before:
             counts = [self.line_counts.get(earlier) for earlier in range(first, split)]
             self._lines_before[split] = None if None in counts else sum(filter(None, counts))
@@ -262,13 +279,14 @@ def _locators(stream: Stream, datasets: set[str]) -> dict[str, _Locator]:
     registrations = stream.find(search)
     while len(sources) < len(datasets) and (entry := next(registrations, None)):
         sources[entry.message.definition.dataset] = entry.message.definition
-    locators = {d: _Locator(sources.get(d, data.DatasetDef())) for d in datasets}
-    if any(not (each.is_exact or each.source.HasField("prefixes")) for each in locators.values()):
+    found = {d: sources.get(d, data.DatasetDef()) for d in datasets}
+    locators = {d: _Locator(each.source_map, each.description) for d, each in found.items()}
+    if any(not (each.is_exact or each.names_prefixes) for each in locators.values()):
         stream.view.notice(
             "release 0.1.0 logged these batches, and named only the records that map_split had "
             "just drawn. A batch may also hold earlier records of the same splits."
         )
-    if any(locator.source.kind == "lines" for locator in locators.values()):
+    if any(locator.has_lines for locator in locators.values()):
         _count_lines(stream, locators)
     return locators
 
@@ -288,4 +306,4 @@ def _count_lines(stream: Stream, locators: dict[str, _Locator]) -> None:
         if entry.kind == "TaskCreated":
             datasets[event.task.task] = event.task.dataset
         elif locator := locators.get(datasets.get(event.task, "")):
-            locator.line_counts.update(event.line_counts)
+            locator.count_lines(event.line_counts)

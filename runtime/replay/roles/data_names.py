@@ -78,13 +78,13 @@ def worker_fate(dispatcher: Stream, task: TaskFacts, missed: int) -> str:
 
 
 def span_of(span: data.Span) -> Span:
-    return Span(span.epoch, span.split, span.offset, span.digest, span.end_split, span.end_offset)
+    return Span(*(getattr(span, field) for field in Span._fields))
 
 
 def splits_text(span: Span) -> str:
-    last = span.split + span.splits - 1
-    splits = f"splits {span.split} to {last}" if last > span.split else f"split {span.split}"
-    return f"{splits} of epoch {span.epoch}"
+    last, unit = span.split + span.splits - 1, "part" if span.shares else "split"
+    splits = f"{unit}s {span.split} to {last}" if last > span.split else f"{unit} {span.split}"
+    return f"{splits} of epoch {span.epoch}" + (f" of source {span.source}" if span.source else "")
 
 
 def rank_text(info: data.ReaderInfo) -> str:

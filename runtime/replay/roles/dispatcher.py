@@ -95,6 +95,10 @@ def _of_jobs(event: Message) -> str | None:
             read = listed(f"{r[0]} to {r[-1]}" if len(r) > 1 else str(r[0]) for r in ranges)
             marks = f", and marked {counted(len(event.marks), 'step')}" if event.marks else ""
             return f"Rank {event.rank} of job {in_quotes(event.job)} read batches {read}{marks}"
+        case pb.MixChanged():
+            change, who = event.change, f"Rank {event.rank} of job {in_quotes(event.job)}"
+            mixes = f"from {in_quotes(change.before)} to {in_quotes(change.after)}"
+            return f"{who} changed its mix at batch {change.batches}, {mixes}"
         case pb.DatasetRegistered():
             dataset, description = event.definition.dataset, event.definition.description
             return f"Dataset {brief(dataset[:12])} was registered: {first_line(description)}"
@@ -331,7 +335,8 @@ class _Splits(Rules):
         if entry.kind == "SplitsAssigned":
             self._assigned(entry, event, state)
         elif entry.kind == "IterationOpened":
-            self._plans[entry.stream, event.iteration] = _Plan([*map(span_of, event.plan)])
+            if not event.lanes:  # Lanes have no one order to hold their runs to.
+                self._plans[entry.stream, event.iteration] = _Plan([*map(span_of, event.plan)])
         elif entry.kind == "IterationClosed":
             self._closed(entry, event, state)
         else:
@@ -361,11 +366,11 @@ class _Splits(Rules):
                 self._about(span, "fault", "split-lost", entry, message)
 
     def _closed(self, entry: Entry, event: pb.IterationClosed, state: State) -> None:
-        plan = self._plans.pop((entry.stream, event.iteration), _Plan([]))
+        plan = self._plans.pop((entry.stream, event.iteration), None)
         if event.outcome == data.OUTCOME_FAILED:
             self.audit.add("note", "iteration-failed", entry, entry.sentence(), f"job:{event.job}")
         runs = state.iterations[event.iteration].runs.values()
-        unread = [*(span_of(run.span) for run in runs), *plan.left]
+        unread = [] if plan is None else [*(span_of(run.span) for run in runs), *plan.left]
         unread = [span for span in unread if span.end_split != _ENDLESS]
         if event.outcome == data.OUTCOME_FINISHED and unread:
             message = (

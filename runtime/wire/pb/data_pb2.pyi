@@ -61,7 +61,7 @@ class StockDataset(_message.Message):
     def __init__(self, is_graph: bool = ..., metadata: _Optional[_Union[_stock_data_pb2.Metadata, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[StockDataset.Source, _Mapping]]] = ..., unsplittable: _Optional[_Union[_journal_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("pickle", "python", "directory", "import_paths", "modules", "files")
+    __slots__ = ("pickle", "python", "directory", "import_paths", "modules", "files", "withheld")
     class File(_message.Message):
         __slots__ = ("path", "size", "modified_ns")
         PATH_FIELD_NUMBER: _ClassVar[int]
@@ -84,16 +84,18 @@ class Program(_message.Message):
     IMPORT_PATHS_FIELD_NUMBER: _ClassVar[int]
     MODULES_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    WITHHELD_FIELD_NUMBER: _ClassVar[int]
     pickle: bytes
     python: str
     directory: str
     import_paths: _containers.RepeatedScalarFieldContainer[str]
     modules: _containers.ScalarMap[str, bytes]
     files: _containers.RepeatedCompositeFieldContainer[Program.File]
-    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ..., files: _Optional[_Iterable[_Union[Program.File, _Mapping]]] = ...) -> None: ...
+    withheld: bytes
+    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ..., files: _Optional[_Iterable[_Union[Program.File, _Mapping]]] = ..., withheld: _Optional[bytes] = ...) -> None: ...
 
 class SourceMap(_message.Message):
-    __slots__ = ("kind", "split_bytes", "parts", "prefixes")
+    __slots__ = ("kind", "split_bytes", "parts", "prefixes", "split_records", "sources")
     class Part(_message.Message):
         __slots__ = ("name", "first_index")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -114,27 +116,35 @@ class SourceMap(_message.Message):
     SPLIT_BYTES_FIELD_NUMBER: _ClassVar[int]
     PARTS_FIELD_NUMBER: _ClassVar[int]
     PREFIXES_FIELD_NUMBER: _ClassVar[int]
+    SPLIT_RECORDS_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
     kind: str
     split_bytes: int
     parts: _containers.RepeatedCompositeFieldContainer[SourceMap.Part]
     prefixes: SourceMap.Prefixes
-    def __init__(self, kind: _Optional[str] = ..., split_bytes: _Optional[int] = ..., parts: _Optional[_Iterable[_Union[SourceMap.Part, _Mapping]]] = ..., prefixes: _Optional[_Union[SourceMap.Prefixes, _Mapping]] = ...) -> None: ...
+    split_records: _containers.RepeatedScalarFieldContainer[int]
+    sources: _containers.RepeatedCompositeFieldContainer[SourceMap]
+    def __init__(self, kind: _Optional[str] = ..., split_bytes: _Optional[int] = ..., parts: _Optional[_Iterable[_Union[SourceMap.Part, _Mapping]]] = ..., prefixes: _Optional[_Union[SourceMap.Prefixes, _Mapping]] = ..., split_records: _Optional[_Iterable[int]] = ..., sources: _Optional[_Iterable[_Union[SourceMap, _Mapping]]] = ...) -> None: ...
 
 class Span(_message.Message):
-    __slots__ = ("epoch", "split", "offset", "digest", "end_split", "end_offset")
+    __slots__ = ("epoch", "split", "offset", "digest", "end_split", "end_offset", "source", "shares")
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     SPLIT_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     END_SPLIT_FIELD_NUMBER: _ClassVar[int]
     END_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    SHARES_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     split: int
     offset: int
     digest: int
     end_split: int
     end_offset: int
-    def __init__(self, epoch: _Optional[int] = ..., split: _Optional[int] = ..., offset: _Optional[int] = ..., digest: _Optional[int] = ..., end_split: _Optional[int] = ..., end_offset: _Optional[int] = ...) -> None: ...
+    source: int
+    shares: int
+    def __init__(self, epoch: _Optional[int] = ..., split: _Optional[int] = ..., offset: _Optional[int] = ..., digest: _Optional[int] = ..., end_split: _Optional[int] = ..., end_offset: _Optional[int] = ..., source: _Optional[int] = ..., shares: _Optional[int] = ...) -> None: ...
 
 class TaskDef(_message.Message):
     __slots__ = ("task", "iteration", "worker", "dataset", "key", "acknowledged", "stock")
@@ -334,19 +344,31 @@ class StepMark(_message.Message):
     batches: int
     def __init__(self, step: _Optional[int] = ..., batches: _Optional[int] = ...) -> None: ...
 
+class MixChange(_message.Message):
+    __slots__ = ("batches", "before", "after")
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    batches: int
+    before: str
+    after: str
+    def __init__(self, batches: _Optional[int] = ..., before: _Optional[str] = ..., after: _Optional[str] = ...) -> None: ...
+
 class ReportRequest(_message.Message):
-    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds")
+    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds", "changes")
     READER_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     LOGS_FIELD_NUMBER: _ClassVar[int]
     MARKS_FIELD_NUMBER: _ClassVar[int]
     STARVED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
     reader: int
     sequence: int
     logs: _containers.RepeatedCompositeFieldContainer[BatchLog]
     marks: _containers.RepeatedCompositeFieldContainer[StepMark]
     starved_seconds: float
-    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ...) -> None: ...
+    changes: _containers.RepeatedCompositeFieldContainer[MixChange]
+    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ..., changes: _Optional[_Iterable[_Union[MixChange, _Mapping]]] = ...) -> None: ...
 
 class CommitRequest(_message.Message):
     __slots__ = ("reader", "state")
@@ -363,16 +385,18 @@ class CloseReaderRequest(_message.Message):
     def __init__(self, reader: _Optional[int] = ...) -> None: ...
 
 class OpenIterationRequest(_message.Message):
-    __slots__ = ("reader", "number", "key", "plan")
+    __slots__ = ("reader", "number", "key", "plan", "lanes")
     READER_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
+    LANES_FIELD_NUMBER: _ClassVar[int]
     reader: int
     number: int
     key: int
     plan: _containers.RepeatedCompositeFieldContainer[Span]
-    def __init__(self, reader: _Optional[int] = ..., number: _Optional[int] = ..., key: _Optional[int] = ..., plan: _Optional[_Iterable[_Union[Span, _Mapping]]] = ...) -> None: ...
+    lanes: int
+    def __init__(self, reader: _Optional[int] = ..., number: _Optional[int] = ..., key: _Optional[int] = ..., plan: _Optional[_Iterable[_Union[Span, _Mapping]]] = ..., lanes: _Optional[int] = ...) -> None: ...
 
 class OpenIterationResponse(_message.Message):
     __slots__ = ("iteration",)
@@ -471,16 +495,26 @@ class GetWorkerTasksResponse(_message.Message):
     def __init__(self, running: _Optional[_Iterable[_Union[TaskDef, _Mapping]]] = ..., finished: _Optional[_Iterable[_Union[TaskDef, _Mapping]]] = ..., unreported: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("task", "key", "span", "needed")
+    __slots__ = ("task", "key", "span", "needed", "chunk_bytes")
     TASK_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     SPAN_FIELD_NUMBER: _ClassVar[int]
     NEEDED_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_BYTES_FIELD_NUMBER: _ClassVar[int]
     task: int
     key: int
     span: Span
     needed: int
-    def __init__(self, task: _Optional[int] = ..., key: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., needed: _Optional[int] = ...) -> None: ...
+    chunk_bytes: int
+    def __init__(self, task: _Optional[int] = ..., key: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., needed: _Optional[int] = ..., chunk_bytes: _Optional[int] = ...) -> None: ...
+
+class GiveProgramRequest(_message.Message):
+    __slots__ = ("dataset", "program")
+    DATASET_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    dataset: str
+    program: bytes
+    def __init__(self, dataset: _Optional[str] = ..., program: _Optional[bytes] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("message", "record", "crash")
@@ -493,7 +527,7 @@ class Failure(_message.Message):
     def __init__(self, message: _Optional[str] = ..., record: _Optional[int] = ..., crash: _Optional[int] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ("pieces", "ends_split", "digests", "indices", "index_counts", "seconds", "failure", "is_last", "line_counts", "stalled_record")
+    __slots__ = ("pieces", "ends_split", "digests", "indices", "index_counts", "seconds", "failure", "is_last", "line_counts", "offsets", "stalled_record")
     class LineCountsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -510,6 +544,7 @@ class Chunk(_message.Message):
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
     LINE_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
     STALLED_RECORD_FIELD_NUMBER: _ClassVar[int]
     pieces: _containers.RepeatedScalarFieldContainer[int]
     ends_split: bool
@@ -520,21 +555,24 @@ class Chunk(_message.Message):
     failure: Failure
     is_last: bool
     line_counts: _containers.ScalarMap[int, int]
+    offsets: _containers.RepeatedScalarFieldContainer[int]
     stalled_record: int
-    def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ..., line_counts: _Optional[_Mapping[int, int]] = ..., stalled_record: _Optional[int] = ...) -> None: ...
+    def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ..., line_counts: _Optional[_Mapping[int, int]] = ..., offsets: _Optional[_Iterable[int]] = ..., stalled_record: _Optional[int] = ...) -> None: ...
 
 class RunnerCommand(_message.Message):
-    __slots__ = ("production", "close", "unload", "dataset", "span", "definition")
+    __slots__ = ("production", "close", "unload", "dataset", "span", "definition", "chunk_bytes")
     PRODUCTION_FIELD_NUMBER: _ClassVar[int]
     CLOSE_FIELD_NUMBER: _ClassVar[int]
     UNLOAD_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     SPAN_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_BYTES_FIELD_NUMBER: _ClassVar[int]
     production: int
     close: _containers.RepeatedScalarFieldContainer[int]
     unload: _containers.RepeatedScalarFieldContainer[str]
     dataset: str
     span: Span
     definition: DatasetDef
-    def __init__(self, production: _Optional[int] = ..., close: _Optional[_Iterable[int]] = ..., unload: _Optional[_Iterable[str]] = ..., dataset: _Optional[str] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ...) -> None: ...
+    chunk_bytes: int
+    def __init__(self, production: _Optional[int] = ..., close: _Optional[_Iterable[int]] = ..., unload: _Optional[_Iterable[str]] = ..., dataset: _Optional[str] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ..., chunk_bytes: _Optional[int] = ...) -> None: ...

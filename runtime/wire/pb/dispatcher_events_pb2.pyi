@@ -112,8 +112,22 @@ class BatchesRead(_message.Message):
     marks: _containers.RepeatedCompositeFieldContainer[_data_pb2.StepMark]
     def __init__(self, reader: _Optional[int] = ..., job: _Optional[str] = ..., rank: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[_data_pb2.BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[_data_pb2.StepMark, _Mapping]]] = ...) -> None: ...
 
+class MixChanged(_message.Message):
+    __slots__ = ("reader", "job", "rank", "sequence", "change")
+    READER_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    CHANGE_FIELD_NUMBER: _ClassVar[int]
+    reader: int
+    job: str
+    rank: int
+    sequence: int
+    change: _data_pb2.MixChange
+    def __init__(self, reader: _Optional[int] = ..., job: _Optional[str] = ..., rank: _Optional[int] = ..., sequence: _Optional[int] = ..., change: _Optional[_Union[_data_pb2.MixChange, _Mapping]] = ...) -> None: ...
+
 class IterationOpened(_message.Message):
-    __slots__ = ("iteration", "reader", "job", "number", "key", "plan", "sharing")
+    __slots__ = ("iteration", "reader", "job", "number", "key", "plan", "sharing", "lanes")
     ITERATION_FIELD_NUMBER: _ClassVar[int]
     READER_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +135,7 @@ class IterationOpened(_message.Message):
     KEY_FIELD_NUMBER: _ClassVar[int]
     PLAN_FIELD_NUMBER: _ClassVar[int]
     SHARING_FIELD_NUMBER: _ClassVar[int]
+    LANES_FIELD_NUMBER: _ClassVar[int]
     iteration: int
     reader: int
     job: str
@@ -128,7 +143,8 @@ class IterationOpened(_message.Message):
     key: int
     plan: _containers.RepeatedCompositeFieldContainer[_data_pb2.Span]
     sharing: Sharing
-    def __init__(self, iteration: _Optional[int] = ..., reader: _Optional[int] = ..., job: _Optional[str] = ..., number: _Optional[int] = ..., key: _Optional[int] = ..., plan: _Optional[_Iterable[_Union[_data_pb2.Span, _Mapping]]] = ..., sharing: _Optional[_Union[Sharing, _Mapping]] = ...) -> None: ...
+    lanes: int
+    def __init__(self, iteration: _Optional[int] = ..., reader: _Optional[int] = ..., job: _Optional[str] = ..., number: _Optional[int] = ..., key: _Optional[int] = ..., plan: _Optional[_Iterable[_Union[_data_pb2.Span, _Mapping]]] = ..., sharing: _Optional[_Union[Sharing, _Mapping]] = ..., lanes: _Optional[int] = ...) -> None: ...
 
 class IterationClosed(_message.Message):
     __slots__ = ("iteration", "job", "outcome", "failure")

@@ -15,9 +15,7 @@ import numpy as np
 import torch
 
 from runtime.data import Dataset, Loader
-from runtime.data.pipeline.files import File
-from runtime.data.pipeline.lines import JsonLines, TextLines
-from runtime.data.pipeline.sources import NpyRows
+from runtime.data.dataset import JsonLines, NpyRows, TextLines, find_files  # In every release.
 from runtime.wire.pb.data_pb2 import Program
 
 RECORD = Path(__file__).with_name("0.1.0.json")
@@ -46,7 +44,7 @@ def datasets():
 
 def _dated(name):
     os.utime(name, (1, 1))
-    return File(name, os.path.getsize(name), 10**9)
+    return find_files(name)[0]._replace(path=name)
 
 
 def plain(values):

@@ -103,7 +103,7 @@ def _resuming(ours: _Service, rounds: int) -> Result:
 
         def first_batch_at(fraction: float) -> Callable[[], float]:
             # The state that reading that far would give, without the minutes of reading.
-            rank, start = loader._rank, loader._rank.start_of(0)
+            rank, start = loader._rank.current, loader._rank.current.start_of(0)
             plan = rank.layout.slice(start.plan, int(fraction * _RESUMED_ELEMENTS), 2**62)
             return functools.partial(_time_to_batch, loader, rank.save(start._replace(plan=plan)))
 

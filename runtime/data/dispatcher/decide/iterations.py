@@ -32,6 +32,7 @@ def open_iteration(
         number=request.number,
         key=request.key,
         plan=request.plan,
+        lanes=request.lanes,
     )
     previous = closing(state, data.CloseIterationRequest(iteration=reader.iteration))
     return Decision([*previous, opened], data.OpenIterationResponse(iteration=opened.iteration))

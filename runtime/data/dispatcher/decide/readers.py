@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from google.protobuf.message import Message
 
@@ -123,17 +124,15 @@ def _leaving(state: State, numbers: Iterable[int], reason: Reason, keep: str = "
 
 def report(state: State, request: data.ReportRequest, now: int) -> Decision[data.Done]:
     reader = checks.find_reader(state, request.reader)
-    if request.sequence <= reader.reports or not (request.logs or request.marks):
+    if request.sequence <= reader.reports:
         return Decision([], data.Done())
-    event = pb.BatchesRead(
-        reader=reader.reader,
-        job=reader.info.job,
-        rank=reader.info.rank,
-        sequence=request.sequence,
-        logs=request.logs,
-        marks=request.marks,
-    )
-    return Decision([event], data.Done())
+    info = reader.info
+    sender: dict[str, Any] = {"reader": reader.reader, "job": info.job, "rank": info.rank}
+    sender["sequence"] = request.sequence
+    events: list[Message] = [pb.MixChanged(change=change, **sender) for change in request.changes]
+    if request.logs or request.marks:
+        events.append(pb.BatchesRead(logs=request.logs, marks=request.marks, **sender))
+    return Decision(events, data.Done())
 
 
 def commit(state: State, request: data.CommitRequest, now: int) -> Decision[data.Done]:

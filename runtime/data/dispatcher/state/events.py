@@ -94,6 +94,11 @@ def _position_committed(state: State, event: pb.PositionCommitted) -> None:
         del job.commits[:-1]
 
 
+@MACHINE.applies(pb.MixChanged, lambda e: [f"reader:{e.reader}", f"job:{e.job}"])
+def _mix_changed(state: State, event: pb.MixChanged) -> None:
+    state.readers[event.reader].reports = event.sequence
+
+
 @MACHINE.applies(pb.BatchesRead, lambda e: [f"reader:{e.reader}", f"job:{e.job}"])
 def _batches_read(state: State, event: pb.BatchesRead) -> None:
     reader = state.readers[event.reader]

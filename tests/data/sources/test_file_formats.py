@@ -9,13 +9,16 @@ import tarfile
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from runtime.data import DataError, Dataset
-from runtime.data.pipeline import lines
+from runtime.data.sources import lines
 
 TEXT = b"one\ntwo\n"
 COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
+COMPRESSORS["zst"] = lambda data: pa.compress(data, "zstd", asbytes=True)
+COMPRESSORS["lz4"] = lambda data: pa.compress(data, "lz4", asbytes=True)
 
 
 def written(write):
@@ -35,12 +38,11 @@ def write_tar(file):
 
 
 NOT_TEXT = {
-    "zstd data.*Unpack": b"\x28\xb5\x2f\xfd\x20\x08\x41\x00\x00" + TEXT,
     "a zip archive.*Unpack": written(write_zip),
     "is a tar archive": written(write_tar),
     "holds a tar archive": gzip.compress(written(write_tar), mtime=0),
     "holds gzip data": bz2.compress(gzip.compress(TEXT, mtime=0)),
-    "Parquet.*from_shards": b"PAR1\x15\x04\x15\x10" + TEXT + b"PAR1",
+    "Parquet.*Dataset.parquet": b"PAR1\x15\x04\x15\x10" + TEXT + b"PAR1",
     "NumPy.*Dataset.npy": written(lambda file: np.save(file, np.arange(20))),
     "a pickle": pickle.dumps(["one", "two"]),
     "git lfs pull": b"version https://git-lfs.example/spec/v1\noid sha256:00\nsize 8\n",
@@ -62,7 +64,8 @@ def save(tmp_path):
 @pytest.mark.parametrize("suffix", COMPRESSORS)
 def test_compressed_text_is_read_whatever_its_name(save, suffix, name):
     pack, text = COMPRESSORS[suffix], '"é"\r\n\r\n2'.encode("utf-16")
-    data = pack(text[:9]) + bytes(4) + pack(b"") + pack(text[9:]) + bytes(8)
+    padding = bytes(0 if suffix in ("zst", "lz4") else 4)  # Which those formats do not allow.
+    data = pack(text[:9]) + padding + pack(b"") + pack(text[9:]) + 2 * padding
     path = save(data, name.format(suffix))
     assert list(Dataset.text_lines(path, split_bytes=7)) == ['"é"', "", "2"]
     assert list(Dataset.json_lines(path)) == ["é", 2]
@@ -82,7 +85,8 @@ def test_a_compressed_file_is_one_split_whose_lines_have_their_numbers(save, suf
 @pytest.mark.parametrize("suffix", COMPRESSORS)
 def test_damage_is_never_taken_for_the_end(save, suffix, damage):
     whole = COMPRESSORS[suffix](TEXT * 100)
-    broken = whole[:12] + bytes(255 - byte for byte in whole[12:24]) + whole[24:]
+    at = 4 if suffix in ("zst", "lz4") else 12  # These two have no checksum unless asked for one.
+    broken = whole[:at] + bytes(255 - byte for byte in whole[at : at + 12]) + whole[at + 12 :]
     data = {
         "cut": whole[:-6],
         "first stream": broken,

@@ -18,7 +18,8 @@ from xxhash import xxh3_64
 
 from runtime.data.collate import is_tensor
 from runtime.data.copies import attributes_of
-from runtime.data.pipeline.files import File
+from runtime.data.files.finding import AnyFile
+from runtime.data.files.remote import RemoteFile
 
 _VALUES = 4096  # Looked at in all, shared among a container's items.
 _ITEMS = 256  # Of one container.
@@ -51,8 +52,10 @@ def describe_columns(dataset: Any) -> str:
     return describe_content(columns).partition(", ")[2] if columns else ""
 
 
-def describe_files(files: Sequence[File]) -> str:
+def describe_files(files: Sequence[AnyFile]) -> dict[str, str]:
     digest = xxh3_64()
+    if versions := [file.version for file in files if isinstance(file, RemoteFile)]:
+        return {"etags": xxh3_64("\0".join(versions).encode()).hexdigest()}
     for number in _spread(len(files), _FILES):
         file = files[number]
         try:
@@ -62,11 +65,9 @@ def describe_files(files: Sequence[File]) -> str:
                 for start in [file.size - 8] if is_gzip else [0, file.size - _END_BYTES]:
                     stream.seek(max(start, 0))
                     digest.update(stream.read(_END_BYTES))
-        except (
-            OSError
-        ):  # The data workers say what is wrong with it, if they cannot read it either.
-            return ""
-    return f"files, {digest.hexdigest()}" if files else ""
+        except OSError:
+            return {}  # The data workers say what is wrong, if they cannot read it either.
+    return {"content": f"files, {digest.hexdigest()}"} if files else {}
 
 
 def _add(value: Any, digest: Any, budget: int) -> None:

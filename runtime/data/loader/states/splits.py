@@ -1,20 +1,20 @@
-"""Where a rank is in a dataset, as a value and as the plain data that goes in a checkpoint."""
+"""Where a rank is among a pipeline's splits, and state format 1, which says that."""
 
-import itertools
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from runtime.data.errors import StateError
-from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Layout, Span
-from runtime.errors import quoted
+from runtime.data.loader.states import checks
+from runtime.data.loader.states.checks import is_count, require
+from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Layout, Span, check_disjoint
 from runtime.wire.pb.data_pb2 import Commits
 
 FORMAT = 1
 MAX_EPOCHS_BEHIND = 1_000_000  # Summed over the ranks. Each costs a span in the new plan.
 _KEYS = {"format", "rank", "world_size", "batches", "datasets"}
+_SPAN_NUMBERS = 6
 _DATASET_KEYS = {"fingerprint", "epoch", "surplus", "plan"}
 
 
@@ -37,6 +37,10 @@ class Rank:
     content: Mapping[str, str] = field(default_factory=dict)
     keeps_step: Literal["by elements", "by batches"] | None = None
 
+    @property
+    def length(self) -> int | None:
+        return self.layout.length
+
     def start_of(self, epoch: int, batches: int = 0) -> Position:
         return Position(epoch, *self.layout.share(epoch, self.rank, self.world_size), batches)
 
@@ -54,14 +58,14 @@ class Rank:
             "fingerprint": {**self.fingerprint, **self.content},
             "epoch": position.epoch,
             "surplus": position.surplus,
-            "plan": [list(span) for span in plan],
+            "plan": [list(span[:_SPAN_NUMBERS]) for span in plan],
         }
         return {
             "format": FORMAT,
             "rank": self.rank,
             "world_size": self.world_size,
             "batches": position.batches,
-            "datasets": [dataset],  # A list, for a loader that mixes several.
+            "datasets": [dataset],
         }
 
     def load(self, saved: object, *, strict: bool = True) -> Position:
@@ -73,11 +77,8 @@ class Rank:
         else:
             owner, position = self._parse(saved, strict)
             if owner != self:
-                raise StateError(
-                    f"this is the state of rank {owner.rank} of {owner.world_size}, and this "
-                    f"loader is rank {self.rank} of {self.world_size}. Pass this rank's own state, "
-                    "or the list of all ranks' states."
-                )
+                theirs = owner.rank, owner.world_size
+                raise checks.of_another_rank(theirs, (self.rank, self.world_size))
         return position if strict else position._replace(plan=_unchecked(position.plan))
 
     def resume(self, history: Sequence[Commits], *, has_all_ranks: bool = False) -> Position:
@@ -108,34 +109,7 @@ class Rank:
         ranks = sorted(range(self.world_size), key=lambda rank: progress(positions[rank]))
         behind, ahead = positions[ranks[0]], positions[ranks[-1]]
         if progress(behind) != progress(ahead):
-            warnings.warn(
-                f"the ranks' positions are from different steps: rank {ranks[0]} had read "
-                f"{behind.batches:,} batches and was in epoch {behind.epoch}, and rank {ranks[-1]} "
-                f"{ahead.batches:,}, in epoch {ahead.epoch}. Ranks that wait for each other, as "
-                "under DDP, hang when one runs out first. Resume from positions of one step, or "
-                'pass uneven="allow" if your ranks need not keep in step.',
-                stacklevel=4,
-            )
-
-    def _check_content(self, saved: Mapping[str, Any]) -> None:
-        def differs(part: str) -> bool:
-            ours, theirs = self.content.get(part), saved.get(part, "")
-            _require(isinstance(theirs, str), "bad 'fingerprint'")
-            return bool(ours and theirs and ours != theirs)
-
-        if differs("content"):
-            raise StateError(
-                f"the state is of another dataset: its content was {quoted(saved['content'])}, and "
-                f"this loader's is {self.content['content']!r}. Use the same data, or start "
-                "without this state. If you changed it on purpose, load with strict=False."
-            )
-        if differs("columns"):
-            warnings.warn(
-                "the state may be of another dataset: the arrays and lists in the source have "
-                "other values than when it was saved. If they are only a cache, or you changed "
-                "them on purpose, load with strict=False.",
-                stacklevel=5,
-            )
+            checks.warn_out_of_step((ranks[0], behind), (ranks[-1], ahead))
 
     def _peer(self, rank: int, world_size: int) -> "Rank":
         return replace(self, rank=rank, world_size=world_size)
@@ -154,92 +128,53 @@ class Rank:
         for rank, position in enumerate(positions):
             for later in range(position.epoch + 1, epoch + 1):
                 left += self.layout.share(later, rank, len(positions))[0]
-        _check_disjoint(left)
+        check_disjoint(left)
         plan, surplus = self.layout.divide(sorted(left), self.rank, self.world_size)
         return Position(epoch, plan, surplus, max(position.batches for position in positions))
 
     def _one_of_each(self, parsed: Sequence[tuple["Rank", Position]]) -> list[Position]:
         sizes = sorted({owner.world_size for owner, _ in parsed})
-        if len(sizes) != 1:
-            found = f"mixes the world sizes {sizes}" if sizes else "is empty"
-            raise StateError(f"the list of states {found}. Pass all ranks' states of one run.")
+        checks.check_one_world(sizes)
         by_rank: dict[int, Position] = {}
         for owner, position in parsed:
             if by_rank.setdefault(owner.rank, position) != position:  # Replicas save equal ones.
                 raise StateError(f"the list holds two different states of rank {owner.rank}.")
-        if len(by_rank) < sizes[0]:
-            missing = itertools.islice((r for r in range(sizes[0]) if r not in by_rank), 8)
-            raise StateError(
-                f"the list has the states of {len(by_rank)} of {sizes[0]} ranks, and lacks rank "
-                f"{', '.join(map(str, missing))}. Pass the states of all ranks."
-            )
-        _check_disjoint([span for position in by_rank.values() for span in position.plan])
+        checks.check_all_ranks(by_rank, sizes[0])
+        check_disjoint([span for position in by_rank.values() for span in position.plan])
         return [by_rank[rank] for rank in range(sizes[0])]
 
     def _parse(self, state: Any, strict: bool) -> tuple["Rank", Position]:
-        _require(isinstance(state, Mapping) and "format" in state, "it has no 'format'")
-        _require(_is_count(state["format"]), "bad 'format'")
-        if state["format"] > FORMAT:
-            raise StateError("a newer release of Perdure saved this state. Upgrade to load it.")
-        _require(state["format"] == FORMAT and state.keys() == _KEYS, "its keys differ")
+        require(checks.format_of([state]) == FORMAT and state.keys() == _KEYS, "its keys differ")
         datasets = state["datasets"]
-        _require(isinstance(datasets, list | tuple) and len(datasets) == 1, "bad 'datasets'")
+        require(isinstance(datasets, list | tuple) and len(datasets) == 1, "bad 'datasets'")
         saved = datasets[0]
-        _require(isinstance(saved, Mapping) and saved.keys() == _DATASET_KEYS, "bad 'datasets'")
-        _require(isinstance(saved["fingerprint"], Mapping), "bad 'fingerprint'")
-        for part, ours in self.fingerprint.items():
-            theirs = saved["fingerprint"].get(part)
-            if not isinstance(theirs, str) or theirs != ours:
-                shown = repr(theirs) if isinstance(theirs, str) else quoted(theirs)
-                raise StateError(
-                    f"the state is of another dataset: its {part} was {shown}, and this "
-                    f"loader's is {ours!r}. Use the same dataset, or start without this state."
-                )
+        require(isinstance(saved, Mapping) and saved.keys() == _DATASET_KEYS, "bad 'datasets'")
+        checks.check_fingerprint(self.fingerprint, saved["fingerprint"])
         if strict:
-            self._check_content(saved["fingerprint"])
+            checks.check_content(self.content, saved["fingerprint"])
         numbers = state["rank"], state["world_size"], state["batches"], saved["epoch"]
-        _require(all(map(_is_count, numbers)) and numbers[0] < numbers[1], "a bad number")
-        _require(_is_count(saved["surplus"]) and saved["surplus"] <= 1, "bad 'surplus'")
-        _require(isinstance(saved["plan"], list | tuple), "bad 'plan'")
+        require(all(map(is_count, numbers)) and numbers[0] < numbers[1], "a bad number")
+        require(is_count(saved["surplus"]) and saved["surplus"] <= 1, "bad 'surplus'")
+        require(isinstance(saved["plan"], list | tuple), "bad 'plan'")
         plan = tuple(self._parse_span(row, saved["epoch"]) for row in saved["plan"])
-        _check_disjoint(plan)
+        check_disjoint(plan)
         position = Position(saved["epoch"], plan, saved["surplus"], state["batches"])
         return self._peer(state["rank"], state["world_size"]), position
 
     def _parse_span(self, row: Any, epoch: int) -> Span:
-        _require(isinstance(row, list | tuple) and len(row) == len(Span._fields), "bad 'plan'")
-        _require(all(type(number) is int for number in row), "bad 'plan'")
+        require(isinstance(row, list | tuple) and len(row) == _SPAN_NUMBERS, "bad 'plan'")
+        require(all(type(number) is int for number in row), "bad 'plan'")
         span, layout = Span(*row), self.layout
         numbers = span.at(span.offset, 0) if span.digest == UNKNOWN_DIGEST else span
-        _require(all(map(_is_count, numbers)) and span.epoch <= epoch, "bad 'plan'")
+        require(all(map(is_count, numbers)) and span.epoch <= epoch, "bad 'plan'")
         if layout.length is None:
             offsets_fit = span.end_offset == 0
         else:
             offsets_fit = max(span.offset, span.end_offset) < layout.split_length
         inside = span.start < span.end <= layout.whole(0).end
-        _require(offsets_fit and inside, "its plan lies outside the dataset")
+        require(offsets_fit and inside, "its plan lies outside the dataset")
         return span
 
 
 def _unchecked(plan: Sequence[Span]) -> tuple[Span, ...]:
     return tuple(span.at(span.offset, UNKNOWN_DIGEST) if span.offset else span for span in plan)
-
-
-def _is_count(value: object) -> bool:
-    return type(value) is int and 0 <= value < 2**63
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise StateError(
-            f"this is not a loader's state ({problem}). Pass what `state_dict()` returned."
-        )
-
-
-def _check_disjoint(spans: Sequence[Span]) -> None:
-    for earlier, later in itertools.pairwise(sorted(spans)):
-        if earlier.epoch == later.epoch and earlier.end > later.start:
-            raise StateError(
-                f"the states overlap in split {later.split} of epoch {later.epoch}, so some "
-                "elements would come twice. Pass states that were saved by one run."
-            )

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime.data import DataError, Dataset
-from runtime.data.pipeline import lines
+from runtime.data.sources import lines
 
 TEXT = 'first\n\n  é ☃ "x"\nlast\n'
 FORMS = {

@@ -6,22 +6,28 @@ end as they do for Python's `open`: at LF, CRLF or CR. A byte order mark overrid
 
 import bisect
 import codecs
+import functools
 import io
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import IO, Any
 
 from runtime.data.errors import SourceError
-from runtime.data.pipeline import formats
-from runtime.data.pipeline.files import File
-from runtime.data.pipeline.sources import (
+from runtime.data.files import formats
+from runtime.data.files.finding import AnyFile
+from runtime.data.files.local import BUFFER_BYTES, Extent
+from runtime.data.files.remote import RemoteFile
+from runtime.data.sources.base import (
     SPLIT_SHIFT,
+    Block,
+    BlockLimit,
     Item,
     Streamed,
     Tracker,
     fingerprint_files,
+    gathered,
     map_parts,
 )
 from runtime.wire.pb.data_pb2 import SourceMap
@@ -46,7 +52,9 @@ class TextLines(Streamed):
     kind = "text lines"
     _checks_suffix = False  # For a pipeline that 0.1.0 pickled, which read plain text named .gz.
 
-    def __init__(self, files: Sequence[File], split_bytes: int, encoding: str, errors: str) -> None:
+    def __init__(
+        self, files: Sequence[AnyFile], split_bytes: int, encoding: str, errors: str
+    ) -> None:
         codecs.lookup_error(errors)
         self._files = files
         self._split_bytes = split_bytes
@@ -68,6 +76,18 @@ class TextLines(Streamed):
         cut = f"cut at {self._split_bytes}{' unless compressed' if is_recut else ''}"
         return f"{self.kind} of {fingerprint_files(self._files)}, {cut}"
 
+    @property
+    def sizes(self) -> Sequence[int]:  # type: ignore[override]
+        """Compressed text counts as four times its size, to be comparable with plain text."""
+        sizes: list[int] = []
+        for file in self._files:
+            if formats.is_named_compressed(file.path):
+                sizes.append(4 * file.size)
+            else:
+                whole, rest = divmod(file.size, self._split_bytes)
+                sizes += [self._split_bytes] * whole + [rest] * (rest > 0)
+        return sizes
+
     def name_split(self, split: int) -> str:
         file, part = self._find(split)
         return repr(file.path) + (f" from byte {part * self._split_bytes:,}" if part else "")
@@ -78,7 +98,7 @@ class TextLines(Streamed):
         try:
             # Only now are the lines before this split counted: it can mean reading a lot.
             earlier = sum(1 for p in range(part) for _ in self._lines(file, p, "replace"))
-        except (OSError, SourceError, _BadLineError, formats.NotTextError):
+        except (OSError, SourceError, _BadLineError, formats.WrongFormatError):
             return f"{self.name_split(split)}, line {place + 1}"
         return f"{file.path!r}, line {earlier + place + 1}"
 
@@ -89,21 +109,56 @@ class TextLines(Streamed):
         return described
 
     def read(self, split: int, tracker: Tracker) -> Iterator[Item]:
-        file, part = self._find(split)
-        index = tracker.record = split << SPLIT_SHIFT
-        file.check_unchanged()
-        try:
-            with closing(self._lines(file, part, self._errors)) as lines:
-                for line in lines:
+        with self._explaining(tracker):
+            for index, line in self._numbered_lines(split, tracker):
+                for value in self._parse(line):
+                    yield (index,), value
+
+    def blocks(self, split: int, tracker: Tracker, most: BlockLimit) -> Iterator[Block]:
+        def take(lines: list[tuple[int, str]], places: Sequence[int]) -> Iterator[Item]:
+            with self._explaining(tracker):
+                for index, line in map(lines.__getitem__, places):
+                    tracker.record = index
                     for value in self._parse(line):
                         yield (index,), value
-                    index = tracker.record = index + 1
-        except formats.NotTextError as error:
-            raise SourceError(f"{file.path!r} {error}", index) from None
-        except (_BadLineError, UnicodeError, OSError) as error:
-            raise SourceError(f"{self.locate(index)}: {self._explain(error)}", index) from None
+
+        with self._explaining(tracker):
+            for lines in gathered(self._numbered_lines(split, tracker), lambda n: len(n[1]), most):
+                yield Block(len(lines), functools.partial(take, lines))
+
+    def read_ahead(self, split: int) -> None:
+        file, part = self._find(split)
+        if isinstance(file, RemoteFile):
+            file.open_ahead(self._extents(file, part))
+
+    def _numbered_lines(self, split: int, tracker: Tracker) -> Iterator[tuple[int, str]]:
+        file, part = self._find(split)
+        index = tracker.record = split << SPLIT_SHIFT
+        with closing(self._lines(file, part, self._errors)) as lines:
+            for line in lines:
+                yield index, line
+                index = tracker.record = index + 1
         if (part + 1) * self._split_bytes < file.size:
             tracker.lines_end = index
+
+    @contextmanager
+    def _explaining(self, tracker: Tracker) -> Iterator[None]:
+        try:
+            yield
+        except formats.WrongFormatError as error:
+            file, _ = self._find(tracker.record >> SPLIT_SHIFT)
+            raise SourceError(f"{file.path!r} {error}", tracker.record) from None
+        except (_BadLineError, UnicodeError, OSError) as error:
+            index = tracker.record
+            raise SourceError(f"{self.locate(index)}: {self._explain(error)}", index) from None
+
+    def _extents(self, file: AnyFile, part: int) -> list[Extent]:
+        """The file's head, which tells its format, and the part with the end of its last line."""
+        if formats.is_named_compressed(file.path):
+            return [(0, file.size)]
+        start = part * self._split_bytes
+        body = max(start - 1, 0), start + self._split_bytes + BUFFER_BYTES // 8
+        return [(0, formats.HEAD_BYTES), body] if start > formats.HEAD_BYTES else [(0, body[1])]
 
     def _parse(self, line: str) -> Sequence[Any]:
         return (line,)
@@ -116,17 +171,18 @@ class TextLines(Streamed):
             )
         return str(error)
 
-    def _pieces(self, file: File) -> int:
+    def _pieces(self, file: AnyFile) -> int:
         return -(-file.size // self._split_bytes)
 
-    def _find(self, split: int) -> tuple[File, int]:
+    def _find(self, split: int) -> tuple[AnyFile, int]:
         number = bisect.bisect_right(self._starts, split) - 1
         return self._files[number], split - self._starts[number]
 
-    def _lines(self, file: File, part: int, errors: str) -> Any:
+    def _lines(self, file: AnyFile, part: int, errors: str) -> Any:
         name = file.path if self._checks_suffix else ""
-        with file.open() as plain, formats.decompressed(plain, name) as stream:
-            head = stream.peek(4)
+        with file.open(self._extents(file, part)) as plain, formats.decompressed(plain) as stream:
+            head = stream.peek(formats.HEAD_BYTES)
+            formats.check_is_text(head, name, was_compressed=stream is not plain)
             encoding = next((e for m, e in _MARKS.items() if head.startswith(m)), self._encoding)
             wide = not "\r\n".encode(encoding).endswith(b"\r\n")
             if not wide:

@@ -1,15 +1,19 @@
-"""Finding a source's files, and noticing when one has changed since."""
+"""Turning paths, globs and URLs into the list of files that the user meant."""
 
-import io
 import os
 import stat
-import warnings
-from collections.abc import Iterable, KeysView, Sequence, Set
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence, Set
+from typing import Any, TypeVar
 
-from runtime.data.errors import SourceError
-from runtime.data.pipeline.globbing import expand, stat_through_link
+from runtime.data.errors import warn
+from runtime.data.files.globbing import expand, stat_through_link
+from runtime.data.files.local import File
+from runtime.data.files.ranges import request_threads
+from runtime.data.files.remote import RemoteFile, find_objects, is_url
 
+T = TypeVar("T")
+AnyFile = File | RemoteFile
+StorageOptions = Mapping[str, Any] | None
 Pattern = str | os.PathLike[str]
 Patterns = Pattern | Iterable[Pattern]
 
@@ -18,49 +22,19 @@ _LISTINGS = {"glob", "rglob", "iterdir", "_iglob", "ScandirIterator"}
 _MAX_WARNINGS = 5
 
 
-class File(NamedTuple):
-    path: str
-    size: int
-    modified_ns: int
-
-    def open(self) -> io.BufferedReader:
-        """A stream that raises rather than give a byte of a file that has changed."""
-        return io.BufferedReader(_Checked(self), 1 << 16)
-
-    def check_unchanged(self) -> None:
-        try:
-            now = os.stat(self.path)
-        except OSError as error:
-            raise SourceError(
-                f"cannot read {self.path!r}: {error.strerror}. "
-                "Every data worker needs the dataset's files, at the same path."
-            ) from None
-        # Some ways of copying keep only whole seconds.
-        times = self.modified_ns, self.modified_ns - self.modified_ns % 10**9
-        if now.st_size != self.size or now.st_mtime_ns not in times:
-            raise SourceError(
-                f"{self.path!r} has changed since the dataset was made, by its size or its time. "
-                "Leave files alone while a job reads them, and copy them with their times "
-                "(`cp -p`, `rsync -a`)."
-            )
-
-
-class _Checked(io.FileIO):
-    def __init__(self, file: File) -> None:
-        super().__init__(file.path)
-        self._file = file
-
-    def readinto(self, buffer: Any) -> int:
-        count = super().readinto(buffer)
-        self._file.check_unchanged()
-        return count or 0
-
-
-def find_files(patterns: Patterns) -> list[File]:
+def find_files(patterns: Patterns, storage_options: StorageOptions = None) -> list[AnyFile]:
     """Patterns keep their order, each one's matches are sorted, and no file comes twice."""
     doubts: list[str] = []
-    files: dict[object, File] = {}
-    for pattern in _in_order(patterns, doubts):
+    files: dict[object, AnyFile] = {}
+    listed = [pattern.removeprefix("file://") for pattern in _in_order(patterns, doubts)]
+    urls = [pattern for pattern in listed if is_url(pattern)]
+    if storage_options and not urls:
+        raise ValueError("storage_options are for URLs, such as s3://bucket/*, and none was given.")
+    found = request_threads().map(lambda url: find_objects(url, storage_options or {}), urls)
+    for pattern in listed:
+        if is_url(pattern):
+            files |= {each.path: each for each in next(found)}
+            continue
         for path, status in _matches(pattern, doubts):
             file = File(path, status.st_size, status.st_mtime_ns)
             # Some filesystems have no inode numbers, or reuse them. An empty file doubles nothing.
@@ -72,14 +46,21 @@ def find_files(patterns: Patterns) -> list[File]:
                     "To read it twice, put a copy in place of the link."
                 )
     for doubt in list(dict.fromkeys(doubts))[:_MAX_WARNINGS]:
-        warnings.warn(doubt, stacklevel=3)
+        warn(doubt)
     return list(files.values())
 
 
-def portable_names(files: Sequence[File]) -> list[str]:
+def look_at_each(files: Sequence[AnyFile], look: Callable[[AnyFile], T]) -> list[T]:
+    """Many at once if they are objects, each of which costs a round trip."""
+    is_remote = any(isinstance(file, RemoteFile) for file in files)
+    return list((request_threads().map if is_remote else map)(look, files))
+
+
+def portable_names(files: Sequence[AnyFile]) -> list[str]:
     """Names that stay the same wherever the files are mounted."""
-    root = os.path.commonpath([os.path.dirname(file.path) for file in files])
-    return [os.path.relpath(file.path, root) for file in files]
+    paths = [f"/{file.path}" if isinstance(file, RemoteFile) else file.path for file in files]
+    root = os.path.commonpath([os.path.dirname(path) for path in paths])
+    return [os.path.relpath(path, root) for path in paths]
 
 
 def _in_order(patterns: Patterns, doubts: list[str]) -> list[str]:

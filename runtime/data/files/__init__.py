@@ -1,0 +1,1 @@
+"""Finding files and objects, and reading their bytes. Runs in trainers and on data workers."""

@@ -1,0 +1,1 @@
+"""Having a plan computed ahead of its turn, and receiving it."""
