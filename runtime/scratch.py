@@ -1,12 +1,15 @@
 """Finding a local place for temporary files. On a cluster's nodes, TMPDIR is often shared."""
 
+import ctypes
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from eventstore.databases.filesystems import network_filesystem
 
+_MFD_CLOEXEC = 1
 _USUAL_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
@@ -17,3 +20,12 @@ def local_temporary_folders() -> Iterator[Path]:
             folder = Path(name).resolve()
             if not network_filesystem(folder):
                 yield folder
+
+
+def anonymous_file() -> IO[bytes]:
+    """In memory if the system allows, yet free of /dev/shm's small size in containers."""
+    # From the C library, since Pythons that were built for old systems, as conda's are, lack it.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if create and (descriptor := create(b"perdure", _MFD_CLOEXEC)) >= 0:
+        return open(descriptor, "r+b")
+    return tempfile.TemporaryFile(dir=next(local_temporary_folders(), None))

@@ -15,6 +15,11 @@ MAX_KILLS = 6
 # On the error of a read for which no process could be started. Another worker may do better.
 CANNOT_START = "type.googleapis.com/perdure.data.CannotStart"
 START_PATIENCE_SECONDS = 4.0
+# Slurm and systemd send these to every process at once. No record is to blame for them.
+PREEMPTION_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+STALL_SECONDS = 5  # A record that has taken this long is named.
+# How long user code may go on computing for a reader that has left, while others wait.
+ORPHAN_SECONDS = 30.0
 
 
 class Failures:
@@ -44,7 +49,8 @@ class Failures:
             what = "loading the pipeline" if record is None else self._locate(record)
             advice = "Iterate the dataset in the trainer to debug it, or filter the record out."
             raise DataError(
-                f"{what} ended the data worker's process {tries} times, {_how(failure.crash)}. "
+                f"{what} ended the data worker's process {tries} times, "
+                f"{how_it_ended(failure.crash)}. "
                 + (
                     "The data worker's standard error has what it said."
                     if record is None
@@ -54,7 +60,7 @@ class Failures:
             )
 
 
-def _how(status: int) -> str:
+def how_it_ended(status: int) -> str:
     if status >= 0:
         return f"with exit status {status}"
     hint = " (it may have run out of memory)" if status == -signal.SIGKILL else ""

@@ -204,10 +204,19 @@ class Dataset:
         return self._then(steps.MapSplit(_function("map_split", function)))
 
     def batch(
-        self, size: int, *, drop_last: bool = False, lists: Literal["keep", "transpose"] = "keep"
+        self,
+        size: int,
+        *,
+        drop_last: bool = False,
+        lists: Literal["keep", "transpose"] = "keep",
+        collate_fn: Callable[[list[Any]], Any] | None = None,
     ) -> "Dataset":
         """Collate elements on the workers, within each split. A `Loader` batches across them."""
-        return self._then(steps.Batch(whole_number("size", size, 1), drop_last, transposes(lists)))
+        if collate_fn is not None and transposes(lists):
+            raise ValueError("a collate_fn takes the place of lists=")
+        function = None if collate_fn is None else _function("collate_fn", collate_fn)
+        size = whole_number("size", size, 1)
+        return self._then(steps.Batch(size, drop_last, transposes(lists), function))
 
     def shuffle(
         self,

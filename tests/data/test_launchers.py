@@ -32,8 +32,10 @@ def tf_config(own, **sizes):
 )
 def test_several_processes_must_be_told_their_ranks(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
-    with pytest.raises(ValueError, match=f"{name} shows .* processes.*pass rank="):
-        Loader(Dataset.range(8), batch_size=2).close()
+    with Loader(Dataset.range(8), batch_size=2, fork=True) as loader:
+        for use in (list, len, Loader.state_dict):
+            with pytest.raises(ValueError, match=f"{name} shows .* processes.*pass rank="):
+                use(loader)
     assert find_rank(1, 2, None) == (1, 2)
 
 

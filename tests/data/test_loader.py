@@ -276,7 +276,7 @@ def test_bad_options_are_refused_before_anything_starts(options, message):
 def test_a_launchers_processes_never_silently_get_the_same_data(cluster, monkeypatch, variable):
     monkeypatch.setenv(variable, "4")
     with pytest.raises(ValueError, match=f"{variable} shows 4 processes"):
-        cluster.loader(SHUFFLED)
+        list(cluster.loader(SHUFFLED))
     with cluster.loader(SHUFFLED, rank=3, world_size=4) as loader:
         assert len(loader) == 250
 

@@ -15,6 +15,11 @@ from ..options import JOURNAL, SECONDS, SIZE
 from .results import report
 
 _WORKER_PARTS = ("sessions", "tiny", "dense", "sparse", "start", "soak")
+_DATA_PEERS = {
+    "host": ("datasets", "torchdata"),
+    "corpora": ("datasets", "grain", "s3fs", "tokenizers", "torchdata", "webdataset"),
+    "service": ("tensorflow",),
+}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 storage_option = click.option(
@@ -55,14 +60,18 @@ def _journal(journal: Location | None, events: int, as_json: bool) -> None:
 
 
 @command.command("data")
+@click.option(
+    "--only", type=click.Choice(list(_DATA_PEERS)), multiple=True, help="Measure just these parts."
+)
 @scale_option
 @json_option
-def _data(scale: float, as_json: bool) -> None:
-    """Measure the data service, with one worker and one consumer."""
-    _require("tensorflow", "torch")
-    from .data.measurements import measure_all
+def _data(only: tuple[str, ...], scale: float, as_json: bool) -> None:
+    """Measure the loader: on one host, on corpora, and through the data service."""
+    parts = [part for part in _DATA_PEERS if part in only or not only]
+    _require("torch", *dict.fromkeys(peer for part in parts for peer in _DATA_PEERS[part]))
+    from .data.parts import measure_apart
 
-    report(measure_all(scale), as_json=as_json)
+    report([row for part in parts for row in measure_apart(part, scale)], as_json=as_json)
 
 
 @command.command("dispatcher")

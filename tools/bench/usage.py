@@ -1,9 +1,11 @@
 """How much memory and processor time a process uses."""
 
+import os
 import re
 import resource
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -33,3 +35,25 @@ def used_ticks(pid: int) -> int:
     """Processor time. Only Linux tells another process's."""
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return int(user) + int(system)
+
+
+def used_seconds(pid: int) -> float:
+    return used_ticks(pid) / os.sysconf("SC_CLK_TCK")
+
+
+def proportional_megabytes(pid: int) -> float:
+    """Its PSS, in which a page that several processes share counts once among them."""
+    sizes = re.findall(r"^Pss:\s*(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE)
+    return sum(map(int, sizes)) * 1024 / 1e6
+
+
+def family(pid: int) -> list[int]:
+    """A process and its descendants."""
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # It has just ended.
+            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
+    found = [pid]
+    for parent in found:
+        found += (child for child, its_parent in parents.items() if its_parent == parent)
+    return found

@@ -39,7 +39,9 @@ class Pusher:
 
     async def _push(self, number: int) -> None:
         def find(state: State) -> Push | None:
-            return self._make_push(state, state.tasks[number]) if number in state.tasks else None
+            task = state.tasks.get(number)
+            has_server = task is not None and not state.workers[task.worker].info.is_local
+            return self._make_push(state, task) if task and has_server else None
 
         async with self._turns:
             with ignoring_outages():

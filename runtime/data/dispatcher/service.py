@@ -112,7 +112,7 @@ def _log(event: Message) -> None:
     match event:
         case pb.WorkerRegistered():
             log.info("worker %r is at %r", event.info.name, event.info.address)
-        case pb.WorkerLost():
+        case pb.WorkerLost(ended=""):
             log.warning("worker %r went silent, and has been retired", event.name)
         case pb.SplitsOrphaned(reissued=True):
             log.warning("job %r: the work of task %d will be done again", event.job, event.task)

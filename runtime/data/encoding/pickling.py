@@ -55,6 +55,7 @@ class Pickled(NamedTuple):
     data: bytes
     files: list[File]  # Those that it opens.
     may_hold_credentials: bool
+    names_torch: bool
 
 
 def dump(pipelines: Sequence[Pipeline], *, same_host: bool) -> Pickled:
@@ -67,7 +68,9 @@ def dump(pipelines: Sequence[Pipeline], *, same_host: bool) -> Pickled:
             with _spawned_main_by_value():
                 pickler.dump(pipelines[0] if len(pipelines) == 1 else list(pipelines))
             is_secret = pickler.has_met_client or holds_environment_secret(pickled)
-            return Pickled(bytes(pickled), list(pickler.files.values()), is_secret)
+            return Pickled(
+                bytes(pickled), list(pickler.files.values()), is_secret, pickler.has_met_torch
+            )
         except _TooLargeError:
             if not pickler.has_carried:
                 break
@@ -76,7 +79,8 @@ def dump(pipelines: Sequence[Pipeline], *, same_host: bool) -> Pickled:
     raise DataError(
         f"the pipeline is over {MAX_PICKLE_BYTES >> 20} MiB when pickled. Keep the data in files "
         "and let the pipeline read or map them, as np.load(path, mmap_mode='r') does. A map of a "
-        "deleted file, or one with changes that its file lacks, counts in full."
+        "deleted file, or one with changes that its file lacks, counts in full. Or pass "
+        "Loader(fork=True), whose workers inherit the pipeline."
     )
 
 
@@ -87,6 +91,7 @@ def _explain(error: Exception, pipelines: Sequence[Pipeline], culprit: object) -
     fix = _OPEN_IT_THERE
     if handles.is_lmdb(culprit, "Transaction") or type(culprit).__name__ in ("_Database", "Cursor"):
         fix = "Keep only the LMDB environment, and begin a transaction where you read a record."
+    fix += " Or pass Loader(fork=True), whose workers inherit the pipeline."
     return f"the pipeline cannot be sent to data workers: {str(error).rstrip('.')}{where}. {fix}"
 
 
@@ -108,7 +113,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, buffer: _BoundedBuffer, *, may_carry: bool, same_host: bool) -> None:
         super().__init__(buffer)
         self.files: dict[str, File] = {}
-        self.has_carried = self.has_met_client = False
+        self.has_carried = self.has_met_client = self.has_met_torch = False
         self._clients = (Store, *storage_clients())
         self.latest: object = None  # At a failure, the object that caused it.
         self._may_carry, self._same_host = may_carry, same_host
@@ -122,6 +127,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.latest, kind = value, type(value)
         if kind in _ARRAYS:
             return NotImplemented if value.base is None else self._reduce_array(value)
+        self.has_met_torch |= kind is tensor_type() or value is sys.modules.get("torch", self)
         if kind is tensor_type():
             return self._reduce_tensor(value)
         self.has_met_client |= issubclass(kind, self._clients)

@@ -5,7 +5,7 @@ import io
 import os
 import pickle
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,22 @@ from runtime.data.encoding.pickling import dump
 from runtime.data.errors import DataError, SourceError
 from runtime.data.files.local import File
 from runtime.data.held import own_code
+from runtime.data.held.open_files import adopt_open_files
 from runtime.data.pipeline.bundle import Bundle
+from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.pipeline.producer import Producer
+from runtime.data.pipeline.production import Production
+from runtime.data.pipeline.spans import Span
+from runtime.data.sources.base import Tracker
 from runtime.wire.pb.data_pb2 import DatasetDef, Program
 from runtime.wire.token import TOKEN_VARIABLE, is_signed, sign
 
+# For a process that runs pipelines, unless the user has set them.
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",  # More cores take more workers.
+    "PYTHONHASHSEED": "0",  # So that sets iterate alike on every worker.
+    "PYTHONUNBUFFERED": "1",
+}
 # On the error of a read whose worker has yet to be given a withheld program.
 NEEDS_PROGRAM = "type.googleapis.com/perdure.data.NeedsProgram"
 
@@ -45,10 +56,23 @@ class Unpacked(NamedTuple):
     producers: list[Producer]  # One for each source.
     files: list[File]  # Those that it holds open or mapped.
 
+    @classmethod
+    def of(cls, pipelines: Sequence[Pipeline], files: list[File]) -> "Unpacked":
+        adopt_open_files([named for pipeline in pipelines for named in pipeline.user_objects()])
+        return cls(list(map(Producer, pipelines)), files)
+
+    def produce(self, span: Span, tracker: Tracker) -> Production:
+        for file in self.files:
+            file.check_unchanged()
+        if span.source >= len(self.producers):
+            raise DataError(f"the dataset has no source {span.source}")
+        return self.producers[span.source].produce(span, tracker)
+
 
 class Packed(NamedTuple):
     unsigned: DatasetDef
     is_withheld: bool  # From the journals, since it may hold credentials.
+    names_torch: bool = False
 
     def signed(self, token: str) -> DatasetDef:
         definition = DatasetDef()
@@ -88,7 +112,16 @@ def pack(bundle: Bundle, description: str, *, same_host: bool = False) -> Packed
         environment=_hash(repr((directory, paths, sorted(modules.items()))).encode()).hex(),
         source_map=bundle.source_map(),
     )
-    return Packed(definition, pickled.may_hold_credentials)
+    return Packed(definition, pickled.may_hold_credentials, pickled.names_torch)
+
+
+def described_only(bundle: Bundle | None, description: str) -> Packed:
+    """For a pipeline that its workers inherit. A journal needs only what names its records."""
+    definition = DatasetDef(
+        description=description, source_map=bundle.source_map() if bundle else None
+    )
+    definition.environment = _hash(definition.SerializeToString(deterministic=True)).hex()
+    return Packed(definition, is_withheld=False)
 
 
 def is_withheld(definition: DatasetDef) -> bool:
@@ -111,11 +144,14 @@ def restored(definition: DatasetDef, program: bytes, token: str) -> DatasetDef:
 
 
 def unpack(definition: DatasetDef, token: str) -> Unpacked:
-    """Runs the sender's code, and adopts the sender's folder and import paths where they exist."""
-    signed = definition.program
-    if not is_signed(token, signed, definition.signature):
+    if not is_signed(token, definition.program, definition.signature):
         raise DataError(_WRONG_TOKEN)
-    program = Program.FromString(signed)
+    return load_program(definition.program)
+
+
+def load_program(trusted: bytes) -> Unpacked:
+    """Runs the sender's code, and adopts the sender's folder and import paths where they exist."""
+    program = Program.FromString(trusted)
     if program.python != _PYTHON:
         raise DataError(
             f"the trainer runs Python {program.python} and this data worker {_PYTHON}. "
@@ -136,7 +172,7 @@ def unpack(definition: DatasetDef, token: str) -> Unpacked:
                 f"{sys.modules[name].__file__!r} differs from the module that the trainer has, so "
                 "this worker would compute other data. Restore it, or restart the trainer."
             )
-    return Unpacked([*map(Producer, loaded if isinstance(loaded, list) else [loaded])], files)
+    return Unpacked.of(loaded if isinstance(loaded, list) else [loaded], files)
 
 
 def _own_import_paths() -> list[str]:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import posixpath
 import re
 import time
@@ -30,6 +31,7 @@ _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, ImportError, 
 _LASTING_NAMES = ("Credential", "ParamValidation", "ProfileNotFound", "NotImplemented", "SSL")
 _MOST_OPENED_AHEAD = 32
 _opened_ahead: dict[tuple[Any, ...], io.BufferedReader] = {}
+os.register_at_fork(after_in_child=_opened_ahead.clear)
 
 
 class _ChangedError(Exception):
@@ -46,12 +48,20 @@ class Store:
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self.url, self.options = url, dict(options)
         self._is_s3 = url.partition("://")[0] in _S3
+        self._by_process: dict[int, tuple[Any, str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.url, self.options)
 
-    @functools.cached_property
+    @property
     def _located(self) -> tuple[Any, str]:
+        if (
+            os.getpid() not in self._by_process
+        ):  # A filesystem's event loop does not survive a fork.
+            self._by_process[os.getpid()] = self._locate()
+        return self._by_process[os.getpid()]
+
+    def _locate(self) -> tuple[Any, str]:
         fsspec, options = optional("fsspec", f"reading {self.url!r}"), dict(self.options)
         if self._is_s3:
             optional("s3fs", f"reading {self.url!r}")

@@ -11,12 +11,11 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from runtime.data.held.generators import global_generators
-from runtime.data.held.open_files import Reopened
+from runtime.data.held.open_files import has_parking
 from runtime.data.held.search import Named, find_held
 
 # NumPy takes 128 bits from the system for a generator that was given no seed.
 _MAX_CHOSEN_SEED = 2**64
-_FILES = Reopened, mmap.mmap
 
 
 class _Stateful(NamedTuple):
@@ -64,11 +63,12 @@ def _is_stateful(value: object) -> bool:
     kinds = random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator
     torch_generator = getattr(sys.modules.get("torch"), "Generator", ())
     kind = type(value)
-    return issubclass(kind, (*kinds, torch_generator, *_FILES)) and kind is not random.SystemRandom
+    is_known = issubclass(kind, (*kinds, torch_generator, mmap.mmap)) or has_parking(value)
+    return is_known and kind is not random.SystemRandom
 
 
 def _describe(value: Any, splits: int) -> _Stateful:
-    if isinstance(value, Reopened):
+    if has_parking(value):
         return _describe_file(value, value.start if splits == 1 else value.parked_at)
     if isinstance(value, mmap.mmap):
         return _describe_file(value, None)

@@ -119,7 +119,7 @@ class Reading:
     def draw(self) -> Element | None:
         while heap := self._heap or self._next_round():
             turn, number, weight, drawn, span, piece, used = heap[0]
-            if used < len(piece.values):
+            if used < len(piece.origins):
                 drawn += 1
                 turn = _turn(drawn, weight, self._jitters[number])
                 cursor = turn, number, weight, drawn, span, piece, used + 1

@@ -19,6 +19,8 @@ from runtime.wire.pb import data_pb2 as pb
 MAX_STRETCHES = 256
 STRETCH_ELEMENTS = 4096
 MAX_MARKS = 1 << 16
+_MAX_STAND_INS = 1 << 14
+_NAMING_SECONDS = 1.0
 
 
 @dataclass(slots=True)
@@ -39,6 +41,8 @@ class BatchLog:
         self._stretches: deque[_Stretch] = deque(maxlen=MAX_STRETCHES)
         self._marks: deque[pb.StepMark] = deque(maxlen=MAX_MARKS)
         self._changes: list[pb.MixChange] = []
+        self._tasks: dict[int, int] = {}  # By the negative numbers that stand in for them.
+        self._named = threading.Condition(self._lock)
 
     def add(self, batch: int, epoch: int, taken: Taken, waited: float) -> None:
         with self._lock:
@@ -62,6 +66,13 @@ class BatchLog:
         with self._lock:
             self._marks.append(pb.StepMark(step=step, batches=batches))
 
+    def name_task(self, stand_in: int, task: int) -> None:
+        with self._lock:
+            self._tasks[stand_in] = task
+            if len(self._tasks) > _MAX_STAND_INS:
+                del self._tasks[next(iter(self._tasks))]
+            self._named.notify()
+
     def note_change(self, change: pb.MixChange) -> None:
         with self._lock:
             self._changes.append(change)
@@ -72,7 +83,10 @@ class BatchLog:
             marks, self._marks = self._marks, deque(maxlen=MAX_MARKS)
             report.changes.extend(self._changes)
             self._changes.clear()
-        report.logs.extend(map(_pack, stretches))
+            stand_ins = {t for each in stretches for _, made in each.makers for t in made if t < 0}
+            self._named.wait_for(lambda: stand_ins <= self._tasks.keys(), _NAMING_SECONDS)
+            tasks = {stand_in: self._tasks.get(stand_in, 0) for stand_in in stand_ins}
+        report.logs.extend(_pack(stretch, tasks) for stretch in stretches)
         report.marks.extend(marks)
 
 
@@ -83,7 +97,8 @@ def unpack(log: pb.BatchLog) -> Iterator[tuple[int, list[int]]]:
         yield number, list(itertools.islice(indices, size))
 
 
-def _pack(stretch: _Stretch) -> pb.BatchLog:
+def _pack(stretch: _Stretch, tasks: dict[int, int]) -> pb.BatchLog:
+    makers = ((n, {tasks.get(task, task) for task in made} - {0}) for n, made in stretch.makers)
     indices, sizes = stretch.origins, np.array(stretch.elements)
     if tuple in map(type, indices):
         per_element = [len(origin) if isinstance(origin, tuple) else 1 for origin in indices]
@@ -93,7 +108,7 @@ def _pack(stretch: _Stretch) -> pb.BatchLog:
         first_batch=stretch.first_batch,
         sizes=_runs(sizes, step=0),
         indices=_runs(np.array(indices, np.int64), step=1),
-        makers=[pb.BatchLog.Makers(first_batch=n, tasks=sorted(t)) for n, t in stretch.makers],
+        makers=[pb.BatchLog.Makers(first_batch=n, tasks=sorted(t)) for n, t in makers],
         waited_us=round(1e6 * stretch.waited),
     )
 

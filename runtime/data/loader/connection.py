@@ -1,24 +1,31 @@
 """All that a loader holds open, so that it can be closed without a reference to the loader."""
 
+import functools
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from eventstore.status import Code, StatusError
-from runtime.data.encoding.programs import pack
-from runtime.data.errors import DataError
+from runtime.data.encoding.programs import Packed, described_only, pack
+from runtime.data.errors import DataError, ReplacedError
 from runtime.data.lanes.position import Lanes
 from runtime.data.loader.batch_log import BatchLog
 from runtime.data.loader.dispatcher_client import DispatcherClient
 from runtime.data.loader.fetching.channels import Channels
-from runtime.data.loader.fetching.fetcher import Fetcher
-from runtime.data.loader.fetching.pacing import Pacing
+from runtime.data.loader.fetching.conversation import Conversation
+from runtime.data.loader.fetching.fetcher import Fetcher, Reading
+from runtime.data.loader.fetching.local import LocalFetcher
+from runtime.data.loader.fetching.pacing import Budget, Pacing
 from runtime.data.loader.fetching.remote import RemoteFetcher
-from runtime.data.loader.local import LocalService
+from runtime.data.loader.fetching.runs import Run
+from runtime.data.loader.own_dispatcher import OwnDispatcher
 from runtime.data.loader.passes import LanePass, Pass, SplitPass
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.views import AnyPosition, RankView
+from runtime.data.local import starting
+from runtime.data.local.pool import Pool
 from runtime.data.pipeline.bundle import Bundle
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
@@ -29,25 +36,50 @@ _FIRST_TRY_SECONDS = 0.5
 
 
 class Connection:
-    def __init__(
-        self, bundle: Bundle, description: str, rank: RankView, settings: Settings
-    ) -> None:
+    """Its workers start at once. A dispatcher has to wait until the loader's rank is known."""
+
+    def __init__(self, bundle: Bundle, description: str, settings: Settings) -> None:
         self.batch_log = BatchLog()
         self.current: Pass | None = None
-        self._bundle, self._rank, self._settings = bundle, rank, settings
-        self._split_pacing = Pacing(settings.prefetch_bytes, bundle.pipelines[0].layout.interleave)
-        self._lane_pacings = [Pacing(settings.prefetch_bytes) for _ in bundle.pipelines]
-        self._owner = os.getpid()
-        # First, so that a pipeline which cannot be sent fails before anything has started.
-        packed = pack(bundle, description, same_host=settings.dispatcher is None)
-        with ExitStack() as stack:
+        self.dispatcher: DispatcherClient | None = None
+        self.owner = os.getpid()
+        self._bundle, self._settings = bundle, settings
+        budget = Budget(settings.prefetch_bytes)
+        self._split_pacing = Pacing(budget, bundle.pipelines[0].layout.interleave)
+        self._lane_pacings = [Pacing(budget) for _ in bundle.pipelines]
+        self._seated = ExitStack()
+        self._own: OwnDispatcher | None = None
+        self._pool: Pool | None = None
+        if settings.fork:
+            self._packed = described_only(bundle if settings.journal else None, description)
+            self._pool = Pool(
+                settings.num_workers, functools.partial(starting.fork, bundle.pipelines)
+            )
+        else:
+            self._packed = pack(bundle, description, same_host=settings.dispatcher is None)
             if settings.dispatcher is None:
-                local = LocalService(settings.num_workers, settings.journal, self._stream_suffix())
-                stack.callback(local.close)
-                address, token, dialer = local.address, local.token, PLAINTEXT
-            else:
+                self._pool = Pool(settings.num_workers, _spawning(bundle, self._packed))
+
+    @property
+    def replaced(self) -> ReplacedError | None:
+        return None if self.dispatcher is None else self.dispatcher.replaced
+
+    def join(self, rank: RankView) -> None:
+        """Take that rank's seat in the job, if there is a journal to keep one."""
+        self._seated.close()
+        settings, self._rank, self.dispatcher = self._settings, rank, None
+        if settings.dispatcher is None and settings.journal is None:
+            return
+        with ExitStack() as stack:
+            if settings.dispatcher is not None:
                 address, token, dialer = settings.dispatcher, load_token(), cluster_dialer()
-            definition = packed.signed(token)
+            else:
+                assert self._pool is not None
+                assert settings.journal is not None
+                self._own = OwnDispatcher(settings.journal, self._stream_suffix(), self._pool)
+                stack.callback(self._own.close)
+                address, token, dialer = self._own.address, self._own.token, PLAINTEXT
+            definition = self._packed.signed(token)
             info = pb.ReaderInfo(
                 job=settings.job,
                 rank=rank.rank,
@@ -60,18 +92,19 @@ class Connection:
             self.dispatcher = DispatcherClient(
                 parse_addresses(address), dialer, request, definition, self.batch_log
             )
-            stack.callback(self.dispatcher.close)
-            program = packed.unsigned.program if packed.is_withheld else b""
+            stack.callback(self.dispatcher.close, is_own=self._own is not None)
+            program = self._packed.unsigned.program if self._packed.is_withheld else b""
             withheld = pb.GiveProgramRequest(dataset=definition.dataset, program=program)
             self._channels = Channels(dialer, withheld)
             stack.callback(self._channels.close)
-            stack.callback(self.end_pass, pb.OUTCOME_STOPPED)
             # Fence off a predecessor now if we can. If not, the first read does the waiting.
             with suppress(TimeoutError), self.patiently():
                 self.dispatcher.seat(_FIRST_TRY_SECONDS)
-            self._resources = stack.pop_all()
+            self._seated = stack.pop_all()
 
     def committed(self) -> list[pb.Commits]:
+        if self.dispatcher is None:
+            return []
         if self.dispatcher.first_reply is None:
             with self.patiently():
                 self.dispatcher.seat(self._settings.timeout)
@@ -83,21 +116,24 @@ class Connection:
         if isinstance(position, Lanes):
             self.current = LanePass(rank, position, settings, self._lane_pacings, self._fetcher)
         else:
+            if self._pool is not None and rank.length is not None:
+                size = settings.size_for(rank.world_size)
+                self._split_pacing.align(size, rank.layout.split_length)
             self.current = SplitPass(rank, position, settings, self._split_pacing, self._fetcher)
         return self.current
 
-    def _fetcher(self, opening: pb.OpenIterationRequest) -> Fetcher:
-        timeout = self._settings.timeout
-        return RemoteFetcher(self._bundle, self.dispatcher, self._channels, opening, timeout)
-
     def end_pass(self, outcome: pb.Outcome, error: DataError | None = None) -> None:
         ended, self.current = self.current, None
-        if ended is not None:
+        if ended is not None and os.getpid() == self.owner:
             ended.fetcher.close(outcome, error)
 
     def close(self) -> None:
-        if os.getpid() == self._owner:  # A forked child must leave its parent's servers alone.
-            self._resources.close()
+        if os.getpid() == self.owner:  # A forked child must leave its parent's workers alone.
+            with ExitStack() as stack:
+                if self._pool is not None:
+                    stack.callback(self._pool.close)
+                stack.enter_context(self._seated)
+                self.end_pass(pb.OUTCOME_STOPPED)
 
     @contextmanager
     def patiently(self) -> Iterator[None]:
@@ -108,7 +144,31 @@ class Connection:
                 raise
             raise TimeoutError(error.message) from None
 
+    def _fetcher(self, reading: Reading) -> Fetcher:
+        bundle, timeout = self._bundle, self._settings.timeout
+        if self._pool is None:
+            assert self.dispatcher is not None
+            return RemoteFetcher(bundle, self.dispatcher, self._channels, reading.opening, timeout)
+        fetcher = LocalFetcher(bundle, self._pool, reading, timeout)
+        if self.dispatcher is not None and self._own is not None:
+            fetcher.worker_names = self._own.worker_names
+            Conversation(self.dispatcher, fetcher, reading.opening, self._note_task)
+        return fetcher
+
+    def _note_task(self, run: Run, placement: pb.AdvanceResponse.Placement) -> None:
+        if placement.worker == run.worker:  # If not, it has moved since we asked.
+            self.batch_log.name_task(run.stand_in, placement.task)
+        run.placement = placement
+
     def _stream_suffix(self) -> str:
         rank, replica = self._rank.rank, self._settings.replica
         seat = f"rank-{rank}.{replica}" if rank or replica else None
         return "".join(f"/{part}" for part in (self._settings.job, seat) if part)
+
+
+def _spawning(bundle: Bundle, packed: Packed) -> starting.Start:
+    """Torch is slow to import and safe to fork, so the template imports it for all the workers."""
+    datasets = [each for pipeline in bundle.pipelines for each in pipeline.source.datasets()[:1]]
+    torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
+    uses_torch = packed.names_torch or any(isinstance(each, torch_dataset) for each in datasets)
+    return functools.partial(starting.spawn, packed.unsigned.program, ["torch"] * uses_torch)

@@ -57,6 +57,7 @@ class DispatcherClient:
         self.parallelism = 2  # How many runs keep our share of the workers busy, as last heard.
         self.iteration_numbers = itertools.count(1)
         self.first_reply: pb.OpenReaderResponse | None = None
+        self.is_closed = False
         self.replaced: ReplacedError | None = None
         self._request = request
         self._request.info.key, self._request.info.host = secrets.randbits(64), socket.gethostname()
@@ -98,12 +99,13 @@ class DispatcherClient:
 
         self.as_reader(send, timeout)
 
-    def close(self) -> None:
+    def close(self, *, is_own: bool) -> None:
         """Say goodbye if that is quick. If not, the dispatcher collects the reader by itself."""
         self._closing.set()
         goodbye = threading.Thread(target=self._say_goodbye, name="perdure-close", daemon=True)
         goodbye.start()
-        goodbye.join(_FAREWELL_SECONDS)
+        goodbye.join(PATIENCE_SECONDS if is_own else _FAREWELL_SECONDS)  # Our own ends with us.
+        self.is_closed = True
         self.peer.close()
 
     def seat(self, timeout: float = PATIENCE_SECONDS) -> Seat:

@@ -1,30 +1,23 @@
 """The public way to read a dataset through the data service."""
 
-import json
-import logging
+import functools
 import math
 import os
-import sys
-import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from eventstore.closing import Closing
-from runtime.data.collate import collate, holds_tensor, to_numpy, to_torch, transposes
 from runtime.data.dataset import Dataset
-from runtime.data.errors import DataError, StateError, warn, whole_number
-from runtime.data.loader.connection import Connection
-from runtime.data.loader.fetching.strands import RestartError
-from runtime.data.loader.passes import Pass
+from runtime.data.errors import whole_number
+from runtime.data.loader import callers
+from runtime.data.loader.batches import Assembler
+from runtime.data.loader.cursor import Cursor
+from runtime.data.loader.in_step import InStep
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
-from runtime.data.loader.states.checkpointable import Checkpointable
-from runtime.data.loader.states.views import AnyPosition, RankView
-from runtime.data.pipeline.order import Origin, flatten
+from runtime.data.loader.states.checkpointable import Checkpointable, ungathered
+from runtime.data.pipeline.order import flatten
 from runtime.data.pipeline.prefixes import records_named
-from runtime.wire.pb import data_pb2 as pb
-
-log = logging.getLogger(__name__)
 
 _NOT_GIVEN: Any = object()
 
@@ -50,18 +43,21 @@ class Loader(Closing):
             tensors if the source is a PyTorch dataset or its elements hold a tensor.
         lists: "keep" gives a list in the elements one row for each element. "transpose" collates
             each of its items across the elements, as PyTorch does.
-        dispatcher: "HOST:PORT" of a running dispatcher. Without it the loader starts its own.
-        num_workers: How many data workers it then starts.
-        journal: Where it then keeps its journal, if not in a temporary file.
+        pin_memory: Copy tensors to page-locked memory, if there is an accelerator.
+        device: Move tensors to this torch device.
+        dispatcher: "HOST:PORT" of a cluster's dispatcher.
+        num_workers: How many workers of its own the loader has, if it has no dispatcher.
+        fork: Fork them from this process. They start at once, and the dataset need not pickle.
+        journal: Where a loader with its own workers keeps a journal. By default it keeps none.
         job: Names the job in the journal. A later loader with the same job, rank and replica
             replaces this one, and resumes at its last `commit()`.
         rank, world_size: The data-parallel position. By default, what `torch.distributed` (or
-            `process_group`) or JAX says.
+            `process_group`) or JAX says when the loader is first used.
         replica: Tells apart loaders that share a rank. They get the same batches.
         uneven: "allow" accepts that ranks get different numbers of batches from a dataset whose
             length is unknown.
         version: Goes in saved states, which a loader with another version refuses.
-        prefetch_bytes: How much may wait in this process, fetched but not yet yielded.
+        prefetch_bytes: The most that may wait, fetched but not yet yielded.
         timeout: Seconds without progress after which a read raises `TimeoutError`, or None.
     """
 
@@ -77,8 +73,11 @@ class Loader(Closing):
         collate_fn: Callable[[list[Any]], Any] | None = None,
         arrays: Literal["numpy", "torch"] | None = None,
         lists: Literal["keep", "transpose"] = "keep",
+        pin_memory: bool = False,
+        device: Any = None,
         dispatcher: str | None = None,
         num_workers: int = 2,
+        fork: bool = False,
         journal: str | os.PathLike[str] | None = None,
         job: str | None = None,
         rank: int | None = None,
@@ -97,13 +96,7 @@ class Loader(Closing):
             )
         if (batch_size is _NOT_GIVEN) == (global_batch_size is None):
             raise TypeError("a Loader takes either batch_size= or global_batch_size=")
-        is_single = batch_size is None
-        if collate_fn is not None and (is_single or arrays is not None):
-            raise ValueError("collate_fn needs a batch_size, and takes the place of arrays=")
-        self._transpose = transposes(lists)
-        if self._transpose and (is_single or collate_fn is not None):
-            raise ValueError("lists= needs a batch_size, and a collate_fn takes its place")
-        self._settings = Settings(
+        settings = Settings(
             batch_size=None if batch_size is _NOT_GIVEN else batch_size,
             global_batch_size=global_batch_size,
             lanes=lanes,
@@ -115,72 +108,62 @@ class Loader(Closing):
             job=job,
             replica=replica,
             num_workers=num_workers,
+            fork=bool(fork),
             journal=None if journal is None else os.fspath(journal),
             prefetch_bytes=prefetch_bytes,
             timeout=math.inf if timeout is None else timeout,
         )
         bundle, version = dataset._bundle, "" if version is None else str(version)
-        self._rank = RankView(
-            dataset._recipe, self._settings, version, *find_rank(rank, world_size, process_group)
+        assemble = Assembler(
+            [getattr(pipeline.source, "items", None) for pipeline in bundle.pipelines],
+            is_batched=settings.is_batched,
+            collate_fn=collate_fn,
+            arrays=arrays,
+            lists=lists,
+            pin_memory=pin_memory,
+            device=device,
         )
+        own_place = functools.partial(find_rank, rank, world_size, process_group)
+        self._cursor = Cursor(dataset, settings, version, own_place, assemble)
+        self._in_step = InStep(self._cursor, process_group)
         self._process_group = process_group
-        self._collate_fn = collate_fn
-        self._convert = _converter(
-            arrays, [getattr(p.source, "items", None) for p in bundle.pipelines]
-        )
-        self._position: AnyPosition | None = None if job else self._rank.start_of(0)
-        self._resumed_at: AnyPosition | None = None  # From a commit.
-        self._restored_batches: int | None = None  # The count in the state or commit just loaded.
-        self._epoch_ends_at: int | None = None  # The count, if a batch read here will end it.
-        self._open_for: object = None  # Stands for the latest `for`, while that may go on.
         is_exact = not any(pipeline.names_prefixes for pipeline in bundle.pipelines)
         self._prefixes = None if is_exact else bundle.source_map()
-        self._last_origins: Sequence[Origin] = ()
-        self._connection = Connection(bundle, repr(dataset), self._rank, self._settings)
-        self._close = weakref.finalize(self, self._connection.close)
 
     def close(self) -> None:
-        """Stop fetching, and end any servers that this loader started. Its position stays."""
-        if self._connection.current is not None:
-            self._move_to(self._where())
-        self._close()
+        """Stop fetching, and end any processes that this loader started. Its position stays."""
+        self._cursor.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Loader has workers, and cannot be pickled. Make one in each process that trains, "
+            "and save its state_dict()."
+        )
 
     # Reading
 
     def __iter__(self) -> Iterator[Any]:
-        if self._has_yielded_last_batch():
-            self._check_open()
-            self._go_to_epoch(self._where().epoch + 1)
-        connection, self._open_for = self._connection, (this_for := object())
-        while True:
-            if (current := connection.current) is None or connection.dispatcher.replaced:
-                current = self._begin_pass()
-            try:
-                if (taken := current.take()) is None:
-                    break
-                batch = self._assemble(taken.values)
-            except RestartError:
-                self._move_to(self._where())
-                continue
-            except BaseException as error:
-                # The pass may be part-way into a batch, so the next starts anew at the position.
-                self._move_to(self._where(), error)
-                raise
-            waited, current.fetcher.waited = current.fetcher.waited, 0.0
-            connection.batch_log.add(current.batches, current.epoch, taken, waited)
-            current.yielded()
-            self._last_origins = taken.origins
-            try:
-                yield batch
-            except GeneratorExit:
-                if self._open_for is this_for:
-                    self._open_for = None
-                raise
-        self._end_epoch(current)
+        if not callers.is_called_by_lightning():
+            return self._batches()
+        if callers.lightning_evaluates():  # It may stop early, and expects the start each time.
+            self._in_step.stop_reading_ahead()
+            self._cursor.go_to_epoch(0)
+        elif state := callers.state_that_lightning_skipped(self):
+            self.load_state_dict(state)
+        return self._in_step.batches(
+            skips_empty=True, same_sizes=False, reads_ahead=callers.lightning_reads_ahead
+        )
+
+    def _batches(self) -> Iterator[Any]:
+        callers.check_not_sharded_again(self.world_size)
+        self._in_step.stop_reading_ahead()
+        yield from self._cursor.batches()
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
-        return self._count_batches(self._rank.start_of(0))
+        if callers.is_called_by_lightning():
+            return len(self._in_step)
+        return self._cursor.count_batches(self._cursor.view.start_of(0))
 
     def __bool__(self) -> bool:
         return True
@@ -188,20 +171,21 @@ class Loader(Closing):
     @property
     def batches_left(self) -> int:
         """How many batches the next `for` will yield. Like `len`, it needs a known length."""
-        return len(self) if self._has_left_epoch() else self._count_batches(self._where())
+        cursor = self._cursor
+        return len(self) if cursor.has_left_epoch() else cursor.count_batches(cursor.where())
 
     @property
     def rank(self) -> int:
-        return self._rank.rank
+        return self._cursor.view.rank
 
     @property
     def world_size(self) -> int:
-        return self._rank.world_size
+        return self._cursor.view.world_size
 
     @property
     def epoch(self) -> int:
         """The current epoch, from 0. It rises when a `for` has finished one."""
-        return self._where().epoch + self._has_left_epoch()
+        return self._cursor.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch. Naming the current one keeps the position within it.
@@ -209,16 +193,8 @@ class Loader(Closing):
         So does naming an earlier one under `repeat=True`, between a resume and its first batch.
         A framework that counts epochs of its own does that.
         """
-        epoch, position = whole_number("epoch", epoch, 0), self._where()
-        if epoch < position.epoch and position.batches == self._restored_batches:
-            if self._settings.repeat:
-                return
-            warn(
-                f"set_epoch({epoch}) gives up the position in epoch {position.epoch} that was just "
-                "restored. To resume there, count epochs from loader.epoch."
-            )
-        if epoch != position.epoch or self._has_left_epoch():
-            self._go_to_epoch(epoch)
+        self._in_step.stop_reading_ahead()
+        self._cursor.set_epoch(whole_number("epoch", epoch, 0))
 
     @property
     def source_indices(self) -> list[int]:
@@ -226,7 +202,7 @@ class Loader(Closing):
 
         After `map_split` they are all that it may hold: what its splits had read by then.
         """
-        named = flatten(self._last_origins)
+        named = flatten(self._cursor.last_origins)
         return named if self._prefixes is None else records_named(named, self._prefixes)
 
     @property
@@ -236,13 +212,15 @@ class Loader(Closing):
 
     def mark(self, *, step: int) -> None:
         """Tell the journal that the batches since the last mark went into this training step."""
-        self._connection.batch_log.mark(whole_number("step", step, 0), self._batches())
+        self._cursor.mark(whole_number("step", step, 0))
 
     # Saving the position
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was yielded, as small JSON-safe data."""
-        return self._rank.save(self._where())
+        if callers.is_called_by_lightning():  # It asks every rank, and keeps the first's answer.
+            return self._in_step.state_dict()
+        return self._in_step.own_state()
 
     def load_state_dict(
         self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], *, strict: bool = True
@@ -252,11 +230,9 @@ class Loader(Closing):
         With `strict=False`, the source's content and a half-read split may differ from before,
         and so may a mix's weights and sources.
         """
-        self._move_to(position := self._rank.load(state, strict=strict))
-        self._restored_batches, self._epoch_ends_at = position.batches, None
-        if change := getattr(self._rank.current, "change", None):
-            log.warning("the mix was %s. From here on it is %s.", change.before, change.after)
-            self._connection.batch_log.note_change(change)
+        self._in_step.stop_reading_ahead()
+        is_gathered = isinstance(state, Mapping) and state.keys() == {"ranks"}
+        self._cursor.load(ungathered(state) if is_gathered else state, strict=strict)
 
     def checkpointable(self, *, strict: bool = True) -> Checkpointable:
         """An object to give `torch.distributed.checkpoint`, which holds all ranks' positions."""
@@ -264,104 +240,4 @@ class Loader(Closing):
 
     def commit(self) -> None:
         """Journal the position. A later loader with this job's name and rank resumes there."""
-        settings = self._settings
-        if settings.job is None or not (settings.dispatcher or settings.journal):
-            raise ValueError(
-                "nothing could resume from this commit. Give the Loader a job= name, and either "
-                "dispatcher= or journal=."
-            )
-        self._check_open()
-        with self._connection.patiently():
-            self._connection.dispatcher.commit(json.dumps(self.state_dict()), settings.timeout)
-
-    def _where(self) -> AnyPosition:
-        if (current := self._connection.current) is not None:
-            return current.position()
-        if self._position is None:
-            self._check_open()
-            commits = self._connection.committed()
-            if self._settings.journal and any(c.world_size != self.world_size for c in commits):
-                raise StateError(
-                    f"job {self._settings.job!r} committed with another world size. Each rank's "
-                    "own dispatcher knows only that rank, so resizing needs a shared dispatcher=."
-                )
-            is_shared = self._settings.dispatcher is not None
-            self._position = self._rank.resume(commits, has_all_ranks=is_shared)
-            if commits:
-                self._resumed_at, self._restored_batches = self._position, self._position.batches
-        return self._position
-
-    def _batches(self) -> int:
-        return (self._connection.current or self._where()).batches
-
-    def _has_yielded_last_batch(self) -> bool:
-        return self._epoch_ends_at is not None and self._batches() == self._epoch_ends_at
-
-    def _has_left_epoch(self) -> bool:
-        """The position stays at the epoch's end until the next `for`, and so does a saved state."""
-        return self._open_for is None and self._has_yielded_last_batch()
-
-    def _go_to_epoch(self, epoch: int) -> None:
-        self._move_to(self._rank.start_of(epoch, self._where().batches))
-        self._restored_batches = self._epoch_ends_at = None
-
-    def _move_to(self, position: AnyPosition, error: BaseException | None = None) -> None:
-        if isinstance(error, DataError):
-            self._connection.end_pass(pb.OUTCOME_FAILED, error)
-        elif self._has_yielded_last_batch():
-            self._connection.end_pass(pb.OUTCOME_FINISHED)
-        else:
-            self._connection.end_pass(pb.OUTCOME_STOPPED)
-        self._position = position
-
-    def _check_open(self) -> None:
-        if not self._close.alive:
-            raise ValueError("the loader is closed")
-        if (replaced := self._connection.dispatcher.replaced) is not None:
-            raise replaced
-
-    def _count_batches(self, position: AnyPosition) -> int:
-        if self._settings.repeat or self._rank.length is None:
-            why = "it repeats" if self._settings.repeat else "its dataset's length is not known"
-            raise TypeError(f"this loader has no length, because {why}")
-        return self._rank.count_batches(position)
-
-    def _begin_pass(self) -> Pass:
-        self._check_open()
-        begun = self._connection.begin_pass(self._where())
-        if begun.ends_at != begun.batches:
-            self._epoch_ends_at = begun.ends_at
-        return begun
-
-    def _end_epoch(self, ended: Pass) -> None:
-        self._connection.end_pass(pb.OUTCOME_FINISHED)
-        self._position = self._rank.start_of(ended.epoch + 1, ended.batches)
-        self._epoch_ends_at = None
-        resumed, self._resumed_at = self._resumed_at, None
-        if resumed is not None and (resumed.epoch, resumed.batches) == (ended.epoch, ended.batches):
-            warn(
-                f"job {self._settings.job!r} had already committed all of epoch {ended.epoch}, "
-                f"so this pass is empty. The next reads epoch {ended.epoch + 1}; to start over, "
-                "use a new job name."
-            )
-
-    def _assemble(self, values: list[Any]) -> Any:
-        if self._collate_fn is not None:
-            return self._collate_fn(values)
-        if self._convert is None:
-            self._convert = to_torch if holds_tensor(values[0]) else _unchanged
-        is_single = not self._settings.is_batched
-        return self._convert(values[0] if is_single else collate(values, self._transpose))
-
-
-def _converter(arrays: str | None, sources: list[Any]) -> Callable[[Any], Any] | None:
-    """None leaves it to the first element."""
-    torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
-    if arrays == "numpy":
-        return to_numpy
-    is_torch = any(isinstance(items, torch_dataset) for items in sources)
-    return to_torch if arrays == "torch" or is_torch else None
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+        self._cursor.commit(self._in_step.own_state())

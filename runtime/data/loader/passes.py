@@ -8,7 +8,7 @@ from typing import Any
 from runtime.data.errors import DataError
 from runtime.data.lanes.lane import Snapshot
 from runtime.data.lanes.position import Lanes
-from runtime.data.loader.fetching.fetcher import Fetcher
+from runtime.data.loader.fetching.fetcher import Fetcher, Reading
 from runtime.data.loader.fetching.pacing import Pacing
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.lanes import LaneRank
@@ -20,7 +20,7 @@ from runtime.wire.pb import data_pb2 as pb
 # Beyond one for each share, for a filter that is random.
 _SPARE_EMPTY_EPOCHS = 16
 
-MakeFetcher = Callable[[pb.OpenIterationRequest], Fetcher]
+MakeFetcher = Callable[[Reading], Fetcher]
 
 
 class Pass(ABC):
@@ -68,7 +68,9 @@ class SplitPass(Pass):
         self._holds = settings.is_batched
         self._held: Position | None = None
         plan = [pb.Span(**span._asdict()) for span in position.plan]
-        self.fetcher = make(pb.OpenIterationRequest(plan=plan))
+        is_exact = rank.length is not None
+        size = self._size if is_exact else 1
+        self.fetcher = make(Reading(pb.OpenIterationRequest(plan=plan), [is_exact], size))
         later = itertools.count(position.epoch + 1) if settings.repeat else ()
         spans = itertools.chain(position.plan, (s for e in later for s in rank.start_of(e).plan))
         self._order = Order(rank.layout.interleave, self.fetcher.strand(spans, pacing).open_split)
@@ -109,7 +111,8 @@ class LanePass(Pass):
         make: MakeFetcher,
     ) -> None:
         super().__init__(rank, position, settings)
-        self.fetcher = make(pb.OpenIterationRequest(lanes=len(position.lanes)))
+        are_exact = [shares.length is not None for shares in rank.plan.shares]
+        self.fetcher = make(Reading(pb.OpenIterationRequest(lanes=len(position.lanes)), are_exact))
         self._repeat = settings.repeat
 
         def supply(span: Span, after: Any = None) -> Iterator[Piece]:
@@ -141,7 +144,9 @@ class LanePass(Pass):
         self.batches += 1
 
     def _fill(self, taken: Taken) -> None:
-        values, origins, tasks = taken.values, taken.origins, taken.tasks
+        values: list[Any] = []
+        origins, tasks = taken.origins, taken.tasks
+        taken.parts.append(values)
         for number, slots in self._slots.items():
             if self._after is None:
                 self._lanes[number].restore()

@@ -5,9 +5,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from runtime.data.errors import whole_number
+
+T = TypeVar("T")
 
 MAX_WORLD_SIZE = 65_536
 
@@ -32,11 +34,24 @@ _CLUSTER_VARIABLES = ("TF_CONFIG", "CLUSTER_SPEC")
 _TRAINING_JOBS = ("chief", "master", "worker", "workerpool0", "workerpool1")
 
 
+class UnsettledRankError(ValueError):
+    """There are signs of other ranks, and no process group yet."""
+
+
 def torch_distributed() -> Any:
     """`torch.distributed` if this process is using it, and else None. It imports nothing."""
     distributed = sys.modules.get("torch.distributed")
     in_use = distributed and distributed.is_available() and distributed.is_initialized()
     return distributed if in_use else None
+
+
+def from_all_ranks(own: T, process_group: Any) -> list[T]:
+    """A collective call. With no process group there is only this rank to hear from."""
+    gathered = [own]
+    if distributed := torch_distributed():
+        gathered *= distributed.get_world_size(process_group)
+        distributed.all_gather_object(gathered, own, group=process_group)
+    return gathered
 
 
 def find_rank(rank: int | None, world_size: int | None, process_group: Any) -> tuple[int, int]:
@@ -60,9 +75,9 @@ def _from_framework(process_group: Any) -> tuple[int, int]:
     if (jax := sys.modules.get("jax")) and getattr(jax.distributed, "is_initialized", bool)():
         return jax.process_index(), jax.process_count()
     if sign := next(_signs_of_other_processes(), None):
-        raise ValueError(
+        raise UnsettledRankError(
             f"{sign}, and each would get the same data. Initialise torch.distributed or "
-            "jax.distributed before making the Loader, or pass rank= and world_size= "
+            "jax.distributed before using the Loader, or pass rank= and world_size= "
             "(0 and 1, if this process is to read everything)."
         )
     return 0, 1

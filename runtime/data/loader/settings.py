@@ -26,6 +26,7 @@ class Settings:
     job: str | None = None
     replica: int = 0
     num_workers: int = 2
+    fork: bool = False
     journal: str | None = None
     prefetch_bytes: int = 256 << 20
     timeout: float = math.inf
@@ -57,6 +58,8 @@ class Settings:
             isinstance(job, str) and 0 < len(job) <= MAX_JOB_NAME and job.isprintable()
         ):
             raise ValueError(f"job must be 1 to {MAX_JOB_NAME} printable characters")
+        if self.dispatcher is not None and self.fork:
+            raise ValueError("fork=True is for a loader's own workers. Leave out dispatcher=.")
         if self.dispatcher is not None and self.journal is not None:
             raise ValueError(
                 "journal= is for a loader that starts its own dispatcher. "

@@ -38,9 +38,9 @@ def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
     try:
         while True:
             order.take(1, taken := Taken([], [], set()))
-            if not taken.values:
+            if not taken.parts:
                 return
-            yield taken.values[0]
+            yield taken.parts[0][0]
     finally:
         producer.code.undo_epoch()
 

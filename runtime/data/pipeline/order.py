@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
     def left(self, span: Span, used: int) -> Span:
         """What `used` of its outputs leave of a span that starts where it does."""
-        if used == len(self.values) and self.ends_split:
+        if used == len(self.origins) and self.ends_split:
             return span.after(1)
         if not used:
             return span
@@ -39,9 +39,13 @@ class Piece(NamedTuple):
 
 @dataclass(slots=True)
 class Taken:
-    values: list[Any]
+    parts: list[Sequence[Any]]  # Of pieces' values, which may be columns that need no copying.
     origins: list[Origin]
     tasks: set[int]
+
+    @property
+    def values(self) -> list[Any]:
+        return list(itertools.chain.from_iterable(self.parts))
 
 
 def flatten(origins: Iterable[Origin]) -> list[int]:
@@ -55,12 +59,6 @@ def cut_pieces(counts: Sequence[int], whole: Piece) -> Iterator[Piece]:
         columns = whole.values[start:stop], whole.origins[start:stop], whole.digests[start:stop]
         ends_split = number < len(counts) or whole.ends_split
         yield Piece(*columns, ends_split, whole.task, whole.offsets[start:stop])
-
-
-def left_after(span: Span, pieces: Iterable[Piece]) -> Span:
-    for piece in pieces:
-        span = piece.left(span, len(piece.values))
-    return span
 
 
 class _OpenSplit:
@@ -98,7 +96,7 @@ class Order:
     def take(self, count: int, into: Taken) -> None:
         """Add outputs until there are `count`, or the plan runs out."""
         window, interleave = self._open, self._interleave
-        wanted = count - len(into.values)
+        wanted = count - len(into.origins)
         while wanted > 0:
             while len(window) < interleave and self._unopened:
                 self._open_next()
@@ -107,15 +105,15 @@ class Order:
             split = window[0]
             values, origins, _, ends_split, task, _ = split.piece
             start = split.used
-            if start < len(values):
+            if start < len(origins):
                 stop = split.used = (
-                    min(start + wanted, len(values)) if interleave == 1 else start + 1
+                    min(start + wanted, len(origins)) if interleave == 1 else start + 1
                 )
-                into.values += values[start:stop]
+                into.parts.append(values[start:stop])
                 into.origins += origins[start:stop]
                 into.tasks.add(task)
                 wanted -= stop - start
-                if ends_split and stop == len(values):
+                if ends_split and stop == len(origins):
                     window.popleft()
                 else:
                     window.rotate(-1)

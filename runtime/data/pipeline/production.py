@@ -1,5 +1,6 @@
 """Computing a span a chunk at a time, so that one thread can take turns among many."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from runtime.data.held.own_state import OwnState
 from runtime.data.pipeline.pipeline import Pipeline, PlaceFinder
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Span
 from runtime.data.pipeline.user_code import UserCode
-from runtime.data.sources.base import NO_RECORD, SPLIT_SHIFT, Item, Tracker
+from runtime.data.sources.base import NO_RECORD, SPLIT_SHIFT, Item, Streamed, Tracker
 
 SLICE_SECONDS = 0.05
 _SPLITS_AHEAD = 8  # Whose objects are asked for before their turn.
@@ -39,6 +40,7 @@ class Produced:
     indices: list[tuple[int, ...]] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
     line_counts: dict[int, int] = field(default_factory=dict)
+    seconds: float = 0.0
     is_last: bool = False
     error: BaseException | None = None
 
@@ -65,21 +67,24 @@ class Production:
         self._digest = 0
         self._restart: int | None = None  # An offset at which the next output begins a new digest.
         self._slice_seconds = SLICE_SECONDS
+        self._is_streamed = isinstance(pipeline.source, Streamed)
         self._asked_for = span.split + 1
 
-    def fill(self, sink: Sink) -> Produced:
-        produced = Produced()
+    def fill(self, sink: Sink, *, is_timed: bool = True) -> Produced:
+        """Until the sink is full or, if it `is_timed`, until its turn has lasted long enough."""
+        produced, started = Produced(), time.monotonic()
+        deadline = started + self._slice_seconds if is_timed else math.inf
+        self._slice_seconds = min(2 * self._slice_seconds, SLICE_SECONDS)
         try:
             with self._code.turn(self._span.epoch, self._own_states) as own, self._generators:
-                self._fill_pieces(sink, produced, own)
+                self._fill_pieces(sink, produced, own, deadline)
         except (Exception, SystemExit) as error:
             produced.error = error
+        produced.seconds = time.monotonic() - started
         produced.is_last = self._span.is_empty or produced.error is not None
         return produced
 
-    def _fill_pieces(self, sink: Sink, produced: Produced, own: OwnState) -> None:
-        deadline = time.monotonic() + self._slice_seconds
-        self._slice_seconds = min(2 * self._slice_seconds, SLICE_SECONDS)
+    def _fill_pieces(self, sink: Sink, produced: Produced, own: OwnState, deadline: float) -> None:
         while not self._span.is_empty:
             self._tracker.lines_end = NO_RECORD
             produced.pieces.append(0)
@@ -99,7 +104,8 @@ class Production:
         span = self._span
         if self.pipeline.names_prefixes:
             self._find_place = self.pipeline.place_finder(span.epoch, span.split)
-        while self._asked_for < span.split + min(span.splits, _SPLITS_AHEAD):
+        ahead = min(span.splits, _SPLITS_AHEAD) if self._is_streamed else 0
+        while self._asked_for < span.split + ahead:
             self._read_ahead(self._asked_for)
             self._asked_for += 1
         self._offset = self._digest = 0

@@ -128,6 +128,7 @@ class Batch(Step):
     size: int
     drop_last: bool
     transpose: bool = False
+    collate_fn: Callable[[list[Any]], Any] | None = None
 
     def fingerprint(self) -> str:
         return f"batch({self.size}{', drop_last' if self.drop_last else ''})"
@@ -136,7 +137,8 @@ class Batch(Step):
         while group := list(itertools.islice(held(items), self.size)):
             if len(group) == self.size or not self.drop_last:
                 indices = tuple(index for indices, _ in group for index in indices)
-                yield indices, collate([value for _, value in group], self.transpose)
+                values, own = [value for _, value in group], self.collate_fn
+                yield indices, collate(values, self.transpose) if own is None else own(values)
 
 
 @dataclass(frozen=True)

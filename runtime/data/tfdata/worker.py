@@ -15,9 +15,8 @@ from google.protobuf.message import Message
 from eventstore.hosting.tasks import TaskGroup
 from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.data.crashes import Failures
-from runtime.data.encoding.frames import parse_frame
+from runtime.data.encoding.frames import left_after, parse_frame
 from runtime.data.errors import DataError
-from runtime.data.pipeline.order import left_after
 from runtime.data.pipeline.spans import Span
 from runtime.data.tfdata.methods import GET_ELEMENT, GET_SPLIT
 from runtime.data.worker import decide
@@ -80,7 +79,7 @@ class DataWorkerWithTfData(DataWorker):
                         async for frame in frames:
                             chunk, pieces = parse_frame(frame, task.task)
                             failures.note_progress()
-                            span = left_after(span, pieces)
+                            span = left_after(span, chunk)
                             for element in (v for piece in pieces for v in piece.values):
                                 yield element
                             if chunk.HasField("failure"):

@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 import logging
-import signal
 from dataclasses import dataclass, field
 
 from eventstore.hosting.tasks import TaskGroup
+from runtime.data.crashes import ORPHAN_SECONDS, PREEMPTION_SIGNALS
 from runtime.data.encoding.frames import frame_trailer
 from runtime.data.worker.runner_process import Answer, CrashError, RunnerProcess, start_runner
 from runtime.wire.pb import data_pb2 as pb
@@ -14,10 +14,6 @@ from runtime.wire.pb import data_pb2 as pb
 log = logging.getLogger(__name__)
 
 FRAMES_AHEAD = 2
-# How long user code may go on computing for a reader that has left, while others wait.
-ORPHAN_SECONDS = 30.0
-# Slurm and systemd send these to every process at once. No record is to blame for them.
-_PREEMPTION_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 @dataclass(eq=False)
@@ -150,7 +146,7 @@ class Runner:
         try:
             answer = await process.ask(command)
         except CrashError as crash:
-            if -crash.failure.crash in _PREEMPTION_SIGNALS:
+            if -crash.failure.crash in PREEMPTION_SIGNALS:
                 return
             log.warning("the process that runs pipelines ended with status %d", crash.failure.crash)
             answer = Answer(frame_trailer(pb.Chunk(failure=crash.failure)), True, False)

@@ -5,75 +5,23 @@ heartbeat. For each command on its socket it leaves one frame in a shared file, 
 that frame's length.
 """
 
-import itertools
 import mmap
 import os
 import signal
 import socket
 import sys
-import time
-import traceback
 from contextlib import suppress
-from typing import Any
 
-from xxhash import xxh3_64_intdigest
-
-from runtime.data.credentials import without_secrets
-from runtime.data.encoding.elements import encode
+from runtime.data.encoding import chunks
 from runtime.data.encoding.frames import frame_trailer
 from runtime.data.encoding.programs import Unpacked, unpack
-from runtime.data.errors import DataError, SourceError
-from runtime.data.pipeline.production import Produced, Production
+from runtime.data.encoding.rows import RowSink
+from runtime.data.pipeline.production import Production
 from runtime.data.pipeline.spans import Span
 from runtime.data.sources.base import NO_RECORD, Tracker
-from runtime.data.worker.runner_protocol import (
-    CHUNK_BYTES,
-    COMMAND_HEAD,
-    FRAME_START,
-    MAX_ELEMENT_BYTES,
-    REPLY,
-    SHARED_BYTES,
-)
-from runtime.wire.pb.data_pb2 import Chunk, Failure, RunnerCommand
+from runtime.data.worker.runner_protocol import COMMAND_HEAD, FRAME_START, REPLY, SHARED_BYTES
+from runtime.wire.pb.data_pb2 import RunnerCommand
 from runtime.wire.token import TOKEN_VARIABLE
-
-_MAX_CHUNK_ELEMENTS = 4096
-_MAX_MESSAGE_LENGTH = 16_000
-
-
-class _SharedSink:
-    def __init__(self, shared: mmap.mmap, chunk_bytes: int) -> None:
-        self._shared = shared
-        self._chunk_bytes = min(chunk_bytes or CHUNK_BYTES, CHUNK_BYTES)
-        self._view = memoryview(shared)
-        self._write = shared.write
-        self._start = self._end = FRAME_START  # Of the last element.
-        self._count = 0
-        self.is_full = False
-        shared.seek(FRAME_START)
-
-    def add(self, value: Any, digest: int) -> int:
-        start = self._start = self._end
-        try:
-            encode(value, self._write)
-            end = self._end = self._shared.tell()
-        except BaseException as error:
-            self._shared.seek(start)
-            if str(error) != "data out of range":  # mmap's word for having no more room.
-                raise
-            end = SHARED_BYTES
-        if end - start > MAX_ELEMENT_BYTES:
-            self._shared.seek(start)
-            raise DataError(f"an element is over {MAX_ELEMENT_BYTES >> 20} MiB. Cut it into parts.")
-        self._count += 1
-        self.is_full = end >= self._chunk_bytes or self._count >= _MAX_CHUNK_ELEMENTS
-        return xxh3_64_intdigest(self._view[start:end], digest) & 0xFFFFFFFF
-
-    def undo(self) -> None:
-        self._shared.seek(self._start)
-        self._end = self._start
-        self._count -= 1
-        self.is_full = False
 
 
 class _Runner:
@@ -90,15 +38,14 @@ class _Runner:
         for dataset in command.unload:
             self._pipelines.pop(dataset, None)
         self._tracker.record = NO_RECORD
-        sink = _SharedSink(self._shared, command.chunk_bytes)
+        self._shared.seek(FRAME_START)
         try:
             production = self._productions.get(command.production) or self._open(command)
         except (Exception, SystemExit) as error:
-            chunk = Chunk(failure=_failure(error, "the pipeline could not be loaded"), is_last=True)
+            chunk = chunks.not_loaded(error)
         else:
-            started = time.monotonic()
-            chunk = self._describe(production, production.fill(sink))
-            chunk.seconds = time.monotonic() - started
+            made = production.fill(RowSink(self._shared, command.chunk_bytes))
+            chunk = chunks.describe(production, made, self._tracker.record)
         if chunk.is_last:
             self._productions.pop(command.production, None)
         self._shared.write(frame_trailer(chunk))
@@ -108,47 +55,10 @@ class _Runner:
     def _open(self, command: RunnerCommand) -> Production:
         if command.HasField("definition"):
             self._pipelines[command.dataset] = unpack(command.definition, self._token)
-        producers, files = self._pipelines[command.dataset]
-        for file in files:
-            file.check_unchanged()
         span = Span(*(getattr(command.span, field) for field in Span._fields))
-        if span.source >= len(producers):
-            raise DataError(f"the dataset has no source {span.source}")
-        production = producers[span.source].produce(span, self._tracker)
+        production = self._pipelines[command.dataset].produce(span, self._tracker)
         self._productions[command.production] = production
         return production
-
-    def _describe(self, production: Production, made: Produced) -> Chunk:
-        indices = list(itertools.chain.from_iterable(made.indices))
-        chunk = Chunk(
-            pieces=made.pieces,
-            ends_split=made.ends_split,
-            digests=made.digests,
-            indices=indices,
-            index_counts=map(len, made.indices) if len(indices) != len(made.indices) else (),
-            offsets=made.offsets if production.has_offsets else (),
-            line_counts=made.line_counts,
-            is_last=made.is_last,
-        )
-        record = self._tracker.record
-        if made.error is not None and record == NO_RECORD:
-            chunk.failure.CopyFrom(_failure(made.error, "the pipeline failed"))
-        elif made.error is not None:
-            place = production.pipeline.blame(record)
-            chunk.failure.CopyFrom(_failure(made.error, f"the pipeline failed on {place}"))
-            chunk.failure.record = record
-        return chunk
-
-
-def _failure(error: BaseException, context: str) -> Failure:
-    if isinstance(error, DataError):
-        message = str(error) if isinstance(error, SourceError) else f"{context}: {error}"
-    else:
-        summary = traceback.format_exception_only(error)[0].strip()[:1000]
-        trace = "".join(traceback.format_exception(error))[-_MAX_MESSAGE_LENGTH:]
-        message = f"{context}: {summary}\n\nOn the data worker, at {socket.gethostname()}:\n{trace}"
-    message = without_secrets(message.rstrip())
-    return Failure(message=message.encode(errors="backslashreplace").decode())
 
 
 def _die_with_worker(lifeline: int) -> None:

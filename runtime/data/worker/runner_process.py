@@ -1,28 +1,20 @@
 """The process that runs user code, as the data worker sees it."""
 
 import asyncio
-import ctypes
 import mmap
 import os
 import socket
 import sys
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from eventstore.hosting.tasks import TaskGroup
+from runtime.data.encoding.programs import WORKER_ENVIRONMENT
 from runtime.data.worker import runner_protocol as protocol
-from runtime.scratch import local_temporary_folders
+from runtime.scratch import anonymous_file
 from runtime.wire.pb.data_pb2 import Failure, RunnerCommand
 from runtime.wire.token import TOKEN_VARIABLE
-
-_MFD_CLOEXEC = 1
-_DEFAULT_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",  # More cores take more workers.
-    "PYTHONHASHSEED": "0",  # So that sets iterate alike on every worker.
-    "PYTHONUNBUFFERED": "1",
-}
 
 
 class Answer(NamedTuple):
@@ -84,7 +76,7 @@ class RunnerProcess:
 async def start_runner(tasks: TaskGroup, token: str) -> AsyncIterator[RunnerProcess]:
     ours, theirs = socket.socketpair()
     held, lifeline = socket.socketpair()
-    with ours, theirs, lifeline, held, _anonymous_file() as file:
+    with ours, theirs, lifeline, held, anonymous_file() as file:
         os.ftruncate(file.fileno(), protocol.SHARED_BYTES)
         descriptors = theirs.fileno(), file.fileno(), lifeline.fileno()
         with mmap.mmap(file.fileno(), protocol.SHARED_BYTES) as shared:
@@ -95,7 +87,7 @@ async def start_runner(tasks: TaskGroup, token: str) -> AsyncIterator[RunnerProc
                 pass_fds=descriptors,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=sys.stderr.fileno(),  # Our standard output is for the ready line alone.
-                env={**_DEFAULT_ENVIRONMENT, **os.environ, TOKEN_VARIABLE: token},
+                env={**WORKER_ENVIRONMENT, **os.environ, TOKEN_VARIABLE: token},
                 start_new_session=True,  # Ctrl-C is for the server.
             )
             runner = RunnerProcess(process, shared, *streams)
@@ -104,12 +96,3 @@ async def start_runner(tasks: TaskGroup, token: str) -> AsyncIterator[RunnerProc
                 yield runner
             finally:
                 await runner.kill()
-
-
-def _anonymous_file() -> IO[bytes]:
-    """In memory if the system allows, yet free of /dev/shm's small size in containers."""
-    # From the C library, since Pythons that were built for old systems, as conda's are, lack it.
-    create = getattr(ctypes.CDLL(None), "memfd_create", None)
-    if create and (descriptor := create(b"perdure-frames", _MFD_CLOEXEC)) >= 0:
-        return open(descriptor, "r+b")
-    return tempfile.TemporaryFile(dir=next(local_temporary_folders(), None))

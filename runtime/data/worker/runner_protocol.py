@@ -6,11 +6,11 @@ follows. The file is sparse, so only the part in use takes memory.
 
 import struct
 
+from runtime.data.encoding.rows import BUFFER_BYTES
+
 RECORD = struct.Struct("q")  # The first field of the runner's `Tracker`.
 FRAME_START = 64
-CHUNK_BYTES = 2 << 20
-MAX_ELEMENT_BYTES = 256 << 20
-SHARED_BYTES = 2 * MAX_ELEMENT_BYTES
+SHARED_BYTES = BUFFER_BYTES
 
 COMMAND_HEAD = struct.Struct("Q")  # The length of the `RunnerCommand` that follows.
 REPLY = struct.Struct("Q??")  # Where the frame ends; if it is the last; if the pipeline loaded.

@@ -6,7 +6,7 @@ from typing import Any
 
 from eventstore.hosting.host import Host
 from eventstore.status import Code, StatusError
-from runtime.data.crashes import CANNOT_START
+from runtime.data.crashes import CANNOT_START, STALL_SECONDS
 from runtime.data.encoding.frames import keep_frame_buffers
 from runtime.data.worker.runner import Read, Runner
 from runtime.wire.pb import data_pb2 as pb
@@ -15,10 +15,9 @@ log = logging.getLogger(__name__)
 
 MAX_RUNNERS = 8
 MAX_READS = 8192
-# How long one record may hold up other readers, unless its dataset's records have been as slow.
-STALL_SECONDS = 5
+# A record may hold up other readers for `STALL_SECONDS`, or this many times its dataset's slowest.
 _TIMES_THE_SLOWEST = 10
-LOAD_SECONDS = 60  # The same, for loading a pipeline, which may import a great deal.
+LOAD_SECONDS = 60  # The limit for loading a pipeline, which may import a great deal.
 MAX_SET_ASIDE = 16
 IDLE_SECONDS = 600
 

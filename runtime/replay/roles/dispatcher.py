@@ -82,6 +82,8 @@ def _of_work(event: Message, entry: Entry) -> str | None:
             return f"Task {event.task} on {worker} was retired, because {retirement(event)}"
         case pb.WorkerRegistered():
             return f"Worker {brief(event.info.name)} registered at {brief(event.info.address)}"
+        case pb.WorkerLost() if event.ended:
+            return f"Worker {brief(event.name)} ended {first_line(event.ended)}"
         case pb.WorkerLost():
             cause = entry.record.cause
             return f"Worker {brief(event.name)} was given up for lost{cause and f': {cause}'}"

@@ -177,20 +177,22 @@ class StockTask(_message.Message):
     def __init__(self, sharding: _Optional[_Union[_stock_data_pb2.Sharding, str]] = ..., shard: _Optional[int] = ..., epoch: _Optional[int] = ..., splits: _Optional[int] = ...) -> None: ...
 
 class WorkerInfo(_message.Message):
-    __slots__ = ("worker", "name", "address", "transfer_address", "stock", "stock_address")
+    __slots__ = ("worker", "name", "address", "transfer_address", "stock", "stock_address", "is_local")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     TRANSFER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     STOCK_FIELD_NUMBER: _ClassVar[int]
     STOCK_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    IS_LOCAL_FIELD_NUMBER: _ClassVar[int]
     worker: str
     name: str
     address: str
     transfer_address: str
     stock: StockWorker
     stock_address: str
-    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., transfer_address: _Optional[str] = ..., stock: _Optional[_Union[StockWorker, _Mapping]] = ..., stock_address: _Optional[str] = ...) -> None: ...
+    is_local: bool
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., address: _Optional[str] = ..., transfer_address: _Optional[str] = ..., stock: _Optional[_Union[StockWorker, _Mapping]] = ..., stock_address: _Optional[str] = ..., is_local: bool = ...) -> None: ...
 
 class StockWorker(_message.Message):
     __slots__ = ("tags", "uid", "transfer_servers", "index")
@@ -205,16 +207,18 @@ class StockWorker(_message.Message):
     def __init__(self, tags: _Optional[_Iterable[str]] = ..., uid: _Optional[int] = ..., transfer_servers: _Optional[_Iterable[_Union[_stock_data_pb2.TransferServer, _Mapping]]] = ..., index: _Optional[int] = ...) -> None: ...
 
 class WorkerHeartbeatRequest(_message.Message):
-    __slots__ = ("worker", "tasks", "completed", "datasets")
+    __slots__ = ("worker", "tasks", "completed", "datasets", "ended")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
     COMPLETED_FIELD_NUMBER: _ClassVar[int]
     DATASETS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
     worker: WorkerInfo
     tasks: _containers.RepeatedScalarFieldContainer[int]
     completed: _containers.RepeatedScalarFieldContainer[int]
     datasets: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, worker: _Optional[_Union[WorkerInfo, _Mapping]] = ..., tasks: _Optional[_Iterable[int]] = ..., completed: _Optional[_Iterable[int]] = ..., datasets: _Optional[_Iterable[str]] = ...) -> None: ...
+    ended: str
+    def __init__(self, worker: _Optional[_Union[WorkerInfo, _Mapping]] = ..., tasks: _Optional[_Iterable[int]] = ..., completed: _Optional[_Iterable[int]] = ..., datasets: _Optional[_Iterable[str]] = ..., ended: _Optional[str] = ...) -> None: ...
 
 class WorkerHeartbeatResponse(_message.Message):
     __slots__ = ("tasks", "tasks_to_drop", "datasets_to_drop", "interval_seconds", "incarnation")
@@ -407,12 +411,14 @@ class OpenIterationResponse(_message.Message):
 class AdvanceRequest(_message.Message):
     __slots__ = ("iteration", "wanted", "received", "unreachable_workers")
     class Wanted(_message.Message):
-        __slots__ = ("run", "span")
+        __slots__ = ("run", "span", "worker")
         RUN_FIELD_NUMBER: _ClassVar[int]
         SPAN_FIELD_NUMBER: _ClassVar[int]
+        WORKER_FIELD_NUMBER: _ClassVar[int]
         run: int
         span: Span
-        def __init__(self, run: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ...) -> None: ...
+        worker: str
+        def __init__(self, run: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., worker: _Optional[str] = ...) -> None: ...
     class Received(_message.Message):
         __slots__ = ("run", "outputs", "line_counts")
         class LineCountsEntry(_message.Message):

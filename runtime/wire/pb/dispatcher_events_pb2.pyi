@@ -15,12 +15,14 @@ class WorkerRegistered(_message.Message):
     def __init__(self, info: _Optional[_Union[_data_pb2.WorkerInfo, _Mapping]] = ...) -> None: ...
 
 class WorkerLost(_message.Message):
-    __slots__ = ("worker", "name")
+    __slots__ = ("worker", "name", "ended")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
     worker: str
     name: str
-    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+    ended: str
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., ended: _Optional[str] = ...) -> None: ...
 
 class DatasetRegistered(_message.Message):
     __slots__ = ("definition",)

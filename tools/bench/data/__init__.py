@@ -1,1 +1,1 @@
-"""`perdure bench data`: the loader, beside stock tf.data service and PyTorch's DataLoader."""
+"""`perdure bench data`: the loader, beside the tf.data service, DataLoader and others."""

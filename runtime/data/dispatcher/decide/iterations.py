@@ -77,7 +77,7 @@ def advance(state: State, request: data.AdvanceRequest, now: int) -> Decision[da
     receipts = _receipts(state, request.iteration, request.received)
     # A run below the last that is no longer listed was received, and this request is a late copy.
     wanted = {
-        want.run: want.span
+        want.run: want
         for want in request.wanted
         if want.run not in receipts
         and (want.run in iteration.runs or want.run > iteration.last_run)
@@ -133,17 +133,19 @@ class _Placer:
         self._usable = [worker for worker in workers if worker not in unreachable] or workers
         self._load = Counter(map(self._worker_of, self._iteration.runs.keys() - set(received)))
 
-    def place(self, run: int, span: data.Span) -> data.AdvanceResponse.Placement:
-        worker = self._worker_of(run)
-        if worker is None or worker not in self._usable:
-            worker = self._least_busy(run)
+    def place(self, run: int, want: data.AdvanceRequest.Wanted) -> data.AdvanceResponse.Placement:
+        worker, usable = self._worker_of(run), self._usable
+        if want.worker in usable:
+            usable = [want.worker]
+        if worker is None or worker not in usable:
+            worker = self._least_busy(run, usable)
             self._load[worker] += 1
             task, before = self._task_on(worker), self._iteration.runs.get(run)
             self.events.append(
                 pb.SplitsAssigned(
                     iteration=self._number,
                     run=run,
-                    span=span,
+                    span=want.span,
                     task=task,
                     moved_from_task=before.task if before else 0,
                 )
@@ -158,11 +160,11 @@ class _Placer:
         task = assigned and self._state.tasks.get(assigned.task)
         return task.worker if task else None
 
-    def _least_busy(self, run: int) -> str:
+    def _least_busy(self, run: int, usable: list[str]) -> str:
         # This reader's own load comes first: others' runs may belong to a trainer that has died.
-        turn = (self._number + run) % len(self._usable)
+        turn = (self._number + run) % len(usable)
         return min(
-            self._usable[turn:] + self._usable[:turn],
+            usable[turn:] + usable[:turn],
             key=lambda worker: (self._load[worker], self._state.workers[worker].open_runs),
         )
 

@@ -30,6 +30,11 @@ def heartbeat(
         worker.info.HasField("stock") == info.HasField("stock"),
         "another kind of worker has this id",
     )
+    if request.ended and worker.info.is_local:
+        checks.require_name("how a worker ended", request.ended)
+        *retired, _ = lose(policy, state, info.worker, now).events
+        lost = pb.WorkerLost(worker=info.worker, name=info.name, ended=request.ended)
+        return Decision([*retired, lost, pb.WorkerRegistered(info=info)], None)
     events: list[Message] = [] if worker.info == info else [pb.WorkerRegistered(info=info)]
     running, completed = set(request.tasks), set(request.completed)
     # A completion that we do not expect was counted before, or its task was retired meanwhile.

@@ -32,7 +32,7 @@ class Channels:
         self._given_at: dict[str, float] = {}
 
     def read(self, address: str, request: pb.ReadRequest) -> Stream:
-        window = 2 << 20 if request.chunk_bytes >= 1 << 20 else 128 << 10
+        window = 2 << 20 if request.chunk_bytes > 512 << 10 else 128 << 10
         with self._lock:
             options = [*_OPTIONS, ("grpc.http2.lookahead_bytes", window)]
             link = self._links.pop((address, window), None) or Link(self._dialer, address, options)

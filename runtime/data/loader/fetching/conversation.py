@@ -14,6 +14,7 @@ from runtime.wire.client.peer import Peer
 from runtime.wire.pb import data_pb2 as pb
 
 _AVOID_SECONDS = 5.0  # How long an unreachable worker gets no runs.
+_MOST_RUNS = 4096  # In one request.
 
 
 class Conversation:
@@ -41,17 +42,23 @@ class Conversation:
         if previous is not None:
             previous.join()
         try:
-            while self._fetcher.ending is None:
+            while self._goes_on():
                 with ignoring_outages():
                     self._iterate(self._dispatcher.seat())
         except Exception as error:
             self._fetcher.error = error
 
+    def _goes_on(self) -> bool:
+        """A loader's own workers do not wait for it, so a pass may end before it has been told."""
+        with self._fetcher.lock:
+            untold = (r.placement is None and r.bytes for r in self._fetcher.unreported)
+            return self._fetcher.ending is None or (any(untold) and not self._dispatcher.is_closed)
+
     def _iterate(self, seat: Seat) -> None:
         fetcher = self._fetcher
         self._opening.reader, iteration = seat.reader, 0
         try:
-            while (ending := fetcher.ending) is None:
+            while self._goes_on():
                 with ignoring_outages():
                     if not iteration:
                         iteration = seat.peer.call(methods.OPEN_ITERATION, self._opening).iteration
@@ -61,6 +68,8 @@ class Conversation:
                 raise
             self._dispatcher.lost(seat)
             raise RestartError from None
+        ending = fetcher.ending
+        assert ending is not None
         ending.iteration = iteration
         ending.received.extend(run.receipt for run in fetcher.unreported if run.is_received)
         # If this fails, the reader's next iteration, or its end, closes this one.
@@ -70,20 +79,20 @@ class Conversation:
         fetcher, now = self._fetcher, time.monotonic()
         with fetcher.lock:
             avoided = [w for w, at in self.unreachable.items() if now - at < _AVOID_SECONDS]
-            received = {run: None for run in fetcher.unreported if run.is_received}
+            runs = fetcher.unreported[:_MOST_RUNS]
+            received = {run: None for run in runs if run.is_received and run.placement}
             request = pb.AdvanceRequest(
                 iteration=iteration,
                 received=[run.receipt for run in received],
                 unreachable_workers=avoided,
             )
-            wanted = {run.number: run for run in fetcher.unreported if not run.is_received}
+            wanted = {run.number: run for run in runs if run not in received}
         for number, run in wanted.items():
-            request.wanted.add(run=number, span=pb.Span(**run.span._asdict()))
+            request.wanted.add(run=number, span=pb.Span(**run.span._asdict()), worker=run.worker)
         reply = peer.call(methods.ADVANCE, request)
         with fetcher.lock:
             fetcher.unreported[:] = [run for run in fetcher.unreported if run not in received]
-            if reply.parallelism != fetcher.parallelism:
-                fetcher.set_parallelism(reply.parallelism)
+            fetcher.advise(reply.parallelism)
             for placement in reply.placements:
                 self._place(wanted[placement.run], placement)
             asked = time.monotonic()
@@ -92,10 +101,11 @@ class Conversation:
 
     def _has_news(self, asked: float, has_workers: bool) -> bool:
         fetcher = self._fetcher
-        unplaced = any(run.placement is None for run in fetcher.unreported)
-        if fetcher.ending is not None or (has_workers and unplaced):
+        unplaced = [run for run in fetcher.unreported if run.placement is None]
+        # A run that has its worker already can wait to be told with others.
+        if fetcher.ending is not None or (has_workers and unplaced and not unplaced[0].worker):
             return True
         now = time.monotonic()
         is_starved = now - (fetcher.starved_since or now) >= POLL_SECONDS
         is_amiss = unplaced or is_starved or any(run.trouble for run in fetcher.unreported)
-        return is_amiss and now - asked >= POLL_SECONDS
+        return bool(is_amiss) and now - asked >= POLL_SECONDS

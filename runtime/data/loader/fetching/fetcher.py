@@ -5,11 +5,12 @@ import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from runtime.data.errors import DataError
 from runtime.data.loader.fetching.pacing import Pacing
-from runtime.data.loader.fetching.runs import Run
+from runtime.data.loader.fetching.runs import Pieces, Run
 from runtime.data.loader.fetching.strands import Strand
 from runtime.data.pipeline.bundle import Bundle
 from runtime.data.pipeline.order import Piece
@@ -20,7 +21,16 @@ from runtime.wire.pb import data_pb2 as pb
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
+_REVIEW_SECONDS = 0.02
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 32 << 10, 2 << 20
+
+
+class Reading(NamedTuple):
+    """What a pass tells its fetcher."""
+
+    opening: pb.OpenIterationRequest
+    is_exact: Sequence[bool]  # Whether each source's length is known.
+    batch_size: int = 1  # If batches are consecutive outputs of one such source.
 
 
 class Fetcher(ABC):
@@ -42,6 +52,7 @@ class Fetcher(ABC):
         self._unread: dict[Run, Strand] = {}
         self._most_strands = 0  # Until it starts.
         self._runs = self._splits = 0
+        self._next_review = 0.0
 
     @abstractmethod
     def _compute(self, run: Run) -> None: ...
@@ -51,7 +62,8 @@ class Fetcher(ABC):
         """Until something may have come."""
 
     @abstractmethod
-    def _note_room(self, run: Run) -> None: ...
+    def _note_room(self, run: Run, size: int) -> None:
+        """The trainer has taken `size` bytes of it, or its quota has grown."""
 
     @abstractmethod
     def _cancel(self, runs: Iterable[Run]) -> None: ...
@@ -72,10 +84,12 @@ class Fetcher(ABC):
     def start(self) -> None:
         with self.lock:
             self._most_strands = max(len(self._strands), 1)
-            self.set_parallelism(self.parallelism)
+            self._plan_all()
 
-    def set_parallelism(self, parallelism: int) -> None:
-        self.parallelism = parallelism
+    def advise(self, parallelism: int) -> None:  # noqa: B027 (only a cluster's dispatcher knows)
+        """How many runs would keep this loader's share of the workers busy."""
+
+    def _plan_all(self) -> None:
         for strand in list(self._strands):
             self._plan(strand)
 
@@ -99,25 +113,24 @@ class Fetcher(ABC):
         with self.lock:
             if not run.chunks:
                 self._wait_for(run)
-            pieces = run.pop_chunk()
+            pieces, size = run.chunks.popleft()
+            run.held_bytes -= size
             if run.is_received and not run.chunks:
                 (strand := self._unread.pop(run)).unread -= 1
                 self._plan(strand)
             else:
-                self._note_room(run)
-            return pieces
+                self._note_room(run, size)
+        return pieces()
 
     def quota_bytes(self, run: Run) -> int:
         return self._unread[run].pacing.quota_bytes(self.parallelism, self._most_strands)
 
-    def request_for(self, run: Run) -> pb.ReadRequest:
-        chunk_bytes = min(max(self.quota_bytes(run) // 4, _SMALLEST_CHUNK), _LARGEST_CHUNK)
-        span = pb.Span(**run.left._asdict())
-        return pb.ReadRequest(key=self.key, span=span, needed=run.needed, chunk_bytes=chunk_bytes)
+    def chunk_bytes(self, run: Run) -> int:
+        return min(max(self.quota_bytes(run) // 2, _SMALLEST_CHUNK), _LARGEST_CHUNK)
 
-    def accept(self, run: Run, chunk: pb.Chunk, pieces: list[Piece], size: int) -> None:
+    def accept(self, run: Run, chunk: pb.Chunk, pieces: Pieces, size: int) -> None:
         run.accept(chunk, pieces, size)
-        if pieces:
+        if chunk.pieces:
             self._last_progress = time.monotonic()
         if run.is_received:
             (strand := self._unread[run]).unreceived -= 1
@@ -155,6 +168,7 @@ class Fetcher(ABC):
     def _wait_for(self, run: Run) -> None:
         started = self.starved_since = time.monotonic()
         next_complaint = started + FIRST_COMPLAINT_SECONDS
+        has_waited = False
         try:
             while not run.chunks:
                 if error := run.error or self.error:
@@ -171,10 +185,26 @@ class Fetcher(ABC):
                     if is_amiss or (is_amiss is not None and now - started > COMPLAINT_SECONDS):
                         log.warning("waiting for %s", awaited)
                         next_complaint = now + COMPLAINT_SECONDS
-                self._wait(POLL_SECONDS)
+                if has_waited and now > self._next_review:
+                    self._next_review = now + _REVIEW_SECONDS
+                    self._review_budget(run)
+                self._wait(POLL_SECONDS if has_waited else 0)
+                has_waited = True
         finally:
             self.starved_since = None
             self.waited += time.monotonic() - started
+
+    def _review_budget(self, awaited: Run) -> None:
+        """The trainer waits. If workers wait too, for room, they should get more."""
+        pacing = self._unread[awaited].pacing
+        full = [
+            r for r in self._unread if not r.is_received and r.held_bytes >= self.quota_bytes(r)
+        ]
+        is_short = full or pacing.is_short_of_room(self.parallelism, self._most_strands)
+        if is_short and pacing.budget.grow():
+            self._plan_all()
+            for run in full:
+                self._note_room(run, 0)
 
     def _work_of(self, worker: str, run: Run) -> tuple[str, bool]:
         if run.trouble:

@@ -1,5 +1,6 @@
 """How much to ask for at a time, and how far ahead. None of this affects what is delivered."""
 
+import math
 from dataclasses import dataclass
 
 # A run should dwarf the cost of placing it, yet leave little to wait for at an epoch's end.
@@ -9,19 +10,39 @@ RUN_ELEMENTS = 16_384
 MAX_RUNS_AHEAD = 64
 JOINED_RUN_BYTES = 1 << 20  # Of splits that are read side by side, yet come in one run.
 _GROWTH = 4
+_FIRST_BUDGET = 16 << 20
+
+
+class Budget:
+    """How much may be fetched ahead. It grows while that is what keeps the trainer waiting."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.bytes = min(most, _FIRST_BUDGET)
+
+    def grow(self) -> bool:
+        before, self.bytes = self.bytes, min(self._most, self.bytes * 3 // 2)
+        return self.bytes > before
 
 
 @dataclass
 class Pacing:
     """For one source. It outlives passes, since what it has measured still holds."""
 
-    prefetch_bytes: int
+    budget: Budget
     interleave: int = 1  # How many splits of one strand are read side by side.
+    batch_splits: int = 1  # A run should be a multiple of these, to end where a batch does.
     joins_splits: bool = True  # Whether small ones among those may share a run.
     split_bytes: float = 0.0
     split_seconds: float = 0.0
     split_elements: float = 0.0
     longest_run: int = 0
+
+    def align(self, batch_size: int, split_length: int) -> None:
+        """A batch that one worker fills needs no copying."""
+        exact = batch_size // math.gcd(batch_size, split_length)
+        least = -(-batch_size // split_length)
+        self.batch_splits = exact if exact <= 4 * least else least
 
     def measure(self, splits: int, elements: int, size: int, seconds: float) -> None:
         weight = 0.5 if self.longest_run else 1.0
@@ -33,14 +54,18 @@ class Pacing:
     def runs_ahead(self, parallelism: int, strands: int) -> int:
         """For each strand. `parallelism` is how many runs would keep the workers busy."""
         # Runs are read in order, so one that cannot be held whole would only stall its worker.
-        affordable = int(self.prefetch_bytes / max(self.split_bytes, 1)) - self.interleave
+        affordable = int(self.budget.bytes / max(self.split_bytes, 1)) - self.interleave
         runs = self.interleave + min(parallelism, max(affordable, 1), MAX_RUNS_AHEAD)
         return -(-runs // strands)
+
+    def is_short_of_room(self, parallelism: int, strands: int) -> bool:
+        most = self.interleave + min(parallelism, MAX_RUNS_AHEAD)
+        return self.runs_ahead(parallelism, strands) < -(-most // strands)
 
     def quota_bytes(self, parallelism: int, strands: int) -> int:
         """How much each run may hold."""
         return max(
-            self.prefetch_bytes // (max(self.runs_ahead(parallelism, strands), 2) * strands), 1
+            self.budget.bytes // (max(self.runs_ahead(parallelism, strands), 2) * strands), 1
         )
 
     def run_length(self, splits_left: int, parallelism: int, strands: int) -> int:
@@ -54,4 +79,4 @@ class Pacing:
                 room / max(self.split_bytes, 1),
                 max(-(-splits_left // min(ahead, parallelism)), self.longest_run // _GROWTH),
             )
-        return max(1, int(min(limits)))
+        return max(1, int(min(limits)) // self.batch_splits) * self.batch_splits

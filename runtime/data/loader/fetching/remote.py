@@ -60,9 +60,10 @@ class RemoteFetcher(Fetcher):
             super().start()
             self._conversation = Conversation(self._dispatcher, self, self._opening, self._place)
 
-    def set_parallelism(self, parallelism: int) -> None:
-        self._dispatcher.parallelism = parallelism
-        super().set_parallelism(parallelism)
+    def advise(self, parallelism: int) -> None:
+        if parallelism != self.parallelism:
+            self.parallelism = self._dispatcher.parallelism = parallelism
+            self._plan_all()
 
     def _compute(self, run: Run) -> None:
         self.unreported.append(run)
@@ -71,7 +72,7 @@ class RemoteFetcher(Fetcher):
     def _wait(self, seconds: float) -> None:
         self._arrived.wait(seconds)
 
-    def _note_room(self, run: Run) -> None:
+    def _note_room(self, run: Run, size: int) -> None:
         if transfer := self._transfers.get(run):
             transfer.wake.notify()
 
@@ -128,9 +129,15 @@ class RemoteFetcher(Fetcher):
         with self.lock:
             if self.ending is not None:
                 return
-            placement, request = run.placement, self.request_for(run)
+            placement = run.placement
             assert placement is not None
-            request.task = placement.task
+            request = pb.ReadRequest(
+                task=placement.task,
+                key=self.key,
+                span=pb.Span(**run.left._asdict()),
+                needed=run.needed,
+                chunk_bytes=self.chunk_bytes(run),
+            )
             frames = transfer.stream = self._channels.read(placement.address, request)
         try:
             try:
@@ -148,9 +155,8 @@ class RemoteFetcher(Fetcher):
         run = transfer.run
         chunk, pieces = parse_frame(frame, task, run.base)
         with self.lock:
-            self.accept(
-                run, chunk, pieces, len(frame) + _ELEMENT_OVERHEAD_BYTES * len(chunk.digests)
-            )
+            size = len(frame) + _ELEMENT_OVERHEAD_BYTES * len(chunk.digests)
+            self.accept(run, chunk, lambda: pieces, size)
             if self.starved_since is not None:
                 self._arrived.notify()
             while not (

@@ -4,11 +4,14 @@ from collections import deque
 from collections.abc import Callable
 
 from runtime.data.crashes import Failures
+from runtime.data.encoding.frames import left_after
 from runtime.data.errors import DataError
-from runtime.data.pipeline.order import Piece, left_after
+from runtime.data.pipeline.order import Piece
 from runtime.data.pipeline.spans import Span
 from runtime.data.sources.base import SPLIT_SHIFT
 from runtime.wire.pb import data_pb2 as pb
+
+Pieces = Callable[[], list[Piece]]  # Called in their turn, which spreads the cost of decoding.
 
 
 class Run:
@@ -22,6 +25,7 @@ class Run:
         self.base = base  # The first index of its source, in a mix.
         self.left = span
         self.placement: pb.AdvanceResponse.Placement | None = None
+        self.worker, self.stand_in = "", 0  # A local worker's name, and a number for its task.
         self.trouble: str | None = None
         self.stalled_record: int | None = None  # While its worker is stuck on one.
         self.error: Exception | None = None  # The trainer meets it after what came before it.
@@ -29,17 +33,17 @@ class Run:
         self.receipt = pb.AdvanceRequest.Received(run=number)
         self.bytes = self.held_bytes = 0
         self.seconds = 0.0
-        self.chunks: deque[tuple[list[Piece], int]] = deque()
+        self.chunks: deque[tuple[Pieces, int]] = deque()
 
     @property
     def is_received(self) -> bool:
         return self.left.is_empty
 
-    def accept(self, chunk: pb.Chunk, pieces: list[Piece], size: int) -> None:
-        if pieces:
+    def accept(self, chunk: pb.Chunk, pieces: Pieces, size: int) -> None:
+        if chunk.pieces:
             self.chunks.append((pieces, size))
             self.held_bytes += size
-        self.left, self.trouble = left_after(self.left, pieces), None
+        self.left, self.trouble = left_after(self.left, chunk), None
         is_stalled = chunk.HasField("stalled_record")
         self.stalled_record = self.base + chunk.stalled_record if is_stalled else None
         self.failures.note_progress()
@@ -59,8 +63,3 @@ class Run:
             self.failures.judge(failure)
         except DataError as error:
             self.error = error
-
-    def pop_chunk(self) -> list[Piece]:
-        pieces, size = self.chunks.popleft()
-        self.held_bytes -= size
-        return pieces

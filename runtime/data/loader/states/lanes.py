@@ -74,6 +74,13 @@ class LaneRank:
             return min(max(left[n] - position.lanes[n].surplus, 0) // each for n in own)
         return max(max(-(-(left[n] - slots.start) // each), 0) for n, slots in own.items())
 
+    def count_elements(self, position: Lanes) -> int:
+        (each, own), count = self.slots(position.total), 0
+        for number, slots in own.items():
+            steps, rest = divmod(self.plan.left(position.lanes[number]), each)
+            count += steps * len(slots) + len(range(slots.start, min(slots.stop, rest)))
+        return count
+
     def save(self, position: Lanes) -> dict[str, Any]:
         pairs = zip(self._fingerprints, self._contents, strict=True)
         fingerprints = [fingerprint | content for fingerprint, content in pairs]

@@ -49,6 +49,9 @@ class Rank:
         left = self.layout.weigh(position.plan)
         return max(left - position.surplus, 0) // size if drop_last else -(-left // size)
 
+    def count_elements(self, position: Position) -> int:
+        return self.layout.weigh(position.plan)
+
     def save(self, position: Position) -> dict[str, Any]:
         plan = position.plan
         if self.layout.length is not None:

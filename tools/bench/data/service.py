@@ -1,4 +1,4 @@
-"""Each row of the data benchmark."""
+"""A dispatcher and one data worker, beside the stock tf.data service."""
 
 import functools
 import subprocess
@@ -16,12 +16,15 @@ from ..stock_data import distributed, stock_servers, tensorflow
 from ..storage import scratch_folder, start_server
 from ..usage import peak_megabytes
 from . import workloads
+from .positions import state_at
 
 _SIZES_AND_TARGETS = [("100 B", 100, 30), ("100 KB", 10**5, 2.5), ("4 MB", 4 * 10**6, 1.1)]
 _SLICE_SECONDS = 1.5
 _RESUMED_ELEMENTS = 10_000_000
 _MEMORY_ELEMENTS = 500_000
 _BATCH_SIZE = 32
+
+_MakeLoader = Callable[[Dataset, int | None], Loader]
 
 
 class _Service(NamedTuple):
@@ -49,7 +52,7 @@ def measure_all(scale: float) -> Iterator[Result]:
         with stock_servers(workers=1) as theirs:
             for name, size, target in _SIZES_AND_TARGETS:
                 progress(f"Elements of {name}")
-                our_rate, peer_rate = _throughput(ours, theirs, size, rounds, seconds)
+                our_rate, peer_rate = _throughput(ours.loader, theirs, size, rounds, seconds)
                 yield Result(
                     f"{name} elements",
                     "/s",
@@ -58,6 +61,10 @@ def measure_all(scale: float) -> Iterator[Result]:
                     "tf.data service",
                     at_least=target,
                 )
+            progress("Elements of 4 MB, from a loader's own worker")
+            own, peer_rate = _throughput(_own_loader, theirs, 4 * 10**6, rounds, seconds)
+            name = "4 MB elements, on one host"
+            yield Result(name, "/s", own, peer_rate, "tf.data service", at_least=2)
         progress("A CPU-heavy map")
         yield _heavy_map(ours, rounds, seconds)
         progress("Resuming")
@@ -66,12 +73,18 @@ def measure_all(scale: float) -> Iterator[Result]:
     yield from _memory(round(_MEMORY_ELEMENTS * scale))
 
 
-def _our_rate(ours: _Service, dataset: Dataset, batch_size: int | None, seconds: float) -> float:
-    with ours.loader(dataset, batch_size) as loader:
+def _own_loader(dataset: Dataset, batch_size: int | None) -> Loader:
+    return Loader(dataset, batch_size=batch_size, num_workers=1, rank=0, world_size=1)
+
+
+def _our_rate(ours: _MakeLoader, dataset: Dataset, batch_size: int | None, seconds: float) -> float:
+    with ours(dataset, batch_size) as loader:
         return rate(loader, seconds)
 
 
-def _throughput(ours: _Service, theirs: str, size: int, rounds: int, seconds: float) -> list[float]:
+def _throughput(
+    ours: _MakeLoader, theirs: str, size: int, rounds: int, seconds: float
+) -> list[float]:
     repeated = tensorflow().data.Dataset.from_tensors(workloads.payload(size)).repeat()
     return interleaved_medians(
         rounds,
@@ -91,7 +104,8 @@ def _heavy_map(ours: _Service, rounds: int, seconds: float) -> Result:
     our_rate, peer_rate = interleaved_medians(
         rounds,
         lambda: (
-            _BATCH_SIZE * _our_rate(ours, Dataset.from_indexable(items), _BATCH_SIZE, 2 * seconds)
+            _BATCH_SIZE
+            * _our_rate(ours.loader, Dataset.from_indexable(items), _BATCH_SIZE, 2 * seconds)
         ),
         lambda: _BATCH_SIZE * rate(theirs, 2 * seconds),
     )
@@ -102,10 +116,7 @@ def _resuming(ours: _Service, rounds: int) -> Result:
     with ours.loader(Dataset.range(_RESUMED_ELEMENTS).shuffle(seed=1), _BATCH_SIZE) as loader:
 
         def first_batch_at(fraction: float) -> Callable[[], float]:
-            # The state that reading that far would give, without the minutes of reading.
-            rank, start = loader._rank.current, loader._rank.current.start_of(0)
-            plan = rank.layout.slice(start.plan, int(fraction * _RESUMED_ELEMENTS), 2**62)
-            return functools.partial(_time_to_batch, loader, rank.save(start._replace(plan=plan)))
+            return functools.partial(_time_to_batch, loader, state_at(loader, fraction))
 
         late, early = interleaved_medians(rounds, first_batch_at(0.9), first_batch_at(0.01))
     return Result(

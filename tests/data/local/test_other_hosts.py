@@ -4,12 +4,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
-from eventstore.databases import filesystems
-from runtime.data import Dataset, Loader
-from runtime.processes import StartError
-
 # In every process, servers too.
 FAKE_MOUNTS = """
 from pathlib import Path
@@ -24,7 +18,7 @@ with Loader(Dataset.range(3), batch_size=None, num_workers=1, timeout=60) as loa
 """
 
 
-def test_a_loader_finds_its_journal_a_local_place(tmp_path):
+def test_a_loader_writes_nothing_in_a_shared_temporary_folder(tmp_path):
     (shared := tmp_path / "shared").mkdir()
     (tmp_path / "link").symlink_to(shared)
     (tmp_path / "mounts").write_text(f"a / ext4 rw 0 0\nb {shared} lustre rw 0 0\n")
@@ -40,10 +34,3 @@ def test_a_loader_needs_neither_memfd_create_nor_every_compression(tmp_path):
     env = {**os.environ, "TMPDIR": str(tmp_path), "PYTHONPATH": str(tmp_path)}
     said = subprocess.check_output([sys.executable, "-c", TRAINER], env=env, text=True)
     assert said.startswith("[0, 1, 2] ")
-
-
-def test_with_no_local_place_the_error_says_what_to_do(tmp_path, monkeypatch):
-    (tmp_path / "mounts").write_text("a / 9p rw 0 0\n")
-    monkeypatch.setattr(filesystems, "MOUNT_TABLE", tmp_path / "mounts")
-    with pytest.raises(StartError, match=r"no local folder.*Set TMPDIR"):
-        Loader(Dataset.range(3), batch_size=None).close()
