@@ -25,6 +25,7 @@ _COMMANDS = {
     "coordinator": ".servers.coordinator",
     "relay": ".servers.relay",
     "run": ".run",
+    "torchrun": ".torchrun",
     "status": ".status",
     "delete": ".delete",
     "replay": ".replay",

@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ import click
 
 from runtime.coordination.attempt_ids import ATTEMPT_VARIABLE, attempt_id
 from runtime.coordination.relay import relaying
-from runtime.scratch import local_temporary_folders
+from runtime.scratch import folder_for_sockets
 from runtime.wire.addresses import Address
 from runtime.wire.server.access import Port, is_loopback
 from runtime.wire.tls import Tls
@@ -27,7 +26,6 @@ _PASSED_ON = (
     *(signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2),
 )
 _PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")  # Those that gRPC obeys.
-_MAX_FOLDER_BYTES = 64  # The whole path of a Unix socket must fit in about 100.
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -67,8 +65,7 @@ def command(
             return await _supervise(arguments, environment | ours, witness)
 
     start_logging("relay", log_level, log_format)
-    fitting = (f for f in local_temporary_folders() if len(bytes(f)) <= _MAX_FOLDER_BYTES)
-    with tempfile.TemporaryDirectory(prefix="perdure-", dir=next(fitting, "/tmp")) as folder:
+    with folder_for_sockets() as folder:
         status = asyncio.run(run(folder))
     sys.exit(status)
 

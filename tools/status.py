@@ -175,9 +175,23 @@ def _data_worker(worker: pb.DataWorker) -> Iterator[str]:
 
 
 def _coordinator(coordinator: pb.Coordinator) -> Iterator[str]:
-    if not coordinator.attempt:
-        yield "No task has registered yet."
-        return
+    if coordinator.attempt:
+        yield from _attempt(coordinator)
+    elif not coordinator.runs:
+        yield "No task has registered yet, and no run of torchrun is open."
+    for run in coordinator.runs[:SHOWN_ROWS]:
+        yield (
+            f"Run {in_quotes(run.id)} (--nnodes {run.min_nodes}:{run.max_nodes}): "
+            f"{first_line(run.state)}; {counted(run.waiting_nodes, 'node')} waiting, "
+            f"{counted(run.key_count, 'key')}"
+        )
+        if run.last_failure:
+            yield f"  Its last failure: {first_line(run.last_failure)}."
+    if len(coordinator.runs) > SHOWN_ROWS:
+        yield f"The first {SHOWN_ROWS} runs are shown. --json lists more."
+
+
+def _attempt(coordinator: pb.Coordinator) -> Iterator[str]:
     name = coordinator.attempt_id and f" ({in_quotes(coordinator.attempt_id)})"
     phases = (f"{n:,} {p.replace('_', ' ')}" for p, n in sorted(coordinator.tasks.items()) if n)
     yield (

@@ -1,6 +1,7 @@
-"""Keys and their values, kept in order so that a directory costs no more than its size."""
+"""Keys with their values and queues, in order so that a directory costs no more than its size."""
 
 import bisect
+from collections import deque
 from dataclasses import dataclass, field
 
 
@@ -14,6 +15,11 @@ class Keyspace:
     values: dict[str, bytes] = field(default_factory=dict)
     ordered: list[str] = field(default_factory=list)
     size: int = 0
+    queues: dict[str, deque[bytes]] = field(default_factory=dict)  # None is empty.
+    queued: int = 0
+
+    def has(self, key: str) -> bool:
+        return key in self.values or key in self.queues
 
     def growth(self, key: str, value: bytes) -> int:
         old = self.values.get(key)
@@ -30,11 +36,25 @@ class Keyspace:
 
     def delete(self, key: str) -> None:
         """Remove a key and everything below it."""
-        doomed = self.below(key)
+        self.size -= sum(len(each) + len(self.values.pop(each)) for each in self.below(key))
         del self.ordered[self._span(key)]
+        self.discard(key)
+
+    def discard(self, key: str) -> None:
         if key in self.values:
-            doomed.append(self.ordered.pop(bisect.bisect_left(self.ordered, key)))
-        self.size -= sum(len(each) + len(self.values.pop(each)) for each in doomed)
+            del self.ordered[bisect.bisect_left(self.ordered, key)]
+            self.size -= len(key) + len(self.values.pop(key))
+
+    def push(self, key: str, value: bytes) -> None:
+        self.queues.setdefault(key, deque()).append(value)
+        self.size += len(key) + len(value)
+        self.queued += 1
+
+    def pop(self, key: str) -> None:
+        self.size -= len(key) + len(self.queues[key].popleft())
+        self.queued -= 1
+        if not self.queues[key]:
+            del self.queues[key]
 
     def _span(self, directory: str) -> slice:
         # "0" is the character after "/".

@@ -3,10 +3,13 @@
 from runtime.wire.calls import REGISTER_CLIENT as _REGISTER_CLIENT
 from runtime.wire.calls import Method
 from runtime.wire.pb import coordination_pb2 as pb
+from runtime.wire.pb import rendezvous_pb2 as nodes
+from runtime.wire.pb.store_pb2 import StoreRequest, StoreResponse
 
 TF = "/tensorflow.CoordinationService/"
 XLA = "/xla.coordination.CoordinationService/"
 OURS = "/perdure.coordination.Coordinator/"
+RENDEZVOUS = "/perdure.coordination.Rendezvous/"
 
 REGISTER = Method(f"{TF}RegisterTask", pb.IncarnationRequest, pb.IncarnationResponse)
 HEARTBEAT = Method(f"{TF}Heartbeat", pb.IncarnationRequest, pb.IncarnationResponse)
@@ -34,6 +37,15 @@ PING = Method(f"{OURS}Ping", pb.Empty, pb.Empty)
 REGISTER_CLIENT = Method(
     f"{OURS}RegisterClient", _REGISTER_CLIENT.request, _REGISTER_CLIENT.response
 )
+CHANGE_STORE = Method(f"{OURS}ChangeStore", StoreRequest, StoreResponse, needs_id=True)
+READ_STORE = Method(f"{OURS}ReadStore", StoreRequest, StoreResponse)
+
+JOIN = Method(f"{RENDEZVOUS}Join", nodes.JoinRequest, nodes.JoinResponse)
+BEAT = Method(f"{RENDEZVOUS}Beat", nodes.BeatRequest, nodes.BeatResponse)
+REPORT = Method(f"{RENDEZVOUS}Report", nodes.ReportRequest, pb.Empty, needs_id=True)
+LEAVE = Method(f"{RENDEZVOUS}Leave", nodes.LeaveRequest, pb.Empty)
+CHANGE_ROUND_STORE = Method(f"{RENDEZVOUS}ChangeStore", StoreRequest, StoreResponse, needs_id=True)
+READ_ROUND_STORE = Method(f"{RENDEZVOUS}ReadStore", StoreRequest, StoreResponse)
 
 
 def name_of(path: str) -> str:

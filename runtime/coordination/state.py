@@ -10,15 +10,20 @@ opens, only enough is kept to refuse the last one's calls.
 
 A barrier is a series of rounds, of which only the latest can be open. Registering together,
 exchanging devices and shutting down together are barriers too, under names that users cannot take.
+
+Beside the attempt, and apart from it, are the runs of torchrun: see `runs`.
 """
 
+import itertools
 from collections import OrderedDict, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from eventstore.machine import Machine
+from runtime.coordination import runs
 from runtime.coordination.keyspace import Keyspace
+from runtime.coordination.runs import Runs
 from runtime.wire.pb import coordination_events_pb2 as pb
 from runtime.wire.pb.coordination_pb2 import Config
 
@@ -85,6 +90,10 @@ class State:
     # A new run may start before the last task of the old one has heard that it shut down.
     previous_service_incarnation: int = 0
     previous_shut_down: frozenset[str] = frozenset()
+    runs: Runs = field(default_factory=Runs)
+
+    def keys_of(self, run: str) -> Keyspace:
+        return self.runs.open[run].keys if run else self.attempt.keys
 
 
 def new_attempt(opened: pb.AttemptOpened) -> Attempt:
@@ -118,6 +127,8 @@ def _capture(state: State) -> Iterator[pb.CoordinatorSnapshot]:
         retired_ids=state.retired_ids,
         previous_service_incarnation=state.previous_service_incarnation,
         previous_shut_down=sorted(state.previous_shut_down),
+        runs=map(runs.captured, state.runs.open.values()),
+        collected_runs=state.runs.collected.values(),
     )
     for name, barrier in (attempt.ended_barriers | attempt.open_barriers).items():
         part.barriers.add(
@@ -133,22 +144,29 @@ def _capture(state: State) -> Iterator[pb.CoordinatorSnapshot]:
             part.alive_asked.add(members=members, task=task, call=call)
     for incarnation, number in state.retired_incarnations.items():
         part.retired_incarnations.add(incarnation=incarnation, attempt=number)
-    return _with_keys(part, attempt.keys.ordered.copy(), attempt.keys.values.copy())
+    stores = [_capture_keys(run, state.keys_of(run)) for run in ("", *state.runs.open)]
+    return itertools.chain([part], *stores)
 
 
-def _with_keys(
-    first: pb.CoordinatorSnapshot, keys: list[str], values: dict[str, bytes]
-) -> Iterator[pb.CoordinatorSnapshot]:
+def _capture_keys(run: str, keys: Keyspace) -> Iterator[pb.CoordinatorSnapshot]:
     """Values never change, so they are copied only as the parts are consumed."""
-    yield first
-    part, size = pb.CoordinatorSnapshot(), 0
-    for key in keys:
-        part.keys.add(key=key, value=values[key])
-        size += len(values[key])
-        if len(part.keys) == _KEYS_PER_PART or size > _BYTES_PER_PART:
+    ordered, values = keys.ordered.copy(), keys.values.copy()
+    queued = [(key, value) for key in sorted(keys.queues) for value in keys.queues[key]]
+    entries = ((key, values[key]) for key in ordered)
+    return itertools.chain(_in_parts(run, "keys", entries), _in_parts(run, "queued", queued))
+
+
+def _in_parts(
+    run: str, table: str, entries: Iterable[tuple[str, bytes]]
+) -> Iterator[pb.CoordinatorSnapshot]:
+    part, size = pb.CoordinatorSnapshot(keys_of_run=run), 0
+    for key, value in entries:
+        getattr(part, table).add(key=key, value=value)
+        size += len(value)
+        if len(getattr(part, table)) == _KEYS_PER_PART or size > _BYTES_PER_PART:
             yield part
-            part, size = pb.CoordinatorSnapshot(), 0
-    if part.keys:
+            part, size = pb.CoordinatorSnapshot(keys_of_run=run), 0
+    if getattr(part, table):
         yield part
 
 
@@ -163,6 +181,7 @@ def _restore(parts: Iterator[pb.CoordinatorSnapshot]) -> State:
         OrderedDict.fromkeys(part.retired_ids),
         part.previous_service_incarnation,
         frozenset(part.previous_shut_down),
+        runs.restored(part.runs, part.collected_runs),
     )
     for stored in part.barriers:
         table = attempt.open_barriers if stored.open else attempt.ended_barriers
@@ -178,8 +197,11 @@ def _restore(parts: Iterator[pb.CoordinatorSnapshot]) -> State:
     for agreed in part.alive_agreed:
         _keep_answer(attempt, agreed)
     for later in parts:
+        keys = state.keys_of(later.keys_of_run)
         for entry in later.keys:
-            attempt.keys.set(entry.key, entry.value)
+            keys.set(entry.key, entry.value)
+        for entry in later.queued:
+            keys.push(entry.key, entry.value)
     return state
 
 
@@ -191,7 +213,7 @@ def _about_task(event: Any) -> list[str]:
 
 
 def _about_key(event: Any) -> list[str]:
-    return [f"key:{event.key}"]
+    return [f"store:{event.run}" if event.run else f"key:{event.key}"]
 
 
 def _about_barrier(event: Any) -> list[str]:
@@ -282,17 +304,53 @@ def _devices_reported(state: State, event: pb.DevicesReported) -> None:
 
 @MACHINE.applies(pb.KeySet, _about_key)
 def _key_set(state: State, event: pb.KeySet) -> None:
-    state.attempt.keys.set(event.key, event.value)
+    state.keys_of(event.run).set(event.key, event.value)
 
 
 @MACHINE.applies(pb.KeyIncremented, _about_key)
 def _key_incremented(state: State, event: pb.KeyIncremented) -> None:
-    state.attempt.keys.set(event.key, b"%d" % event.total)
+    state.keys_of(event.run).set(event.key, b"%d" % event.total)
+
+
+@MACHINE.applies(pb.KeyAppended, _about_key)
+def _key_appended(state: State, event: pb.KeyAppended) -> None:
+    keys = state.keys_of(event.run)
+    keys.set(event.key, keys.values.get(event.key, b"") + event.value)
 
 
 @MACHINE.applies(pb.KeyDeleted, _about_key)
 def _key_deleted(state: State, event: pb.KeyDeleted) -> None:
-    state.attempt.keys.delete(event.key)
+    if event.run:
+        state.keys_of(event.run).discard(event.key)
+    else:
+        state.attempt.keys.delete(event.key)
+
+
+@MACHINE.applies(pb.QueuePushed, _about_key)
+def _queue_pushed(state: State, event: pb.QueuePushed) -> None:
+    state.keys_of(event.run).push(event.key, event.value)
+
+
+@MACHINE.applies(pb.QueuePopped, _about_key)
+def _queue_popped(state: State, event: pb.QueuePopped) -> None:
+    state.keys_of(event.run).pop(event.key)
+
+
+# Runs
+
+
+def _run_changed(state: State, event: Any) -> None:
+    runs.apply(state.runs, event)
+
+
+def _about_run(event: Any) -> list[str]:
+    return [f"run:{event.run}"]
+
+
+for _kind in runs.KINDS:
+    MACHINE.applies(_kind, _about_run)(_run_changed)
+for _note in runs.NOTES:
+    MACHINE.notes(_note, _about_run)
 
 
 # Barriers

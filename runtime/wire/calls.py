@@ -17,6 +17,8 @@ Req = TypeVar("Req", bound=Message)
 Resp = TypeVar("Resp", bound=Message)
 
 HEALTH = "/grpc.health.v1.Health/"
+CARRY = "/perdure.call.Stream/Carry"
+FRAME_BYTES = 256 << 10  # Calls and answers share a message up to about this size.
 HEADER_KEY = "perdure-call-bin"
 STAMP_KEY = "perdure-stamp-bin"
 PASS_KEY = "authorization"
@@ -60,11 +62,14 @@ def metadata_value(metadata: Metadata | None, key: str) -> Any:
     return next((value for name, value in metadata or () if name == key), None)
 
 
+def short_message(error: StatusError) -> str:
+    return error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
+
+
 def to_grpc(error: StatusError) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes], ...]]:
-    message = error.message.encode(errors="replace")[:_MAX_ERROR_BYTES].decode(errors="ignore")
     payloads = pb.ErrorPayloads(payloads=error.payloads).SerializeToString()
     trailers = ((_PAYLOADS_KEY, payloads),) if error.payloads else ()
-    return grpc.StatusCode[error.code.name], message, trailers
+    return grpc.StatusCode[error.code.name], short_message(error), trailers
 
 
 def from_grpc(error: Any) -> StatusError:

@@ -252,3 +252,32 @@ def test_a_failing_exit_from_the_block_is_reported(coordinator, agents):
         raise SystemExit(3)
     assert second.roster().tasks[W0].state == "error"
     assert "SystemExit(3)" in wait_until(lambda: second.error).message
+
+
+def test_the_whole_store_works_through_a_kill(coordinator, agents, pool):
+    server = coordinator("--tasks=2").start()
+    first, second = agents(server, 0, 1)
+    both, item = pool.submit(second.get_many, ["a", "b"]), pool.submit(second.pop, "work")
+    assert first.compare_and_set("lock", None, "mine")
+    assert not second.compare_and_set("lock", None, "yours")
+    first.append("log", "x")
+    server.start()
+    assert second.compare_and_set("lock", "mine", "yours")
+    first.append("log", "y")
+    first.set_many({"a": "1", "b": b"2"})
+    for value in "pq":
+        first.push("work", value)
+    assert (both.result(), item.result()) == ([b"1", b"2"], b"p")
+    assert (first.queue_length("work"), first.try_pop("work"), first.try_pop("work")) == (
+        1,
+        b"q",
+        None,
+    )
+    assert (first.get("log"), first.keys()) == (b"xy", ["a", "b", "lock", "log"])
+    assert (first.has(["a", "log"]), first.has(["a", "work"])) == (True, False)
+    for wait in (
+        lambda: first.wait(["a", "c"], timeout=0.1),
+        lambda: first.pop("work", timeout=0.1),
+    ):
+        with pytest.raises(StatusError, match="gave up after"):
+            wait()

@@ -132,6 +132,9 @@ def _stand_ins(world):
         ),
         # No link here is slow, so the network itself ends a probed try that gets no answer.
         patch("runtime.wire.client.links.Link._begin_probing", lambda link: None),
+        # Each call meets its own faults, which is harsher than a stream's breaking as a whole.
+        patch("runtime.wire.client.links.Link._carrier_kind", None),
+        patch("runtime.wire.client.links.AsyncLink._carrier_kind", None),
         # In proportion to the short lease, so that each limit is reached within a run.
         patch("eventstore.hosting.committer.PATIENCE_SECONDS", 1.0),
         patch("eventstore.hosting.ownership._POLL_SECONDS", 0.2),

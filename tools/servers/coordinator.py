@@ -9,13 +9,17 @@ from runtime.cluster.config import read_placement
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination.config import (
     HEARTBEAT_TIMEOUT_SECONDS,
+    NODE_TIMEOUT_SECONDS,
     REGISTER_TIMEOUT_SECONDS,
     Config,
     config_proto,
     parse_jobs,
 )
 from runtime.coordination.server.dialects import serve_coordination
-from runtime.coordination.state import MACHINE
+from runtime.coordination.server.rendezvous import Rendezvous
+from runtime.coordination.server.service import Coordinator
+from runtime.coordination.state import MACHINE, State
+from runtime.wire.server.rpc import RpcServer
 
 from ..options import SECONDS, Parsed, option
 from .logs import start_logging
@@ -28,8 +32,15 @@ from .serving import run_server
     "--tasks",
     "jobs",
     type=Parsed("N|JOB=N,…", parse_jobs),
-    required=True,
-    help="How many processes the job has. A bare number means tasks of the job `worker`.",
+    callback=lambda context, parameter, jobs: jobs or {},
+    help="How many processes the job has, unless torchrun starts it. A bare number means tasks of "
+    "the job `worker`.",
+)
+@option(
+    "--node-timeout",
+    type=SECONDS,
+    default=NODE_TIMEOUT_SECONDS,
+    help="How long a node of torchrun may be silent.",
 )
 @option(
     "--heartbeat-timeout",
@@ -55,14 +66,24 @@ from .serving import run_server
     help="A cluster spec, with which stock TensorFlow tasks are told of an error at once.",
 )
 @server_options(port=6060)
-def command(options: ServerOptions, recoverable: bool, cluster: str | None, **given: Any) -> None:
-    """Coordinate the processes of a JAX or TensorFlow job, and outlive crashes."""
+def command(
+    options: ServerOptions,
+    recoverable: bool,
+    cluster: str | None,
+    node_timeout: float,
+    **given: Any,
+) -> None:
+    """Coordinate the processes of PyTorch, JAX or TensorFlow jobs, and outlive crashes."""
     config = config_proto(Config(**given, recoverable_jobs=[*given["jobs"]] if recoverable else ()))
     start_logging(MACHINE.role, options.log_level, options.log_format)  # The cluster may warn.
     spec = ClusterSpec() if cluster is None else read_placement(cluster).cluster
     # Each waiting call holds dozens of objects, which would set off collection after collection.
     gc.freeze()
     gc.set_threshold(50_000)
-    run_server(
-        options, MACHINE, "coordinator", lambda server: serve_coordination(server, config, spec)
-    )
+
+    def serve(server: RpcServer[State]) -> Coordinator:
+        coordinator = serve_coordination(server, config, spec)
+        Rendezvous(server, coordinator, node_timeout)
+        return coordinator
+
+    run_server(options, MACHINE, "coordinator", serve)

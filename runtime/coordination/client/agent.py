@@ -2,8 +2,9 @@
 
 import os
 import threading
+import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -22,7 +23,9 @@ from runtime.coordination.results import Roster, roster_from
 from runtime.coordination.state import REMEMBERED_BARRIERS
 from runtime.errors import ConfigError, invalid, quoted
 from runtime.wire.client.dialing import Channel
+from runtime.wire.limits import MAX_MESSAGE_BYTES
 from runtime.wire.pb import coordination_pb2 as pb
+from runtime.wire.pb.store_pb2 import StoreRequest, StoreResponse
 
 
 class Agent:
@@ -154,7 +157,7 @@ class Agent:
     # Keys
 
     def insert(self, key: str, value: bytes | str, *, overwrite: bool = False) -> None:
-        entry = pb.Entry(key=key, value=value.encode() if isinstance(value, str) else value)
+        entry = pb.Entry(key=key, value=_bytes(value))
         self._member.call(methods.INSERT, pb.InsertRequest(entry=entry, overwrite=overwrite))
 
     def get(self, key: str, *, timeout: float | None = None) -> bytes:
@@ -183,6 +186,55 @@ class Agent:
     def delete(self, key: str) -> None:
         """Delete a key and all below it, if there are any."""
         self._member.call(methods.DELETE, pb.KeyRequest(key=key))
+
+    def compare_and_set(self, key: str, expected: bytes | str | None, value: bytes | str) -> bool:
+        """Set the key if it has the expected value or, given None, if it is missing."""
+        values = [value] if expected is None else [value, expected]
+        return bool(self._change(StoreRequest.COMPARE_AND_SET, [key], values).number)
+
+    def append(self, key: str, value: bytes | str) -> None:
+        """Add to the end of a value, which starts empty."""
+        self._change(StoreRequest.APPEND, [key], [value])
+
+    def set_many(self, entries: Mapping[str, bytes | str]) -> None:
+        """Set or overwrite all of these keys in one step."""
+        self._change(StoreRequest.SET, entries, entries.values())
+
+    def get_many(self, keys: Iterable[str], *, timeout: float | None = None) -> list[bytes]:
+        """Wait until all of the keys exist, and give their values at one moment."""
+        request = StoreRequest(op=StoreRequest.WAIT, keys=_names(keys), number=MAX_MESSAGE_BYTES)
+        return list(self._wait_for(request, timeout).values)
+
+    def wait(self, keys: Iterable[str], *, timeout: float | None = None) -> None:
+        """Wait until each key has a value, or something in its queue."""
+        self._wait_for(StoreRequest(op=StoreRequest.WAIT, keys=_names(keys)), timeout)
+
+    def has(self, keys: Iterable[str]) -> bool:
+        """Whether `wait` would return at once."""
+        return bool(self._read(StoreRequest.CHECK, _names(keys)).number)
+
+    def keys(self) -> list[str]:
+        """Every key that has a value, in order."""
+        return list(self._read(StoreRequest.LIST, []).keys)
+
+    # Queues
+
+    def push(self, queue: str, value: bytes | str) -> None:
+        self._change(StoreRequest.PUSH, [queue], [value])
+
+    def pop(self, queue: str, *, timeout: float | None = None) -> bytes:
+        """Wait for the oldest value. Each goes to one caller."""
+        began = time.monotonic()
+        while (value := self.try_pop(queue)) is None:
+            left = None if timeout is None else max(0, round(began + timeout - time.monotonic(), 2))
+            self._wait_for(StoreRequest(op=StoreRequest.WAIT_FOR_ITEM, keys=[queue]), left)
+        return value
+
+    def try_pop(self, queue: str) -> bytes | None:
+        return next(iter(self._change(StoreRequest.POP, [queue], []).values), None)
+
+    def queue_length(self, queue: str) -> int:
+        return self._read(StoreRequest.LENGTH, [queue]).number
 
     # Barriers and other tasks
 
@@ -237,6 +289,18 @@ class Agent:
             raise StatusError(Code.FAILED_PRECONDITION, "the agent has not been initialised")
         return self._membership
 
+    def _change(
+        self, op: StoreRequest.Op, keys: Iterable[str], values: Iterable[bytes | str]
+    ) -> StoreResponse:
+        request = StoreRequest(op=op, keys=keys, values=map(_bytes, values))
+        return self._member.call(methods.CHANGE_STORE, request)
+
+    def _read(self, op: StoreRequest.Op, keys: list[str]) -> StoreResponse:
+        return self._member.call(methods.READ_STORE, StoreRequest(op=op, keys=keys))
+
+    def _wait_for(self, request: StoreRequest, timeout: float | None) -> StoreResponse:
+        return self._member.wait(methods.READ_STORE, request, timeout, quoted(list(request.keys)))
+
     def _refuse_second_initialization(self) -> None:
         if self._membership is not None:
             raise StatusError(Code.FAILED_PRECONDITION, "the agent is already initialised")
@@ -256,6 +320,16 @@ class Agent:
             if len(self._next_rounds) > REMEMBERED_BARRIERS:
                 self._next_rounds.popitem(last=False)
                 self._first_round = LOST_COUNT
+
+
+def _bytes(value: bytes | str) -> bytes:
+    return value.encode() if isinstance(value, str) else value
+
+
+def _names(keys: Iterable[str]) -> list[str]:
+    if isinstance(keys, str):
+        raise invalid(f"{quoted(keys)} is one key. Pass a list of keys.")
+    return list(keys)
 
 
 def _own_id(task: Task, config: pb.Config) -> pb.TaskId:

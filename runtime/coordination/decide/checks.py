@@ -19,6 +19,8 @@ MAX_STORED_BYTES = 512 << 20
 MAX_OPEN_ROUNDS = 4096  # Of barriers, and as many of agreeing on who is alive.
 MAX_DEVICE_BYTES = 256 << 10  # For each task.
 MAX_ERROR_CHARACTERS = 1024
+MAX_TRACEBACK_CHARACTERS = 16_384
+MAX_RUNS = 4096
 MAX_TIMEOUT_MS = 10**13  # Three centuries, which keeps a deadline within 64 bits.
 
 
@@ -69,6 +71,9 @@ def describe(attempt: Attempt) -> str:
 
 
 def find_task(attempt: Attempt, name: str) -> pb.Task:
+    if not attempt.tasks:
+        message = "this coordinator serves only torchrun. Start it with --tasks for other jobs."
+        raise verdict(Code.INVALID_ARGUMENT, message)
     if name not in attempt.tasks:
         jobs = some_of([f"{job.name}={job.tasks}" for job in attempt.config.jobs])
         raise verdict(

@@ -1,11 +1,12 @@
 """The key-value store."""
 
 import re
+from collections.abc import Mapping
 
 from eventstore.machine import Decision
 from eventstore.status import Code, StatusError
 from runtime.coordination.decide import checks
-from runtime.coordination.keyspace import normalized
+from runtime.coordination.keyspace import Keyspace, normalized
 from runtime.coordination.state import Attempt
 from runtime.errors import quoted
 from runtime.wire.pb import coordination_events_pb2 as pb
@@ -22,28 +23,34 @@ def stored_as(key: str) -> str:
 
 def insert(attempt: Attempt, key: str, value: bytes, overwrite: bool) -> Decision[wire.Empty]:
     key = stored_as(key)
-    checks.require_room(
-        "bytes in one value", len(value), checks.MAX_VALUE_BYTES, "Share it through a file."
-    )
+    require_size(len(value))
     if key in attempt.keys.values and not overwrite:
         raise StatusError(Code.ALREADY_EXISTS, f"the key {quoted(key)} already exists")
-    _require_room(attempt, key, value)
+    require_room_for(attempt.keys, {key: value})
     return Decision([pb.KeySet(key=key, value=value)], wire.Empty())
 
 
 def increment(attempt: Attempt, key: str, by: int) -> Decision[wire.EntryResponse]:
-    stored = stored_as(key)
-    number = _DECIMAL.fullmatch(attempt.keys.values.get(stored, b"0"))
-    if number is None:
+    event = incremented(attempt.keys, stored_as(key), by)
+    return Decision(
+        [event], wire.EntryResponse(entry=wire.Entry(key=key, value=b"%d" % event.total))
+    )
+
+
+def count_at(keys: Keyspace, key: str) -> int | None:
+    number = _DECIMAL.fullmatch(keys.values.get(key, b"0"))
+    return None if number is None else int(number[1])
+
+
+def incremented(keys: Keyspace, key: str, by: int, run: str = "") -> pb.KeyIncremented:
+    if (count := count_at(keys, key)) is None:
         message = f"cannot increment {quoted(key)}, whose value is not a decimal integer"
         raise StatusError(Code.FAILED_PRECONDITION, message)
-    total = int(number[1]) + by
+    total = count + by
     if total not in _INT64:
         raise StatusError(Code.OUT_OF_RANGE, f"adding {by} to {quoted(key)} would overflow 64 bits")
-    entry = wire.Entry(key=key, value=b"%d" % total)
-    _require_room(attempt, stored, entry.value)
-    event = pb.KeyIncremented(key=stored, by=by, total=total)
-    return Decision([event], wire.EntryResponse(entry=entry))
+    require_room_for(keys, {key: b"%d" % total})
+    return pb.KeyIncremented(key=key, by=by, total=total, run=run)
 
 
 def delete(attempt: Attempt, key: str) -> Decision[wire.Empty]:
@@ -66,8 +73,18 @@ def directory(attempt: Attempt, key: str) -> wire.DirectoryResponse:
     return listing
 
 
-def _require_room(attempt: Attempt, key: str, value: bytes) -> None:
-    keys, fix = attempt.keys, "Delete keys that the job no longer needs."
-    checks.require_room("keys", len(keys.values) + (key not in keys.values), checks.MAX_KEYS, fix)
-    size = keys.size + keys.growth(key, value)
-    checks.require_room("bytes of keys and values", size, checks.MAX_STORED_BYTES, fix)
+def require_size(size: int) -> None:
+    fix = "Share it through a file."
+    checks.require_room("bytes in one value", size, checks.MAX_VALUE_BYTES, fix)
+
+
+def require_room_for(keys: Keyspace, entries: Mapping[str, bytes]) -> None:
+    new = sum(key not in keys.values for key in entries)
+    require_room(keys, new, sum(keys.growth(key, value) for key, value in entries.items()))
+
+
+def require_room(keys: Keyspace, count: int, size: int) -> None:
+    """For so many more keys or queued values, and so many more bytes."""
+    fix = "Delete keys that the job no longer needs."
+    checks.require_room("keys", len(keys.values) + keys.queued + count, checks.MAX_KEYS, fix)
+    checks.require_room("bytes of keys and values", keys.size + size, checks.MAX_STORED_BYTES, fix)

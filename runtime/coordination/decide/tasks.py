@@ -144,9 +144,7 @@ def report_devices(
     return Decision([pb.DevicesReported(task=name, devices=devices), *arrival], None)
 
 
-def all_devices(attempt: Attempt) -> wire.WaitForAllTasksResponse | None:
-    if not barriers.outcome(attempt, DEVICES, 0):
-        return None
+def all_devices(attempt: Attempt) -> wire.WaitForAllTasksResponse:
     devices = [device for task in attempt.tasks.values() for device in task.devices]
     return wire.WaitForAllTasksResponse(
         service_incarnation=attempt.opened.service_incarnation,

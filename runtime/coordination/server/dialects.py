@@ -14,10 +14,15 @@ from eventstore.machine import Decision
 from eventstore.status import StatusError
 from runtime.cluster.spec import ClusterSpec
 from runtime.coordination import methods
-from runtime.coordination.config import XLA_SHUTDOWN_TIMEOUT_SECONDS, beat_seconds, milliseconds
-from runtime.coordination.decide import barriers, keys, tasks
+from runtime.coordination.config import (
+    DEFAULT_JOB,
+    XLA_SHUTDOWN_TIMEOUT_SECONDS,
+    beat_seconds,
+    milliseconds,
+)
+from runtime.coordination.decide import barriers, keys, store, tasks
 from runtime.coordination.decide.barriers import Arrival
-from runtime.coordination.decide.checks import Caller
+from runtime.coordination.decide.checks import Caller, current
 from runtime.coordination.errors import (
     SERVICE_ERROR,
     STILL_WAITING,
@@ -26,13 +31,15 @@ from runtime.coordination.errors import (
     task_name,
 )
 from runtime.coordination.server.service import Coordinator
+from runtime.coordination.server.store import read_store
 from runtime.coordination.state import Attempt, State
 from runtime.wire.calls import Method
 from runtime.wire.pb import coordination_pb2 as pb
 from runtime.wire.pb import coordination_xla_pb2 as xla
+from runtime.wire.pb import store_pb2
 from runtime.wire.server.rpc import Call, RpcServer
 
-Handler = Callable[[Any, Caller, Call[State]], Awaitable[Message]]
+Handler = Callable[[Any, Caller, Call[State]], Awaitable[Message | bytes]]
 # From the running attempt, the sender, the request and the time.
 Rule = Callable[[Attempt, Caller, Any, int], Decision[Any]]
 
@@ -44,6 +51,7 @@ def serve_coordination(
     coordinator = Coordinator(server.host, config, addresses)
     _TensorFlow(server, coordinator)
     _Xla(server, coordinator)
+    _Store(server, coordinator)
     server.query(methods.PING, lambda state, request: pb.Empty())
     server.unary(methods.REGISTER_CLIENT, server.register_client)
     return coordinator
@@ -56,26 +64,6 @@ class _Dialect:
     def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
         self._server = server
         self._service = coordinator
-        serve, change, name = self._serve, self._serve_change, self._name
-        serve(methods.SHUT_DOWN, lambda r, who, _: coordinator.shut_down(who, name(r.source)))
-        serve(methods.POLL, lambda r, who, _: coordinator.poll(who, name(r.source)))
-        serve(methods.GET, lambda r, who, _: coordinator.get(who, r.key))
-        serve(methods.BARRIER, self._barrier)
-        self._serve_read(methods.TRY_GET, lambda a, r: keys.try_get(a, r.key))
-        self._serve_read(methods.DIRECTORY, lambda a, r: keys.directory(a, r.key))
-        change(
-            methods.INSERT,
-            lambda a, who, r, now: keys.insert(a, r.entry.key, r.entry.value, r.overwrite),
-        )
-        change(methods.INCREMENT, lambda a, who, r, now: keys.increment(a, r.key, r.by))
-        change(methods.DELETE, lambda a, who, r, now: keys.delete(a, r.key))
-        change(
-            methods.CANCEL_BARRIER,
-            lambda a, who, r, now: barriers.cancel(a, who, r.barrier, r.counter, name(r.source)),
-        )
-
-    def _name(self, task: Any) -> str:
-        raise NotImplementedError
 
     def _incarnations(self, request: Any) -> tuple[int | None, int | None]:
         """Of the service and of the task, as far as the request states them."""
@@ -87,7 +75,7 @@ class _Dialect:
     def _serve(self, method: Method[Any, Any], handler: Handler) -> None:
         """Under this dialect's path, and with its own request of the same name."""
 
-        async def handle(request: Any, call: Call[State]) -> Message:
+        async def handle(request: Any, call: Call[State]) -> Message | bytes:
             said = request.caller
             caller = Caller(
                 said.attempt,
@@ -115,13 +103,62 @@ class _Dialect:
 
         self._serve(method, change)
 
+
+class _Store(_Dialect):
+    """Our agent's calls that no stock protocol has."""
+
+    prefix = methods.OURS
+    messages = store_pb2
+
+    def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
+        super().__init__(server, coordinator)
+        self._serve_change(
+            methods.CHANGE_STORE, lambda a, who, r, now: store.change(a.keys, "", _normalized(r))
+        )
+        self._serve(methods.READ_STORE, self._read)
+
+    async def _read(self, request: Any, caller: Caller, call: Call[State]) -> Message:
+        return await read_store(
+            self._service, caller, _normalized(request), "", lambda s: current(s, caller).keys
+        )
+
+
+def _normalized(request: store_pb2.StoreRequest) -> store_pb2.StoreRequest:
+    request.keys[:] = [keys.stored_as(key) for key in request.keys]
+    return request
+
+
+class _StockDialect(_Dialect):
+    def __init__(self, server: RpcServer[State], coordinator: Coordinator) -> None:
+        super().__init__(server, coordinator)
+        serve, change, name = self._serve, self._serve_change, self._name
+        serve(methods.SHUT_DOWN, lambda r, who, _: coordinator.shut_down(who, name(r.source)))
+        serve(methods.POLL, lambda r, who, _: coordinator.poll(who, name(r.source)))
+        serve(methods.GET, lambda r, who, _: coordinator.get(who, r.key))
+        serve(methods.BARRIER, self._barrier)
+        self._serve_read(methods.TRY_GET, lambda a, r: keys.try_get(a, r.key))
+        self._serve_read(methods.DIRECTORY, lambda a, r: keys.directory(a, r.key))
+        change(
+            methods.INSERT,
+            lambda a, who, r, now: keys.insert(a, r.entry.key, r.entry.value, r.overwrite),
+        )
+        change(methods.INCREMENT, lambda a, who, r, now: keys.increment(a, r.key, r.by))
+        change(methods.DELETE, lambda a, who, r, now: keys.delete(a, r.key))
+        change(
+            methods.CANCEL_BARRIER,
+            lambda a, who, r, now: barriers.cancel(a, who, r.barrier, r.counter, name(r.source)),
+        )
+
+    def _name(self, task: Any) -> str:
+        raise NotImplementedError
+
     async def _barrier(self, request: Any, caller: Caller, call: Call[State]) -> Message:
         task, members = self._name(request.source), [self._name(m) for m in request.members]
         arrival = Arrival(request.barrier, request.counter, task, members, request.timeout_ms)
         return await self._service.barrier(caller, arrival)
 
 
-class _TensorFlow(_Dialect):
+class _TensorFlow(_StockDialect):
     prefix = methods.TF
     messages = pb
 
@@ -175,7 +212,7 @@ class _TensorFlow(_Dialect):
         return pb.AliveResponse(alive=map(task_id, agreed.alive), incarnations=agreed.incarnations)
 
 
-class _Xla(_Dialect):
+class _Xla(_StockDialect):
     """JAX's processes are the tasks of the first job. They start together and stop together."""
 
     prefix = methods.XLA
@@ -186,7 +223,7 @@ class _Xla(_Dialect):
         self._config = pb.Config(shutdown_timeout_ms=milliseconds(XLA_SHUTDOWN_TIMEOUT_SECONDS))
         self._config.MergeFrom(coordinator.config)
         self._config.register_together = True
-        self._job = self._config.jobs[0].name
+        self._job = self._config.jobs[0].name if self._config.jobs else DEFAULT_JOB
         self._serve(Method(methods.REGISTER.path, xla.RegisterRequest, Message), self._register)
         self._serve(Method(methods.HEARTBEAT.path, xla.HeartbeatRequest, Message), self._heartbeat)
         self._serve(Method("WatchTasks", xla.WatchRequest, Message), self._watch)

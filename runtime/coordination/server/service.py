@@ -22,7 +22,7 @@ from runtime.coordination.decide.barriers import Arrival
 from runtime.coordination.decide.checks import Caller, connected_task, current
 from runtime.coordination.errors import STILL_WAITING, origin
 from runtime.coordination.server.status import describe
-from runtime.coordination.server.waiting import Seat, WaitingRoom
+from runtime.coordination.server.waiting import Seat, WaitingRoom, key_topic, topics_woken_by
 from runtime.coordination.state import DEVICES, REGISTRATION, SHUTDOWN, Attempt, State
 from runtime.wire.calls import Resp
 from runtime.wire.client.dialing import PLAINTEXT
@@ -56,15 +56,20 @@ class Coordinator(Service[State]):
         self.config = config
         self._host = host
         self._addresses = addresses
-        self._room = WaitingRoom()
+        self.room = WaitingRoom()
         self._timeout = config.heartbeat_timeout_ms / 1000
         self._watchdog = Watchdog(host, self._timeout, tasks.beating, self._expire)
         self._grace_ends = 0.0
         self._last_event: Message | None = None
         self._failed = asyncio.Event()
+        self._devices: tuple[object, bytes] = None, b""  # The last answer, and what it rests on.
 
     def describe(self, state: State) -> Status:
-        return describe(state.attempt, len(self._room), self._host.clock.now())
+        return describe(state, len(self.room), self._host.clock.now())
+
+    @property
+    def judges_deadlines(self) -> bool:
+        return self._host.clock.monotonic() >= self._grace_ends
 
     # Following the journal
 
@@ -75,30 +80,34 @@ class Coordinator(Service[State]):
 
     def committed(self, event: Message) -> None:
         match event:
-            case pb.KeySet() | pb.KeyIncremented():
-                self._room.wake(("key", event.key), event)
+            case pb.QueuePushed() if event.run:
+                # A stock client whose wait ends will pop, and fails if another was quicker.
+                self.room.wake_one(key_topic(event.run, event.key), event)
+            case pb.KeySet() | pb.KeyIncremented() | pb.KeyAppended() | pb.QueuePushed():
+                for topic in topics_woken_by(event):
+                    self.room.wake(topic, event)
             case pb.BarrierPassed() | pb.BarrierFailed():
-                self._room.wake(("barrier", event.barrier), event)
+                self.room.wake(("barrier", event.barrier), event)
             case pb.AliveAgreed():
                 for task in event.alive:
-                    self._room.wake(("task", task), event)
+                    self.room.wake(("task", task), event)
             case pb.TaskRegistered() | pb.TaskFailed() | pb.TaskShutDown() | pb.TaskReset():
-                self._room.wake(("task", event.task), event)
-                self._room.wake(_ANY_TASK, event)
+                self.room.wake(("task", event.task), event)
+                self.room.wake(_ANY_TASK, event)
             case pb.AttemptOpened():
                 log.info("attempt %d opened, since %s", event.number, event.reason)
-                self._room.wake_all()
+                self.room.wake_all()
         previous, self._last_event = self._last_event, event
         if isinstance(event, pb.BarrierFailed):
             log.warning("%r", event.failure.message)
         elif isinstance(event, pb.TaskFailed) and not _same_failure(event, previous):
             log.warning("%r", event.failure.message)
             if event.spreads:
-                self._room.wake(_FAILURE, event)
+                self.room.wake(_FAILURE, event)
                 self._failed.set()
 
     def dropped(self) -> None:
-        self._room.wake_all()
+        self.room.wake_all()
 
     # Calls that are answered at once
 
@@ -135,7 +144,7 @@ class Coordinator(Service[State]):
             raise service
         self._watchdog.heard((task, incarnation))
         caller = caller._replace(service_incarnation=service)
-        await self._until(
+        await self.until(
             caller,
             lambda state: attempts.is_answered(current(state, caller), caller, task) or None,
             (("barrier", REGISTRATION), ("task", task)),
@@ -145,7 +154,7 @@ class Coordinator(Service[State]):
 
     async def poll(self, caller: Caller, task: str, *, alone: bool = True) -> NoReturn:
         """Wait for an error, and raise it. Stock agents crash if a poll ever returns."""
-        raise await self._until(
+        raise await self.until(
             caller,
             lambda state: tasks.error_for(current(state, caller), caller, task),
             (_FAILURE, ("task", task)),
@@ -160,7 +169,7 @@ class Coordinator(Service[State]):
 
         if (value := await self._host.read(look)) is None:  # Most gets need not wait.
             # The value is taken from its event, since it may be deleted before we look again.
-            value = await self._until(caller, look, (("key", stored),), given=_value_set_by)
+            value = await self.until(caller, look, (key_topic("", stored),), given=_value_set_by)
         return wire.EntryResponse(entry=wire.Entry(key=key, value=value))
 
     async def barrier(self, caller: Caller, arrival: Arrival) -> wire.BarrierResponse:
@@ -176,11 +185,11 @@ class Coordinator(Service[State]):
             return None
 
         seat = Seat((name, counter, task), Code.CANCELLED)
-        return await self._until(caller, look, (("barrier", name), ("task", task)), seat)
+        return await self.until(caller, look, (("barrier", name), ("task", task)), seat)
 
     async def alive(self, caller: Caller, task: str, members: Sequence[str]) -> pb.AliveAgreed:
         await self._decide(caller, lambda attempt, _: alive.ask(attempt, caller, task, members))
-        return await self._until(
+        return await self.until(
             caller,
             lambda state: alive.answer(current(state, caller), caller, task),
             (("task", task),),
@@ -188,23 +197,28 @@ class Coordinator(Service[State]):
         )
 
     async def watch(self, caller: Caller, job: str, version: int) -> wire.TaskStates:
-        return await self._until(
+        return await self.until(
             caller, lambda state: tasks.watch(current(state, caller), job, version), (_ANY_TASK,)
         )
 
-    async def wait_for_all(
-        self, caller: Caller, task: str, devices: Sequence[bytes]
-    ) -> wire.WaitForAllTasksResponse:
+    async def wait_for_all(self, caller: Caller, task: str, devices: Sequence[bytes]) -> bytes:
+        def look(state: State) -> bytes | None:
+            attempt = current(state, caller)
+            if not barriers.outcome(attempt, DEVICES, 0):
+                return None
+            # All get the same bytes. One copy each would grow with the square of the tasks.
+            if self._devices[0] is not (barrier := attempt.barrier(DEVICES)):
+                self._devices = barrier, tasks.all_devices(attempt).SerializeToString()
+            return self._devices[1]
+
         await self._decide(
             caller, lambda a, now: tasks.report_devices(a, caller, task, devices, now)
         )
-        return await self._until(
-            caller, lambda state: tasks.all_devices(current(state, caller)), (("barrier", DEVICES),)
-        )
+        return await self.until(caller, look, (("barrier", DEVICES),))
 
     async def shut_down(self, caller: Caller, task: str) -> wire.Empty:
         await self._host.execute(lambda s, _, now: tasks.shut_down(s, caller, task, now), None)
-        await self._until(
+        await self.until(
             caller,
             lambda state: tasks.has_shut_down(state, caller, task) or None,
             (("barrier", SHUTDOWN), ("task", task)),
@@ -219,7 +233,7 @@ class Coordinator(Service[State]):
             raise reply
         return reply
 
-    async def _until(
+    async def until(
         self,
         caller: Caller,
         look: Callable[[State], R | None],
@@ -228,7 +242,7 @@ class Coordinator(Service[State]):
         given: Callable[[Message | None], R | None] = lambda event: None,
     ) -> R:
         """Look now, and after each event on these topics, until there is something to see."""
-        with self._room.enter(caller.call, topics, seat) as waiter:
+        with self.room.enter(caller.call, topics, seat) as waiter:
             if (found := await self._host.read(look)) is not None:
                 return found
             with suppress(TimeoutError):
@@ -256,7 +270,7 @@ class Coordinator(Service[State]):
             now, rounds = self._host.clock.now(), state.attempt.open_barriers.items()
             return [name for name, barrier in rounds if barrier.round.deadline <= now]
 
-        if self._host.clock.monotonic() >= self._grace_ends:
+        if self.judges_deadlines:
             for name in await self._host.read(overdue):
                 await self._host.execute(tasks.expire_barrier, name, cause="deadline")
 

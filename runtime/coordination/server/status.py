@@ -3,14 +3,17 @@
 import itertools
 from collections import Counter
 
-from runtime.coordination.state import Attempt
+from runtime.coordination.blame import first_cause
+from runtime.coordination.decide.rounds import progress
+from runtime.coordination.state import State
 from runtime.wire.pb import status_pb2 as pb
 from runtime.wire.pb.coordination_events_pb2 import Task
 
 NAMED_LATECOMERS = 64
 
 
-def describe(attempt: Attempt, waiting_calls: int, now: int) -> pb.Status:
+def describe(state: State, waiting_calls: int, now: int) -> pb.Status:
+    attempt = state.attempt
     phases: Counter[int] = Counter(task.phase for task in attempt.tasks.values())
     mine = pb.Coordinator(
         attempt=attempt.opened.number,
@@ -33,5 +36,18 @@ def describe(attempt: Attempt, waiting_calls: int, now: int) -> pb.Status:
             waiting_for=itertools.islice(missing, NAMED_LATECOMERS),
             waited_seconds=max(0, barrier.round.timeout_ms / 1000 - left),
             seconds_left=max(0, left),
+        )
+    for name, run in state.runs.open.items():
+        cause = first_cause(run.first_end, run.first_loss)
+        mine.runs.add(
+            id=name,
+            round=run.round,
+            min_nodes=run.opened.min_nodes,
+            max_nodes=run.opened.max_nodes,
+            nodes=len(run.nodes) - len(run.waiting),
+            waiting_nodes=len(run.waiting),
+            key_count=len(run.keys.values),
+            state=progress(run),
+            last_failure=f"in round {cause.round}, {cause.text}" if cause else "",
         )
     return pb.Status(coordinator=mine)

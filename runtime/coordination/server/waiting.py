@@ -10,8 +10,26 @@ from google.protobuf.message import Message
 from eventstore.status import Code, StatusError
 from runtime.coordination.decide.checks import require_room
 from runtime.coordination.errors import verdict
+from runtime.wire.pb import coordination_events_pb2 as pb
 
 MAX_WAITING_CALLS = 262_144
+
+
+def key_topic(run: str, key: str) -> Hashable:
+    return "key", run, key
+
+
+def count_topics(run: str, key: str, count: int) -> tuple[Hashable, ...]:
+    """Those who wait for a counter sleep through its single steps, until the one that is theirs."""
+    return ("count", run, key, count), ("count", run, key)
+
+
+def topics_woken_by(
+    event: pb.KeySet | pb.KeyIncremented | pb.KeyAppended | pb.QueuePushed,
+) -> tuple[Hashable, ...]:
+    if isinstance(event, pb.KeyIncremented) and event.by == 1:
+        return key_topic(event.run, event.key), ("count", event.run, event.key, event.total)
+    return key_topic(event.run, event.key), ("count", event.run, event.key)
 
 
 class Seat(NamedTuple):
@@ -27,6 +45,10 @@ class Waiter:
         self._woken = asyncio.Event()
         self._event: Message | None = None
         self._error: StatusError | None = None
+
+    @property
+    def is_woken(self) -> bool:
+        return self._woken.is_set()
 
     def wake(self, event: Message | None = None) -> None:
         if not self._woken.is_set():
@@ -51,7 +73,7 @@ class WaitingRoom:
 
     def __init__(self) -> None:
         self._all: set[Waiter] = set()
-        self._by_topic: dict[Hashable, set[Waiter]] = {}
+        self._by_topic: dict[Hashable, dict[Waiter, None]] = {}  # The oldest first.
         self._seated: dict[Hashable, Waiter] = {}
 
     def __len__(self) -> int:
@@ -60,6 +82,12 @@ class WaitingRoom:
     def wake(self, topic: Hashable, event: Message) -> None:
         for waiter in self._by_topic.get(topic, ()):
             waiter.wake(event)
+
+    def wake_one(self, topic: Hashable, event: Message) -> None:
+        for waiter in self._by_topic.get(topic, ()):
+            if not waiter.is_woken:
+                return waiter.wake(event)
+        return None
 
     def wake_all(self) -> None:
         for waiter in self._all:
@@ -71,7 +99,7 @@ class WaitingRoom:
         waiter = Waiter(call)
         self._all.add(waiter)
         for topic in topics:
-            self._by_topic.setdefault(topic, set()).add(waiter)
+            self._by_topic.setdefault(topic, {})[waiter] = None
         if seat is not None:
             earlier = self._seated.get(seat.place)
             # Copies of one call may arrive in any order, and we cannot tell which is still wanted.
@@ -83,7 +111,7 @@ class WaitingRoom:
         finally:
             self._all.remove(waiter)
             for topic in topics:
-                self._by_topic[topic].remove(waiter)
+                del self._by_topic[topic][waiter]
                 if not self._by_topic[topic]:
                     del self._by_topic[topic]
             if seat is not None and self._seated.get(seat.place) is waiter:

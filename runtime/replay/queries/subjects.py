@@ -15,7 +15,7 @@ from runtime.replay.storage.view import JournalView, Stream
 from runtime.replay.text.words import brief, listed, suggestion
 
 MOST_CANDIDATES = 20_000  # Of each stream, the newest first.
-_WITHOUT_STORIES = ("attempt", "client", "dataset", "iteration", "reader")
+_WITHOUT_STORIES = ("attempt", "client", "dataset", "iteration", "reader", "store")
 
 
 def complete(view: JournalView, given: str) -> str:
@@ -25,6 +25,8 @@ def complete(view: JournalView, given: str) -> str:
         return given
     ending = encode_subjects([f":{given}"])[2:-1]
     found = sorted(s for s in _known(view, ending) if s.partition(":")[2] == given)
+    if f"run:{given}" in found:  # Its store has the same name, and no story.
+        found = [subject for subject in found if not subject.startswith("store:")]
     if len(found) > 1:
         raise JournalError(
             f"{brief(given)} can mean {listed(map(brief, found))}. Give one of those."

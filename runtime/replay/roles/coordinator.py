@@ -6,9 +6,9 @@ from typing import Any
 from google.protobuf.message import Message
 
 from eventstore.status import Code
-from runtime.coordination.keyspace import normalized
+from runtime.coordination.keyspace import Keyspace, normalized
 from runtime.coordination.state import MACHINE, Attempt, State
-from runtime.replay.roles import bookkeeping
+from runtime.replay.roles import bookkeeping, runs
 from runtime.replay.roles.base import BarEdge, Role
 from runtime.replay.roles.rules import Rules
 from runtime.replay.roles.story_builder import StoryBuilder
@@ -46,11 +46,17 @@ def sentence(event: Message, entry: Entry) -> str | None:
         case pb.DevicesReported():
             return f"Task {brief(event.task)} reported {counted(len(event.devices), 'device')}"
         case pb.KeySet():
-            return f"Key {in_quotes(event.key)} was set to {_value_text(event.value)}"
+            return f"Key {_key(event)} was set to {_value_text(event.value)}"
         case pb.KeyIncremented():
-            return f"Key {in_quotes(event.key)} went up by {event.by}, to {event.total}"
+            return f"Key {_key(event)} went up by {event.by}, to {event.total}"
+        case pb.KeyAppended():
+            return f"Key {_key(event)} grew by {_value_text(event.value)}"
         case pb.KeyDeleted():
-            return f"Key {in_quotes(event.key)} was deleted, with all keys below it"
+            return f"Key {_key(event)} was deleted" + ", with all keys below it" * (not event.run)
+        case pb.QueuePushed():
+            return f"Queue {_key(event)} was given {_value_text(event.value)}"
+        case pb.QueuePopped():
+            return f"Queue {_key(event)} gave up its oldest value"
         case pb.BarrierOpened():
             members = _tasks(event.members) if event.members else "all tasks"
             timeout = duration(1000 * event.timeout_ms)
@@ -68,7 +74,11 @@ def sentence(event: Message, entry: Entry) -> str | None:
             return f"Task {brief(event.task)} asked which tasks are alive"
         case pb.AliveAgreed():
             return f"The tasks agreed on who is alive: {listed(map(brief, event.alive))}"
-    return bookkeeping.sentence(event, entry)
+    return runs.sentence(event) or bookkeeping.sentence(event, entry)
+
+
+def _key(event: Any) -> str:
+    return in_quotes(event.key) + (f" of run {in_quotes(event.run)}" if event.run else "")
 
 
 def _round(event: pb.BarrierOpened | pb.BarrierPassed | pb.BarrierFailed) -> str:
@@ -166,7 +176,10 @@ def _key_story(story: StoryBuilder, given: str) -> None:
     for stream in story.view.of_role(MACHINE.role):
         last, is_set, writes = None, False, 0
         for entry in story.gather(search, [stream]):
-            if entry.kind in ("KeySet", "KeyIncremented"):
+            if entry.kind in ("QueuePushed", "QueuePopped"):
+                if entry.message.key == key:
+                    story.add(entry, routine=True)
+            elif entry.kind in ("KeySet", "KeyIncremented", "KeyAppended"):
                 if entry.message.key == key:
                     story.add(entry, routine=writes > 10)
                     last, is_set, writes = entry, True, writes + 1
@@ -235,10 +248,20 @@ class _Barriers(Rules):
 
 def _plain_state(state: State) -> dict[str, Any]:
     shown = plain_snapshot([next(iter(MACHINE.capture(state)))])
-    keys = state.attempt.keys
-    shown["keys"] = [{"key": key, "value": _value(keys.values[key])} for key in keys.ordered]
+    shown["keys"], shown["queued"] = _plain_store(state.attempt.keys)
+    for row, run in zip(shown["runs"], state.runs.open.values(), strict=True):
+        row.update(row.pop("opened") | {"round": run.round})
+        row["keys"], row["queued"] = _plain_store(run.keys)
+    del shown["keys_of_run"]
     shown["barriers"] = [{**row.pop("round"), **row} for row in shown["barriers"]]
     return shown
+
+
+def _plain_store(keys: Keyspace) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    return (
+        [{"key": key, "value": _value(keys.values[key])} for key in keys.ordered],
+        [{"key": key, "values": len(queue)} for key, queue in sorted(keys.queues.items())],
+    )
 
 
 def _barrier_label(event: Any) -> str:
@@ -257,10 +280,11 @@ def _attempt_ended(event: pb.AttemptOpened, state: State) -> list[BarEdge]:
 ROLE = Role(
     machine=MACHINE,
     sentence=sentence,
-    stories={"barrier": _barrier_story, "key": _key_story, "task": _task_story},
-    rules=[_Barriers],
+    stories={"barrier": _barrier_story, "key": _key_story, "task": _task_story, "run": runs.story},
+    rules=[_Barriers, runs.Losses],
     plain_state=_plain_state,
     edges={
+        **runs.EDGES,
         "AttemptOpened": _attempt_ended,
         "TaskRegistered": lambda event, _: [BarEdge(f"task {brief(event.task)}")],
         "TaskShutDown": lambda event, _: [BarEdge(f"task {brief(event.task)}", "shut down")],

@@ -4,7 +4,8 @@ A dead server must be given up in seconds, and a slow call never. Pings cannot t
 because a ping queues behind the call's own bytes. So there are two kinds of try:
 
 - A *timed* try has a deadline, on a connection that is pinged. It costs nothing, and suits small
-  messages. One that runs out of time is repeated as the other kind.
+  messages. One that runs out of time is repeated as the other kind. Those of our own clients share
+  one stream, a `Carrier`, where the server takes it.
 - A *probed* try has no deadline. While it is open, a thread asks for the server's health on the
   pinged connection, and ends the try if no good answer comes.
 """
@@ -14,7 +15,7 @@ import enum
 import math
 import threading
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,8 +25,23 @@ from grpc_health.v1.health_pb2 import HealthCheckResponse
 
 from eventstore.hosting.tasks import is_cancelling
 from eventstore.status import Code, StatusError
-from runtime.wire.calls import CHECK_HEALTH, Metadata, Method, Req, Resp, from_grpc
+from runtime.wire.calls import (
+    CHECK_HEALTH,
+    HEADER_KEY,
+    Method,
+    Req,
+    Resp,
+    from_grpc,
+    metadata_value,
+)
 from runtime.wire.client import dialing
+from runtime.wire.client.carrier import (
+    AsyncCarrier,
+    BlockingCarrier,
+    Carrier,
+    NotCarriedError,
+    Reply,
+)
 from runtime.wire.client.dialing import Channel, Dialer, Options
 from runtime.wire.client.retry import is_answer, is_timeout, is_unreachable
 
@@ -55,11 +71,6 @@ class Try(NamedTuple):
     metadata: tuple[tuple[str, Any], ...] = ()
 
 
-class Reply(NamedTuple):
-    data: bytes
-    trailers: Metadata | None
-
-
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that blocks instead of suspending, and so needs no event loop."""
     try:
@@ -74,12 +85,16 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
 class Link:
     """For blocking callers, and safe to share between threads. Connections open on first use."""
 
+    _carrier_kind: Callable[[Any, Any], Carrier] | None = BlockingCarrier
+
     def __init__(self, dialer: Dialer, address: object, options: Options = ()) -> None:
         self.is_healthy = False  # By the last probe.
         self._is_closed = False
         self._dialer, self._address, self._options = dialer, address, options
         self._lock = threading.Lock()
         self._channels: dict[Watch, Any] = {}
+        self._carrier: Carrier | None = None
+        self._may_carry = True  # Until the server refuses, and again once it has been away.
         self._redial_at: float | None = None  # While no connection can be made.
         self._slow_paths: set[str] = set()  # From a time-out until the next small answer.
         self._probed_tries = 0  # That are open.
@@ -93,8 +108,9 @@ class Link:
 
     async def send(self, attempt: Try) -> Reply:
         with self._trying(attempt):
-            stub = self._channel(attempt.watch).unary_unary(attempt.path)
-            reply = await self._invoke(stub, attempt.data, self._call_options(attempt))
+            if (reply := await self._carry(attempt)) is None:
+                stub = self._channel(attempt.watch).unary_unary(attempt.path)
+                reply = await self._invoke(stub, attempt.data, self._call_options(attempt))
         if len(reply.data) <= LARGE_BYTES:
             self._slow_paths.discard(attempt.path)
         return reply
@@ -125,6 +141,8 @@ class Link:
     def _hang_up(self, watch: Watch) -> None:
         with self._lock:
             channel = self._channels.pop(watch, None)
+            if watch is Watch.TIMED:
+                self._carrier = None
         if channel is not None:
             self._close_channel(channel)
 
@@ -135,6 +153,22 @@ class Link:
         channel.close()
 
     # Tries
+
+    async def _carry(self, attempt: Try) -> Reply | None:
+        """None if the try needs a call of its own."""
+        header = metadata_value(attempt.metadata, HEADER_KEY)
+        kind = self._carrier_kind if self._may_carry else None
+        if kind is None or header is None or attempt.watch is not Watch.TIMED:
+            return None
+        channel = self._channel(Watch.TIMED)
+        with self._lock:
+            if (carrier := self._carrier) is None or not carrier.is_open:
+                carrier = self._carrier = kind(channel, self._dialer.metadata)
+        try:
+            return await carrier.send(attempt.path, attempt.data, header, attempt.seconds)
+        except NotCarriedError:
+            self._may_carry = False
+            return None
 
     def _call_options(self, attempt: Try) -> dict[str, Any]:
         timeout = None if attempt.seconds == math.inf else attempt.seconds
@@ -152,8 +186,9 @@ class Link:
         began = time.monotonic()
         try:
             yield
-        except grpc.RpcError as failure:
-            if is_answer(error := from_grpc(failure)):
+        except (grpc.RpcError, StatusError) as failure:
+            error = failure if isinstance(failure, StatusError) else from_grpc(failure)
+            if is_answer(error):
                 self._slow_paths.discard(attempt.path)
                 self._redial_at = None
             else:
@@ -170,7 +205,7 @@ class Link:
                     self._probed_tries -= 1
 
     def _failed(self, attempt: Try, error: StatusError, began: float) -> None:
-        self._has_probed, now = False, time.monotonic()
+        self._has_probed, self._may_carry, now = False, True, time.monotonic()
         if is_timeout(error):
             self._slow_paths.add(attempt.path)
             if not self._probed_tries:
@@ -255,6 +290,8 @@ class BorrowedLink(CrowdedLink):
     It may be plaintext for all we know, so it never carries the token's pass.
     """
 
+    _carrier_kind = None  # A stream would outlive us there.
+
     def __init__(self, channel: Channel) -> None:
         super().__init__(dialing.PLAINTEXT, None)
         self._borrowed = channel
@@ -271,6 +308,8 @@ class BorrowedLink(CrowdedLink):
 
 class AsyncLink(Link):
     """For the tasks of one event loop."""
+
+    _carrier_kind = AsyncCarrier
 
     def __init__(self, dialer: Dialer, address: object) -> None:
         super().__init__(dialer, address)

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from eventstore import journal_pb2 as eventstore_dot_journal__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aruntime/wire/pb/call.proto\x12\x0cperdure.call\x1a\x18\x65ventstore/journal.proto\"i\n\nCallHeader\x12$\n\x04seen\x18\x01 \x01(\x0b\x32\x16.perdure.journal.Stamp\x12\x0e\n\x06\x63lient\x18\x02 \x01(\x04\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x13\n\x0boldest_open\x18\x04 \x01(\x04\"}\n\rErrorPayloads\x12;\n\x08payloads\x18\x01 \x03(\x0b\x32).perdure.call.ErrorPayloads.PayloadsEntry\x1a/\n\rPayloadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x17\n\x15RegisterClientRequest\"(\n\x16RegisterClientResponse\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x32\x65\n\x06Stream\x12[\n\x0eRegisterClient\x12#.perdure.call.RegisterClientRequest\x1a$.perdure.call.RegisterClientResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aruntime/wire/pb/call.proto\x12\x0cperdure.call\x1a\x18\x65ventstore/journal.proto\"i\n\nCallHeader\x12$\n\x04seen\x18\x01 \x01(\x0b\x32\x16.perdure.journal.Stamp\x12\x0e\n\x06\x63lient\x18\x02 \x01(\x04\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x13\n\x0boldest_open\x18\x04 \x01(\x04\"}\n\rErrorPayloads\x12;\n\x08payloads\x18\x01 \x03(\x0b\x32).perdure.call.ErrorPayloads.PayloadsEntry\x1a/\n\rPayloadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x8a\x01\n\x05\x43\x61lls\x12\'\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x18.perdure.call.Calls.Call\x12\x11\n\tcancelled\x18\x02 \x03(\x04\x1a\x45\n\x04\x43\x61ll\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0f\n\x07request\x18\x03 \x01(\x0c\x12\x0e\n\x06header\x18\x04 \x01(\x0c\"\x90\x02\n\x07\x41nswers\x12-\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x1c.perdure.call.Answers.Answer\x12\x0f\n\x07replies\x18\x02 \x03(\x0c\x1a\xc4\x01\n\x06\x41nswer\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\r\n\x05reply\x18\x02 \x01(\r\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\x12\x0f\n\x07message\x18\x04 \x01(\t\x12<\n\x08payloads\x18\x05 \x03(\x0b\x32*.perdure.call.Answers.Answer.PayloadsEntry\x12\r\n\x05stamp\x18\x06 \x01(\x0c\x1a/\n\rPayloadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x17\n\x15RegisterClientRequest\"(\n\x16RegisterClientResponse\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x32\x9e\x01\n\x06Stream\x12[\n\x0eRegisterClient\x12#.perdure.call.RegisterClientRequest\x1a$.perdure.call.RegisterClientResponse\x12\x37\n\x05\x43\x61rry\x12\x13.perdure.call.Calls\x1a\x15.perdure.call.Answers(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,16 +24,28 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_ERRORPAYLOADS_PAYLOADSENTRY']._options = None
   _globals['_ERRORPAYLOADS_PAYLOADSENTRY']._serialized_options = b'8\001'
+  _globals['_ANSWERS_ANSWER_PAYLOADSENTRY']._options = None
+  _globals['_ANSWERS_ANSWER_PAYLOADSENTRY']._serialized_options = b'8\001'
   _globals['_CALLHEADER']._serialized_start=70
   _globals['_CALLHEADER']._serialized_end=175
   _globals['_ERRORPAYLOADS']._serialized_start=177
   _globals['_ERRORPAYLOADS']._serialized_end=302
   _globals['_ERRORPAYLOADS_PAYLOADSENTRY']._serialized_start=255
   _globals['_ERRORPAYLOADS_PAYLOADSENTRY']._serialized_end=302
-  _globals['_REGISTERCLIENTREQUEST']._serialized_start=304
-  _globals['_REGISTERCLIENTREQUEST']._serialized_end=327
-  _globals['_REGISTERCLIENTRESPONSE']._serialized_start=329
-  _globals['_REGISTERCLIENTRESPONSE']._serialized_end=369
-  _globals['_STREAM']._serialized_start=371
-  _globals['_STREAM']._serialized_end=472
+  _globals['_CALLS']._serialized_start=305
+  _globals['_CALLS']._serialized_end=443
+  _globals['_CALLS_CALL']._serialized_start=374
+  _globals['_CALLS_CALL']._serialized_end=443
+  _globals['_ANSWERS']._serialized_start=446
+  _globals['_ANSWERS']._serialized_end=718
+  _globals['_ANSWERS_ANSWER']._serialized_start=522
+  _globals['_ANSWERS_ANSWER']._serialized_end=718
+  _globals['_ANSWERS_ANSWER_PAYLOADSENTRY']._serialized_start=255
+  _globals['_ANSWERS_ANSWER_PAYLOADSENTRY']._serialized_end=302
+  _globals['_REGISTERCLIENTREQUEST']._serialized_start=720
+  _globals['_REGISTERCLIENTREQUEST']._serialized_end=743
+  _globals['_REGISTERCLIENTRESPONSE']._serialized_start=745
+  _globals['_REGISTERCLIENTRESPONSE']._serialized_end=785
+  _globals['_STREAM']._serialized_start=788
+  _globals['_STREAM']._serialized_end=946
 # @@protoc_insertion_point(module_scope)

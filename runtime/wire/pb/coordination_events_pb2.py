@@ -13,55 +13,62 @@ _sym_db = _symbol_database.Default()
 
 
 from runtime.wire.pb import coordination_pb2 as runtime_dot_wire_dot_pb_dot_coordination__pb2
+from runtime.wire.pb import rendezvous_events_pb2 as runtime_dot_wire_dot_pb_dot_rendezvous__events__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)runtime/wire/pb/coordination_events.proto\x12\x1bperdure.coordination.events\x1a\"runtime/wire/pb/coordination.proto\"H\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x10\n\x08reported\x18\x04 \x01(\x08\"\x86\x01\n\rAttemptOpened\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\n\n\x02id\x18\x02 \x01(\t\x12\x1b\n\x13service_incarnation\x18\x03 \x01(\x06\x12,\n\x06\x63onfig\x18\x04 \x01(\x0b\x32\x1c.perdure.coordination.Config\x12\x0e\n\x06reason\x18\x05 \x01(\t\"H\n\x0eTaskRegistered\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x13\n\x0brecoverable\x18\x03 \x01(\x08\"b\n\nTaskFailed\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x35\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32$.perdure.coordination.events.Failure\x12\x0f\n\x07spreads\x18\x03 \x01(\x08\"*\n\x0cTaskShutDown\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04time\x18\x02 \x01(\x03\"\'\n\tTaskReset\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04time\x18\x02 \x01(\x03\"0\n\x0f\x44\x65vicesReported\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x02 \x03(\x0c\"$\n\x06KeySet\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\"8\n\x0eKeyIncremented\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\n\n\x02\x62y\x18\x02 \x01(\x03\x12\r\n\x05total\x18\x03 \x01(\x03\"\x19\n\nKeyDeleted\x12\x0b\n\x03key\x18\x01 \x01(\t\"h\n\rBarrierOpened\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\x12\x0f\n\x07members\x18\x03 \x03(\t\x12\x12\n\ntimeout_ms\x18\x04 \x01(\x03\x12\x10\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x03\"S\n\x0bTaskArrived\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x14\n\x0crejoin_token\x18\x04 \x01(\x06\"1\n\rBarrierPassed\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\"\x93\x01\n\rBarrierFailed\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\x12\x35\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32$.perdure.coordination.events.Failure\x12\x0f\n\x07missing\x18\x04 \x03(\t\x12\x18\n\x10never_registered\x18\x05 \x03(\t\"9\n\nAliveAsked\x12\x0f\n\x07members\x18\x01 \x03(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\x06\"R\n\x0b\x41liveAgreed\x12\x0f\n\x07members\x18\x01 \x03(\t\x12\r\n\x05\x61live\x18\x02 \x03(\t\x12\x14\n\x0cincarnations\x18\x03 \x03(\x06\x12\r\n\x05\x63\x61lls\x18\x04 \x03(\x06\"\xa8\x02\n\x04Task\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x05phase\x18\x02 \x01(\x0e\x32\'.perdure.coordination.events.Task.Phase\x12\x13\n\x0bincarnation\x18\x03 \x01(\x06\x12\r\n\x05lives\x18\x04 \x01(\r\x12\x13\n\x0brecoverable\x18\x05 \x01(\x08\x12\x35\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32$.perdure.coordination.events.Failure\x12\x0f\n\x07left_at\x18\x07 \x01(\x03\x12\x0f\n\x07\x64\x65vices\x18\x08 \x03(\x0c\"H\n\x05Phase\x12\n\n\x06\x41\x42SENT\x10\x00\x12\r\n\tCONNECTED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x12\r\n\tSHUT_DOWN\x10\x03\x12\t\n\x05RESET\x10\x04\"\xf4\x01\n\x07\x42\x61rrier\x12\x39\n\x05round\x18\x01 \x01(\x0b\x32*.perdure.coordination.events.BarrierOpened\x12\x0c\n\x04open\x18\x02 \x01(\x08\x12\x15\n\rmembers_known\x18\x03 \x01(\x08\x12\x0f\n\x07\x61rrived\x18\x04 \x03(\t\x12<\n\x08\x66\x61ilures\x18\x05 \x03(\x0b\x32*.perdure.coordination.events.BarrierFailed\x12:\n\x08rejoined\x18\x06 \x03(\x0b\x32(.perdure.coordination.events.TaskArrived\":\n\x12RetiredIncarnation\x12\x13\n\x0bincarnation\x18\x01 \x01(\x06\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x04\"\xf0\x04\n\x13\x43oordinatorSnapshot\x12;\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32*.perdure.coordination.events.AttemptOpened\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x30\n\x05tasks\x18\x03 \x03(\x0b\x32!.perdure.coordination.events.Task\x12\x39\n\x08\x66\x61ilures\x18\x04 \x03(\x0b\x32\'.perdure.coordination.events.TaskFailed\x12\x36\n\x08\x62\x61rriers\x18\x05 \x03(\x0b\x32$.perdure.coordination.events.Barrier\x12\x17\n\x0f\x66orgot_barriers\x18\x06 \x01(\x08\x12<\n\x0b\x61live_asked\x18\x07 \x03(\x0b\x32\'.perdure.coordination.events.AliveAsked\x12>\n\x0c\x61live_agreed\x18\x08 \x03(\x0b\x32(.perdure.coordination.events.AliveAgreed\x12)\n\x04keys\x18\t \x03(\x0b\x32\x1b.perdure.coordination.Entry\x12M\n\x14retired_incarnations\x18\n \x03(\x0b\x32/.perdure.coordination.events.RetiredIncarnation\x12\x13\n\x0bretired_ids\x18\x0b \x03(\t\x12$\n\x1cprevious_service_incarnation\x18\x0c \x01(\x06\x12\x1a\n\x12previous_shut_down\x18\r \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)runtime/wire/pb/coordination_events.proto\x12\x1bperdure.coordination.events\x1a\"runtime/wire/pb/coordination.proto\x1a\'runtime/wire/pb/rendezvous_events.proto\"H\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x10\n\x08reported\x18\x04 \x01(\x08\"\x86\x01\n\rAttemptOpened\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\n\n\x02id\x18\x02 \x01(\t\x12\x1b\n\x13service_incarnation\x18\x03 \x01(\x06\x12,\n\x06\x63onfig\x18\x04 \x01(\x0b\x32\x1c.perdure.coordination.Config\x12\x0e\n\x06reason\x18\x05 \x01(\t\"H\n\x0eTaskRegistered\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x13\n\x0brecoverable\x18\x03 \x01(\x08\"b\n\nTaskFailed\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x35\n\x07\x66\x61ilure\x18\x02 \x01(\x0b\x32$.perdure.coordination.events.Failure\x12\x0f\n\x07spreads\x18\x03 \x01(\x08\"*\n\x0cTaskShutDown\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04time\x18\x02 \x01(\x03\"\'\n\tTaskReset\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04time\x18\x02 \x01(\x03\"0\n\x0f\x44\x65vicesReported\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x02 \x03(\x0c\"1\n\x06KeySet\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x0b\n\x03run\x18\x03 \x01(\t\"E\n\x0eKeyIncremented\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\n\n\x02\x62y\x18\x02 \x01(\x03\x12\r\n\x05total\x18\x03 \x01(\x03\x12\x0b\n\x03run\x18\x04 \x01(\t\"6\n\x0bKeyAppended\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x0b\n\x03run\x18\x03 \x01(\t\"&\n\nKeyDeleted\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\"6\n\x0bQueuePushed\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x0b\n\x03run\x18\x03 \x01(\t\"\'\n\x0bQueuePopped\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\t\"h\n\rBarrierOpened\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\x12\x0f\n\x07members\x18\x03 \x03(\t\x12\x12\n\ntimeout_ms\x18\x04 \x01(\x03\x12\x10\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x03\"S\n\x0bTaskArrived\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x14\n\x0crejoin_token\x18\x04 \x01(\x06\"1\n\rBarrierPassed\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\"\x93\x01\n\rBarrierFailed\x12\x0f\n\x07\x62\x61rrier\x18\x01 \x01(\t\x12\x0f\n\x07\x63ounter\x18\x02 \x01(\x03\x12\x35\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32$.perdure.coordination.events.Failure\x12\x0f\n\x07missing\x18\x04 \x03(\t\x12\x18\n\x10never_registered\x18\x05 \x03(\t\"9\n\nAliveAsked\x12\x0f\n\x07members\x18\x01 \x03(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x03 \x01(\x06\"R\n\x0b\x41liveAgreed\x12\x0f\n\x07members\x18\x01 \x03(\t\x12\r\n\x05\x61live\x18\x02 \x03(\t\x12\x14\n\x0cincarnations\x18\x03 \x03(\x06\x12\r\n\x05\x63\x61lls\x18\x04 \x03(\x06\"\xa8\x02\n\x04Task\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x05phase\x18\x02 \x01(\x0e\x32\'.perdure.coordination.events.Task.Phase\x12\x13\n\x0bincarnation\x18\x03 \x01(\x06\x12\r\n\x05lives\x18\x04 \x01(\r\x12\x13\n\x0brecoverable\x18\x05 \x01(\x08\x12\x35\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32$.perdure.coordination.events.Failure\x12\x0f\n\x07left_at\x18\x07 \x01(\x03\x12\x0f\n\x07\x64\x65vices\x18\x08 \x03(\x0c\"H\n\x05Phase\x12\n\n\x06\x41\x42SENT\x10\x00\x12\r\n\tCONNECTED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x12\r\n\tSHUT_DOWN\x10\x03\x12\t\n\x05RESET\x10\x04\"\xf4\x01\n\x07\x42\x61rrier\x12\x39\n\x05round\x18\x01 \x01(\x0b\x32*.perdure.coordination.events.BarrierOpened\x12\x0c\n\x04open\x18\x02 \x01(\x08\x12\x15\n\rmembers_known\x18\x03 \x01(\x08\x12\x0f\n\x07\x61rrived\x18\x04 \x03(\t\x12<\n\x08\x66\x61ilures\x18\x05 \x03(\x0b\x32*.perdure.coordination.events.BarrierFailed\x12:\n\x08rejoined\x18\x06 \x03(\x0b\x32(.perdure.coordination.events.TaskArrived\":\n\x12RetiredIncarnation\x12\x13\n\x0bincarnation\x18\x01 \x01(\x06\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x04\"\xa2\x06\n\x13\x43oordinatorSnapshot\x12;\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32*.perdure.coordination.events.AttemptOpened\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12\x30\n\x05tasks\x18\x03 \x03(\x0b\x32!.perdure.coordination.events.Task\x12\x39\n\x08\x66\x61ilures\x18\x04 \x03(\x0b\x32\'.perdure.coordination.events.TaskFailed\x12\x36\n\x08\x62\x61rriers\x18\x05 \x03(\x0b\x32$.perdure.coordination.events.Barrier\x12\x17\n\x0f\x66orgot_barriers\x18\x06 \x01(\x08\x12<\n\x0b\x61live_asked\x18\x07 \x03(\x0b\x32\'.perdure.coordination.events.AliveAsked\x12>\n\x0c\x61live_agreed\x18\x08 \x03(\x0b\x32(.perdure.coordination.events.AliveAgreed\x12)\n\x04keys\x18\t \x03(\x0b\x32\x1b.perdure.coordination.Entry\x12M\n\x14retired_incarnations\x18\n \x03(\x0b\x32/.perdure.coordination.events.RetiredIncarnation\x12\x13\n\x0bretired_ids\x18\x0b \x03(\t\x12$\n\x1cprevious_service_incarnation\x18\x0c \x01(\x06\x12\x1a\n\x12previous_shut_down\x18\r \x03(\t\x12+\n\x06queued\x18\x0e \x03(\x0b\x32\x1b.perdure.coordination.Entry\x12\x13\n\x0bkeys_of_run\x18\x0f \x01(\t\x12.\n\x04runs\x18\x10 \x03(\x0b\x32 .perdure.coordination.events.Run\x12>\n\x0e\x63ollected_runs\x18\x11 \x03(\x0b\x32&.perdure.coordination.events.RunClosedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runtime.wire.pb.coordination_events_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_FAILURE']._serialized_start=110
-  _globals['_FAILURE']._serialized_end=182
-  _globals['_ATTEMPTOPENED']._serialized_start=185
-  _globals['_ATTEMPTOPENED']._serialized_end=319
-  _globals['_TASKREGISTERED']._serialized_start=321
-  _globals['_TASKREGISTERED']._serialized_end=393
-  _globals['_TASKFAILED']._serialized_start=395
-  _globals['_TASKFAILED']._serialized_end=493
-  _globals['_TASKSHUTDOWN']._serialized_start=495
-  _globals['_TASKSHUTDOWN']._serialized_end=537
-  _globals['_TASKRESET']._serialized_start=539
-  _globals['_TASKRESET']._serialized_end=578
-  _globals['_DEVICESREPORTED']._serialized_start=580
-  _globals['_DEVICESREPORTED']._serialized_end=628
-  _globals['_KEYSET']._serialized_start=630
-  _globals['_KEYSET']._serialized_end=666
-  _globals['_KEYINCREMENTED']._serialized_start=668
-  _globals['_KEYINCREMENTED']._serialized_end=724
-  _globals['_KEYDELETED']._serialized_start=726
-  _globals['_KEYDELETED']._serialized_end=751
-  _globals['_BARRIEROPENED']._serialized_start=753
-  _globals['_BARRIEROPENED']._serialized_end=857
-  _globals['_TASKARRIVED']._serialized_start=859
-  _globals['_TASKARRIVED']._serialized_end=942
-  _globals['_BARRIERPASSED']._serialized_start=944
-  _globals['_BARRIERPASSED']._serialized_end=993
-  _globals['_BARRIERFAILED']._serialized_start=996
-  _globals['_BARRIERFAILED']._serialized_end=1143
-  _globals['_ALIVEASKED']._serialized_start=1145
-  _globals['_ALIVEASKED']._serialized_end=1202
-  _globals['_ALIVEAGREED']._serialized_start=1204
-  _globals['_ALIVEAGREED']._serialized_end=1286
-  _globals['_TASK']._serialized_start=1289
-  _globals['_TASK']._serialized_end=1585
-  _globals['_TASK_PHASE']._serialized_start=1513
-  _globals['_TASK_PHASE']._serialized_end=1585
-  _globals['_BARRIER']._serialized_start=1588
-  _globals['_BARRIER']._serialized_end=1832
-  _globals['_RETIREDINCARNATION']._serialized_start=1834
-  _globals['_RETIREDINCARNATION']._serialized_end=1892
-  _globals['_COORDINATORSNAPSHOT']._serialized_start=1895
-  _globals['_COORDINATORSNAPSHOT']._serialized_end=2519
+  _globals['_FAILURE']._serialized_start=151
+  _globals['_FAILURE']._serialized_end=223
+  _globals['_ATTEMPTOPENED']._serialized_start=226
+  _globals['_ATTEMPTOPENED']._serialized_end=360
+  _globals['_TASKREGISTERED']._serialized_start=362
+  _globals['_TASKREGISTERED']._serialized_end=434
+  _globals['_TASKFAILED']._serialized_start=436
+  _globals['_TASKFAILED']._serialized_end=534
+  _globals['_TASKSHUTDOWN']._serialized_start=536
+  _globals['_TASKSHUTDOWN']._serialized_end=578
+  _globals['_TASKRESET']._serialized_start=580
+  _globals['_TASKRESET']._serialized_end=619
+  _globals['_DEVICESREPORTED']._serialized_start=621
+  _globals['_DEVICESREPORTED']._serialized_end=669
+  _globals['_KEYSET']._serialized_start=671
+  _globals['_KEYSET']._serialized_end=720
+  _globals['_KEYINCREMENTED']._serialized_start=722
+  _globals['_KEYINCREMENTED']._serialized_end=791
+  _globals['_KEYAPPENDED']._serialized_start=793
+  _globals['_KEYAPPENDED']._serialized_end=847
+  _globals['_KEYDELETED']._serialized_start=849
+  _globals['_KEYDELETED']._serialized_end=887
+  _globals['_QUEUEPUSHED']._serialized_start=889
+  _globals['_QUEUEPUSHED']._serialized_end=943
+  _globals['_QUEUEPOPPED']._serialized_start=945
+  _globals['_QUEUEPOPPED']._serialized_end=984
+  _globals['_BARRIEROPENED']._serialized_start=986
+  _globals['_BARRIEROPENED']._serialized_end=1090
+  _globals['_TASKARRIVED']._serialized_start=1092
+  _globals['_TASKARRIVED']._serialized_end=1175
+  _globals['_BARRIERPASSED']._serialized_start=1177
+  _globals['_BARRIERPASSED']._serialized_end=1226
+  _globals['_BARRIERFAILED']._serialized_start=1229
+  _globals['_BARRIERFAILED']._serialized_end=1376
+  _globals['_ALIVEASKED']._serialized_start=1378
+  _globals['_ALIVEASKED']._serialized_end=1435
+  _globals['_ALIVEAGREED']._serialized_start=1437
+  _globals['_ALIVEAGREED']._serialized_end=1519
+  _globals['_TASK']._serialized_start=1522
+  _globals['_TASK']._serialized_end=1818
+  _globals['_TASK_PHASE']._serialized_start=1746
+  _globals['_TASK_PHASE']._serialized_end=1818
+  _globals['_BARRIER']._serialized_start=1821
+  _globals['_BARRIER']._serialized_end=2065
+  _globals['_RETIREDINCARNATION']._serialized_start=2067
+  _globals['_RETIREDINCARNATION']._serialized_end=2125
+  _globals['_COORDINATORSNAPSHOT']._serialized_start=2128
+  _globals['_COORDINATORSNAPSHOT']._serialized_end=2930
 # @@protoc_insertion_point(module_scope)

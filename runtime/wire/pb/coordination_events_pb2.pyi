@@ -1,4 +1,5 @@
 from runtime.wire.pb import coordination_pb2 as _coordination_pb2
+from runtime.wire.pb import rendezvous_events_pb2 as _rendezvous_events_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -78,28 +79,62 @@ class DevicesReported(_message.Message):
     def __init__(self, task: _Optional[str] = ..., devices: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class KeySet(_message.Message):
-    __slots__ = ("key", "value")
+    __slots__ = ("key", "value", "run")
     KEY_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
     key: str
     value: bytes
-    def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    run: str
+    def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ..., run: _Optional[str] = ...) -> None: ...
 
 class KeyIncremented(_message.Message):
-    __slots__ = ("key", "by", "total")
+    __slots__ = ("key", "by", "total", "run")
     KEY_FIELD_NUMBER: _ClassVar[int]
     BY_FIELD_NUMBER: _ClassVar[int]
     TOTAL_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
     key: str
     by: int
     total: int
-    def __init__(self, key: _Optional[str] = ..., by: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
+    run: str
+    def __init__(self, key: _Optional[str] = ..., by: _Optional[int] = ..., total: _Optional[int] = ..., run: _Optional[str] = ...) -> None: ...
+
+class KeyAppended(_message.Message):
+    __slots__ = ("key", "value", "run")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    value: bytes
+    run: str
+    def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ..., run: _Optional[str] = ...) -> None: ...
 
 class KeyDeleted(_message.Message):
-    __slots__ = ("key",)
+    __slots__ = ("key", "run")
     KEY_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
     key: str
-    def __init__(self, key: _Optional[str] = ...) -> None: ...
+    run: str
+    def __init__(self, key: _Optional[str] = ..., run: _Optional[str] = ...) -> None: ...
+
+class QueuePushed(_message.Message):
+    __slots__ = ("key", "value", "run")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    value: bytes
+    run: str
+    def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ..., run: _Optional[str] = ...) -> None: ...
+
+class QueuePopped(_message.Message):
+    __slots__ = ("key", "run")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    run: str
+    def __init__(self, key: _Optional[str] = ..., run: _Optional[str] = ...) -> None: ...
 
 class BarrierOpened(_message.Message):
     __slots__ = ("barrier", "counter", "members", "timeout_ms", "deadline")
@@ -228,7 +263,7 @@ class RetiredIncarnation(_message.Message):
     def __init__(self, incarnation: _Optional[int] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class CoordinatorSnapshot(_message.Message):
-    __slots__ = ("attempt", "version", "tasks", "failures", "barriers", "forgot_barriers", "alive_asked", "alive_agreed", "keys", "retired_incarnations", "retired_ids", "previous_service_incarnation", "previous_shut_down")
+    __slots__ = ("attempt", "version", "tasks", "failures", "barriers", "forgot_barriers", "alive_asked", "alive_agreed", "keys", "retired_incarnations", "retired_ids", "previous_service_incarnation", "previous_shut_down", "queued", "keys_of_run", "runs", "collected_runs")
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     TASKS_FIELD_NUMBER: _ClassVar[int]
@@ -242,6 +277,10 @@ class CoordinatorSnapshot(_message.Message):
     RETIRED_IDS_FIELD_NUMBER: _ClassVar[int]
     PREVIOUS_SERVICE_INCARNATION_FIELD_NUMBER: _ClassVar[int]
     PREVIOUS_SHUT_DOWN_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
+    KEYS_OF_RUN_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTED_RUNS_FIELD_NUMBER: _ClassVar[int]
     attempt: AttemptOpened
     version: int
     tasks: _containers.RepeatedCompositeFieldContainer[Task]
@@ -255,4 +294,8 @@ class CoordinatorSnapshot(_message.Message):
     retired_ids: _containers.RepeatedScalarFieldContainer[str]
     previous_service_incarnation: int
     previous_shut_down: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, attempt: _Optional[_Union[AttemptOpened, _Mapping]] = ..., version: _Optional[int] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[TaskFailed, _Mapping]]] = ..., barriers: _Optional[_Iterable[_Union[Barrier, _Mapping]]] = ..., forgot_barriers: bool = ..., alive_asked: _Optional[_Iterable[_Union[AliveAsked, _Mapping]]] = ..., alive_agreed: _Optional[_Iterable[_Union[AliveAgreed, _Mapping]]] = ..., keys: _Optional[_Iterable[_Union[_coordination_pb2.Entry, _Mapping]]] = ..., retired_incarnations: _Optional[_Iterable[_Union[RetiredIncarnation, _Mapping]]] = ..., retired_ids: _Optional[_Iterable[str]] = ..., previous_service_incarnation: _Optional[int] = ..., previous_shut_down: _Optional[_Iterable[str]] = ...) -> None: ...
+    queued: _containers.RepeatedCompositeFieldContainer[_coordination_pb2.Entry]
+    keys_of_run: str
+    runs: _containers.RepeatedCompositeFieldContainer[_rendezvous_events_pb2.Run]
+    collected_runs: _containers.RepeatedCompositeFieldContainer[_rendezvous_events_pb2.RunClosed]
+    def __init__(self, attempt: _Optional[_Union[AttemptOpened, _Mapping]] = ..., version: _Optional[int] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., failures: _Optional[_Iterable[_Union[TaskFailed, _Mapping]]] = ..., barriers: _Optional[_Iterable[_Union[Barrier, _Mapping]]] = ..., forgot_barriers: bool = ..., alive_asked: _Optional[_Iterable[_Union[AliveAsked, _Mapping]]] = ..., alive_agreed: _Optional[_Iterable[_Union[AliveAgreed, _Mapping]]] = ..., keys: _Optional[_Iterable[_Union[_coordination_pb2.Entry, _Mapping]]] = ..., retired_incarnations: _Optional[_Iterable[_Union[RetiredIncarnation, _Mapping]]] = ..., retired_ids: _Optional[_Iterable[str]] = ..., previous_service_incarnation: _Optional[int] = ..., previous_shut_down: _Optional[_Iterable[str]] = ..., queued: _Optional[_Iterable[_Union[_coordination_pb2.Entry, _Mapping]]] = ..., keys_of_run: _Optional[str] = ..., runs: _Optional[_Iterable[_Union[_rendezvous_events_pb2.Run, _Mapping]]] = ..., collected_runs: _Optional[_Iterable[_Union[_rendezvous_events_pb2.RunClosed, _Mapping]]] = ...) -> None: ...

@@ -136,7 +136,7 @@ class DataWorker(_message.Message):
     def __init__(self, task_count: _Optional[int] = ..., dataset_count: _Optional[int] = ..., dispatcher: _Optional[str] = ..., dispatcher_trouble: _Optional[str] = ...) -> None: ...
 
 class Coordinator(_message.Message):
-    __slots__ = ("attempt", "attempt_id", "tasks", "failure", "key_count", "waiting_calls", "barrier_count", "barriers")
+    __slots__ = ("attempt", "attempt_id", "tasks", "failure", "key_count", "waiting_calls", "barrier_count", "barriers", "runs")
     class Barrier(_message.Message):
         __slots__ = ("name", "round", "arrived", "members", "waiting_for", "waited_seconds", "seconds_left")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -154,6 +154,27 @@ class Coordinator(_message.Message):
         waited_seconds: float
         seconds_left: float
         def __init__(self, name: _Optional[str] = ..., round: _Optional[int] = ..., arrived: _Optional[int] = ..., members: _Optional[int] = ..., waiting_for: _Optional[_Iterable[str]] = ..., waited_seconds: _Optional[float] = ..., seconds_left: _Optional[float] = ...) -> None: ...
+    class Run(_message.Message):
+        __slots__ = ("id", "round", "min_nodes", "max_nodes", "nodes", "waiting_nodes", "key_count", "state", "last_failure")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        ROUND_FIELD_NUMBER: _ClassVar[int]
+        MIN_NODES_FIELD_NUMBER: _ClassVar[int]
+        MAX_NODES_FIELD_NUMBER: _ClassVar[int]
+        NODES_FIELD_NUMBER: _ClassVar[int]
+        WAITING_NODES_FIELD_NUMBER: _ClassVar[int]
+        KEY_COUNT_FIELD_NUMBER: _ClassVar[int]
+        STATE_FIELD_NUMBER: _ClassVar[int]
+        LAST_FAILURE_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        round: int
+        min_nodes: int
+        max_nodes: int
+        nodes: int
+        waiting_nodes: int
+        key_count: int
+        state: str
+        last_failure: str
+        def __init__(self, id: _Optional[str] = ..., round: _Optional[int] = ..., min_nodes: _Optional[int] = ..., max_nodes: _Optional[int] = ..., nodes: _Optional[int] = ..., waiting_nodes: _Optional[int] = ..., key_count: _Optional[int] = ..., state: _Optional[str] = ..., last_failure: _Optional[str] = ...) -> None: ...
     class TasksEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -169,6 +190,7 @@ class Coordinator(_message.Message):
     WAITING_CALLS_FIELD_NUMBER: _ClassVar[int]
     BARRIER_COUNT_FIELD_NUMBER: _ClassVar[int]
     BARRIERS_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
     attempt: int
     attempt_id: str
     tasks: _containers.ScalarMap[str, int]
@@ -177,4 +199,5 @@ class Coordinator(_message.Message):
     waiting_calls: int
     barrier_count: int
     barriers: _containers.RepeatedCompositeFieldContainer[Coordinator.Barrier]
-    def __init__(self, attempt: _Optional[int] = ..., attempt_id: _Optional[str] = ..., tasks: _Optional[_Mapping[str, int]] = ..., failure: _Optional[str] = ..., key_count: _Optional[int] = ..., waiting_calls: _Optional[int] = ..., barrier_count: _Optional[int] = ..., barriers: _Optional[_Iterable[_Union[Coordinator.Barrier, _Mapping]]] = ...) -> None: ...
+    runs: _containers.RepeatedCompositeFieldContainer[Coordinator.Run]
+    def __init__(self, attempt: _Optional[int] = ..., attempt_id: _Optional[str] = ..., tasks: _Optional[_Mapping[str, int]] = ..., failure: _Optional[str] = ..., key_count: _Optional[int] = ..., waiting_calls: _Optional[int] = ..., barrier_count: _Optional[int] = ..., barriers: _Optional[_Iterable[_Union[Coordinator.Barrier, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[Coordinator.Run, _Mapping]]] = ...) -> None: ...

@@ -19,12 +19,15 @@ from runtime.wire.calls import Context, Handler, Method, Req, Resp
 from runtime.wire.limits import MAX_MESSAGE_BYTES, too_large
 from runtime.wire.pb import call_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status
+from runtime.wire.server.carrying import Carrying
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 Send = Callable[[bytes], Awaitable[None]]
+# From a request and our clients' header, to a reply and, if there was a header, a stamp.
+_Answer = Callable[[bytes, bytes | None], Awaitable[tuple[bytes, bytes]]]
 
 # Our agent in a stock cluster needs these two calls, a ping and the issue of request ids.
 _BESIDE_STOCK_CALLS = "/perdure.coordination.Coordinator/"
@@ -49,8 +52,11 @@ class RpcServer(Generic[S]):
         self.host = host
         self.describers: dict[str, Callable[[], Awaitable[Status]]] = {}  # By role.
         self._handlers: dict[str, Handler] = {}
+        self._answers: dict[str, _Answer] = {}  # The unary calls again, for a carrier.
         self._withdrawn: dict[str, StatusError] = {}  # By the prefix of a path.
         self.unary(calls.REGISTER_CLIENT, self.register_client)
+        carrying = Carrying(self._answer_carried)
+        self._handlers[calls.CARRY] = grpc.stream_stream_rpc_method_handler(carrying.serve)
 
     def shared_with(self, host: Host[T]) -> "RpcServer[T]":
         """The same port, for the calls of a second state machine."""
@@ -62,6 +68,7 @@ class RpcServer(Generic[S]):
         """Answer `error` on every path under `prefix`, except those that are served from now on."""
         for path in [path for path in self._handlers if path.startswith(prefix)]:
             del self._handlers[path]
+            self._answers.pop(path, None)
         self._withdrawn[prefix] = error
 
     def command(self, method: Method[Req, Resp], decide: Decide[S, Req, Resp]) -> None:
@@ -77,20 +84,25 @@ class RpcServer(Generic[S]):
     ) -> None:
         """Serve a call. A handler may serialize a large reply itself."""
 
+        async def answer(data: bytes, header: bytes | None) -> tuple[bytes, bytes]:
+            call = await self._admit(header)
+            reply = await handle(_parse(method.request, data), call)
+            body = reply if isinstance(reply, bytes) else reply.SerializeToString()
+            if len(body) > MAX_MESSAGE_BYTES:
+                raise too_large("the reply", len(body))
+            return body, b"" if header is None else self.host.stamp().SerializeToString()
+
         async def serve(data: bytes, context: Context) -> bytes:
+            header = calls.metadata_value(context.invocation_metadata(), calls.HEADER_KEY)
             try:
-                call = await self._admit(context)
-                reply = await handle(_parse(method.request, data), call or Call(self.host, None))
-                body = reply if isinstance(reply, bytes) else reply.SerializeToString()
-                if len(body) > MAX_MESSAGE_BYTES:
-                    raise too_large("the reply", len(body))
+                body, stamp = await answer(data, header)
             except Exception as error:
                 await _abort(context, method.path, error)
-            if call is not None:
-                stamp = self.host.stamp().SerializeToString()
+            if stamp:
                 context.set_trailing_metadata(((calls.STAMP_KEY, stamp),))
             return body
 
+        self._answers[method.path] = answer
         self._handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
 
     def streaming(
@@ -107,11 +119,7 @@ class RpcServer(Generic[S]):
         self._handlers[path] = grpc.unary_stream_rpc_method_handler(serve)
 
     def route(self, path: str) -> Handler:
-        if handler := self._handlers.get(path):
-            return handler
-        message = f"this is a Perdure {self.host.machine.role}, which does not serve {path}"
-        withdrawn = self._withdrawn.get(path.rpartition("/")[0] + "/")
-        return _refusal(path, withdrawn or StatusError(Code.UNIMPLEMENTED, message))
+        return self._handlers.get(path) or _refusal(path, self._not_served(path))
 
     def stock_route(self, path: str) -> Handler:
         if not path.startswith("/perdure.") or path.startswith(_BESIDE_STOCK_CALLS):
@@ -124,11 +132,23 @@ class RpcServer(Generic[S]):
     ) -> pb.RegisterClientResponse:
         return pb.RegisterClientResponse(client=await self.host.register_client())
 
-    async def _admit(self, context: Context) -> Call[S] | None:
-        """Check what our own clients send beside a request. None for a stock peer."""
-        data = calls.metadata_value(context.invocation_metadata(), calls.HEADER_KEY)
+    def _not_served(self, path: str) -> StatusError:
+        message = f"this is a Perdure {self.host.machine.role}, which does not serve {path}"
+        withdrawn = self._withdrawn.get(path.rpartition("/")[0] + "/")
+        return withdrawn or StatusError(Code.UNIMPLEMENTED, message)
+
+    async def _answer_carried(self, call: pb.Calls.Call) -> tuple[bytes | StatusError, bytes]:
+        if (answer := self._answers.get(call.path)) is None:
+            return self._not_served(call.path), b""
+        try:
+            return await answer(call.request, call.header)
+        except Exception as error:
+            return _as_status(call.path, error), b""
+
+    async def _admit(self, data: bytes | None) -> Call[S]:
+        """Check what our own clients send beside a request. A stock peer sends nothing."""
         if data is None:
-            return None
+            return Call(self.host, None)
         header = _parse(pb.CallHeader, data)
         if header.HasField("seen"):
             await self.host.check_history(header.seen)
@@ -151,12 +171,17 @@ def _parse(kind: type[Req], data: bytes) -> Req:
         raise invalid(message) from None
 
 
-async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
+def _as_status(path: str, error: Exception, *, has_left: bool = False) -> StatusError:
+    if isinstance(error, StatusError):
+        return error
     if isinstance(error, MemoryError):
         log.error("%s ran out of memory", path)
-        error = StatusError(Code.RESOURCE_EXHAUSTED, "the server is out of memory. Ask for less.")
-    if not isinstance(error, StatusError):
-        if not (context.done() or isinstance(error, grpc.aio.InternalError)):  # The caller left.
-            log.error("%s hit a bug", path, exc_info=error)
-        error = StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}")
-    await context.abort(*calls.to_grpc(error))
+        return StatusError(Code.RESOURCE_EXHAUSTED, "the server is out of memory. Ask for less.")
+    if not has_left:
+        log.error("%s hit a bug", path, exc_info=error)
+    return StatusError(Code.INTERNAL, f"the request hit a bug: {error!r}")
+
+
+async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
+    has_left = context.done() or isinstance(error, grpc.aio.InternalError)
+    await context.abort(*calls.to_grpc(_as_status(path, error, has_left=has_left)))

@@ -1,0 +1,1 @@
+"""Training with PyTorch, in which any rank can be killed."""

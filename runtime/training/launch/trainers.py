@@ -1,0 +1,121 @@
+"""The agent's view of the trainers that use a `Job`, and the capsules that they leave with it."""
+
+import queue
+import secrets
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, Listener
+from pathlib import Path
+from typing import Any
+
+from runtime.training import messages
+from runtime.training.messages import Label, Version
+from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
+
+_DRAIN_SECONDS = 0.25  # A dead trainer's children may hold its socket open.
+
+
+@dataclass
+class Trainer:
+    """One process. The thread that listens to it writes here, and the agent's own reads."""
+
+    started_in: int
+    rank_at_start: tuple[int, int]  # With the world size.
+    step: int | None = None  # The latest that it or its predecessors began.
+    place: str = field(default_factory=lambda: secrets.token_hex(8))
+    hello: messages.Hello | None = None
+    told_of: int = 0  # The latest round.
+    silent_seconds: float = 0.0
+    stepping: messages.Stepping | None = None
+    has_stepped: bool = False  # In the latest round.
+    broken: messages.Broken | None = None
+    leaving: str = ""
+    killed_for_silence: bool = False
+    ended: TrainerEnded | None = None
+    # Sent by a thread of its own, since a frozen trainer does not read.
+    outbox: queue.SimpleQueue[object] = field(default_factory=queue.SimpleQueue)
+    has_hung_up: threading.Event = field(default_factory=threading.Event)
+
+    def hear_out(self) -> None:
+        """Wait for the last messages of a trainer that has ended."""
+        if self.hello is not None:
+            self.has_hung_up.wait(_DRAIN_SECONDS)
+
+
+class Switchboard:
+    def __init__(
+        self, folder: Path, stir: Callable[[], object], report: Callable[..., object]
+    ) -> None:
+        self.address = str(folder / "agent")
+        self.trainers: dict[int, Trainer] = {}  # By local rank.
+        self._stir, self._report = stir, report
+        self._capsules: dict[int, dict[Label, bytes]] = {}  # By rank.
+        self._lock = threading.Lock()
+        self._listener = Listener(self.address, backlog=128)
+        threading.Thread(target=self._accept, name="switchboard", daemon=True).start()
+
+    def capsules(self) -> dict[Label, bytes]:
+        with self._lock:
+            return {label: data for kept in self._capsules.values() for label, data in kept.items()}
+
+    def close(self) -> None:
+        self._listener.close()
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while connection := self._listener.accept():
+                threading.Thread(target=self._listen, args=(connection,), daemon=True).start()
+
+    def _listen(self, connection: Connection) -> None:
+        with suppress(EOFError, OSError), connection:
+            hello = connection.recv()
+            known = (each for each in list(self.trainers.values()) if each.place == hello.place)
+            if (trainer := next(known, None)) is None:
+                return
+            outbox = trainer.outbox = queue.SimpleQueue()
+            trainer.has_hung_up = has_hung_up = threading.Event()
+            trainer.silent_seconds, trainer.hello, trainer.leaving = 0, hello, ""
+            threading.Thread(target=_send, args=(connection, outbox), daemon=True).start()
+            self._stir()
+            try:
+                while True:
+                    self._hear(trainer, connection.recv())
+            finally:
+                outbox.put(None)
+                has_hung_up.set()
+
+    def _hear(self, trainer: Trainer, message: Any) -> None:
+        trainer.silent_seconds = 0
+        match message:
+            case messages.Stepping(None):
+                trainer.stepping, trainer.has_stepped = None, True
+            case messages.Stepping(number):
+                trainer.stepping, trainer.step = message, number
+            case messages.Deposit(label, capsule):
+                self._keep(label, capsule)
+            case messages.Report(news):
+                self._report(**news)
+            case messages.Broken():
+                trainer.broken, trainer.stepping = message, None
+                self._stir()
+            case messages.Leaving(how):
+                trainer.leaving = how
+                self._stir()
+
+    def _keep(self, label: Label, capsule: bytes) -> None:
+        """Ranks can be a step apart, and a round's versions count only once it has taken steps."""
+        oldest = label._replace(version=Version(label.version.round, label.version.step - 2))
+        with self._lock:
+            kept = self._capsules.setdefault(label.rank, {})
+            kept[label] = capsule
+            if oldest in kept:
+                for stale in [each for each in kept if each.version < oldest.version]:
+                    del kept[stale]
+
+
+def _send(connection: Connection, outbox: queue.SimpleQueue[object]) -> None:
+    with suppress(OSError):
+        while (message := outbox.get()) is not None:
+            connection.send(message)

@@ -1,0 +1,91 @@
+"""What a `Job` and its node's agent tell each other, over a socket that is their user's alone."""
+
+from typing import Any, NamedTuple
+
+AGENT_VARIABLE = "PERDURE_AGENT"  # The socket's path.
+PLACE_VARIABLE = "PERDURE_TRAINER"  # Names this process to the agent.
+RECORDS_NAMED = 256
+
+
+class Version(NamedTuple):
+    """Of the training state. Ranks that have the same version have the same bits."""
+
+    round: int  # In which the ranks last agreed on it.
+    step: int  # The next to take.
+
+
+class Label(NamedTuple):
+    """Of a capsule: what one rank alone knows at the start of one step."""
+
+    version: Version
+    rank: int
+    world_size: int
+
+
+# From a trainer
+
+
+class Hello(NamedTuple):
+    place: str
+    timeout: float
+    makes_own_group: bool  # The script does, before its `Job`.
+
+
+class Beat(NamedTuple):
+    pass
+
+
+class Stepping(NamedTuple):
+    """With no number, it is between steps."""
+
+    number: int | None
+    records: list[int] = []  # noqa: RUF012
+    record_count: int = 0
+
+
+class Deposit(NamedTuple):
+    label: Label
+    capsule: bytes
+
+
+class Broken(NamedTuple):
+    """A collective failed, and this trainer waits for another round."""
+
+    round: int
+    error: str
+
+
+class Report(NamedTuple):
+    news: dict[str, Any]  # One field of a `ReportRequest`.
+
+
+class Leaving(NamedTuple):
+    how: str  # One of those below.
+
+
+FINISHED = "finished"  # So has every other rank.
+FAILED = "failed"  # By the user's own error.
+FOLLOWED = "followed"  # Only because of a loss, and a new process should take its place.
+
+
+# From the agent
+
+
+class RoundBegan(NamedTuple):
+    number: int
+    rank: int
+    world_size: int
+    node: int
+    port: int
+    environment: dict[str, str]
+    capsules: dict[Label, bytes]  # All that the node holds go to its first trainer.
+    noticed_at: float  # When the last round was found to be over, in seconds since 1970.
+    is_first: bool  # This process was started for this round.
+
+
+class RoundOver(NamedTuple):
+    number: int
+
+
+class AllFinished(NamedTuple):
+    pass

@@ -1,0 +1,3 @@
+from tests.training.conftest import launch
+
+__all__ = ["launch"]
