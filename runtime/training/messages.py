@@ -2,24 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from runtime.training.versions import Label
+
 AGENT_VARIABLE = "PERDURE_AGENT"  # The socket's path.
 PLACE_VARIABLE = "PERDURE_TRAINER"  # Names this process to the agent.
 RECORDS_NAMED = 256
-
-
-class Version(NamedTuple):
-    """Of the training state. Ranks that have the same version have the same bits."""
-
-    round: int  # In which the ranks last agreed on it.
-    step: int  # The next to take.
-
-
-class Label(NamedTuple):
-    """Of a capsule: what one rank alone knows at the start of one step."""
-
-    version: Version
-    rank: int
-    world_size: int
 
 
 # From a trainer
@@ -56,6 +43,7 @@ class Broken(NamedTuple):
 
 
 class Report(NamedTuple):
+    round: int
     news: dict[str, Any]  # One field of a `ReportRequest`.
 
 
@@ -65,6 +53,7 @@ class Leaving(NamedTuple):
 
 FINISHED = "finished"  # So has every other rank.
 FAILED = "failed"  # By the user's own error.
+PREEMPTED = "preempted"  # By SIGTERM, after a checkpoint.
 FOLLOWED = "followed"  # Only because of a loss, and a new process should take its place.
 
 

@@ -2,17 +2,16 @@
 
 import random
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch.distributed as dist
 
-from runtime.coordination.torchrun.member import Member
-from runtime.coordination.torchrun.node import Terms
-from runtime.wire.addresses import parse_addresses
-from runtime.wire.pb.rendezvous_pb2 import LeaveRequest
 from tests.support.marks import slow, slow_on
 from tests.support.torchrun import runs_in
 from tests.support.waiting import wait_until
@@ -23,17 +22,26 @@ COUNTERS, QUEUES = ["n", "m"], ["q", "a"]
 VALUES = [b"", b"1", b"x", b"\0\xff", b"v" * 300_000]
 
 
+class Member(subprocess.Popen):
+    def __init__(self, server, run):
+        command = [
+            sys.executable,
+            Path(__file__).with_name("relay_process.py"),
+            server.address,
+            run,
+        ]
+        pipe = subprocess.PIPE
+        super().__init__(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+
+    def join(self):
+        print(file=self.stdin, flush=True)
+        return int(self.stdout.readline())
+
+
 @pytest.fixture
 def members():
     with ExitStack() as stack:
-
-        def make(server, run="run", nodes=1):
-            terms = Terms(run=run, min_nodes=nodes, max_nodes=nodes)
-            member = Member(parse_addresses(server.address), terms)
-            stack.callback(member.leave, LeaveRequest.STOPPED)
-            return member
-
-        yield make
+        yield lambda server, run="run": stack.enter_context(Member(server, run))
 
 
 def client(port):
@@ -76,8 +84,9 @@ def draw(dice):
 def outcome(call, store):
     try:
         return call(store)
-    except dist.DistError as error:
-        assert not isinstance(error, dist.DistNetworkError)  # noqa: PT017
+    except dist.DistNetworkError:
+        raise
+    except (dist.DistError, UnicodeDecodeError) as error:  # The second, from quoting a key.
         return type(error)
 
 
@@ -87,7 +96,7 @@ def outcome(call, store):
 def test_random_calls_get_the_stock_stores_answers_through_a_kill(servers, journal, members, seed):
     server = servers("coordinator", journal).start()
     stock = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False, timeout=LONG)
-    ours, theirs = client(members(server).join().port), client(stock.port)
+    ours, theirs = client(members(server).join()), client(stock.port)
     for store in (ours, theirs):
         store.delete_key("init/")
     dice = random.Random(seed)
@@ -100,7 +109,7 @@ def test_random_calls_get_the_stock_stores_answers_through_a_kill(servers, journ
 
 def test_each_add_and_item_counts_once_through_kills(servers, sqlite_journal, members):
     server = servers("coordinator", sqlite_journal).start()
-    port, count = members(server).join().port, 150
+    port, count = members(server).join(), 150
 
     def work(index):
         store, tickets = client(port), []
@@ -126,34 +135,28 @@ def test_rounds_and_runs_have_stores_of_their_own(servers, sqlite_journal, membe
     server = servers("coordinator", sqlite_journal).start()
     member = members(server)
     first = member.join()
-    straggler, other_run = client(first.port), client(members(server, "other").join().port)
+    straggler, other_run = client(first), client(members(server, "other").join())
     straggler.set("address", "old")
     assert straggler.get("address") == b"old"
     assert not other_run.check(["address"])
-    current = client(member.join().port)
+    current = client(member.join())
     assert not current.check(["address"])
-    for store in (straggler, client(first.port)):
+    for store in (straggler, client(first)):
         with pytest.raises(dist.DistNetworkError):
             store.add("late", 1)
     assert not current.check(["late"])
     assert set(runs_in(sqlite_journal)) == {"run", "other"}
 
 
-@pytest.mark.parametrize(
-    ("sent", "logged"),
-    [
+def test_a_bad_request_ends_only_its_own_connection(servers, sqlite_journal, members):
+    port = (member := members(servers("coordinator", sqlite_journal).start())).join()
+    for sent, logged in [
         (b"GET / HTTP/1.1\r\n", "no TCPStore"),
         (b"\0\xce\xf7\x85\x3c\x63", "query 99"),
         (b"\0\xce\xf7\x85\x3c\1" + b"\xff" * 8, "bytes in one key"),
-    ],
-    ids=["stranger", "query", "size"],
-)
-def test_a_bad_request_ends_only_its_own_connection(
-    servers, sqlite_journal, members, caplog, sent, logged
-):
-    port = members(servers("coordinator", sqlite_journal).start()).join().port
-    with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
-        connection.sendall(sent)
-        assert connection.recv(1) == b""
-    assert logged in caplog.text
+    ]:
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+            connection.sendall(sent)
+            assert connection.recv(1) == b""
+        assert logged in member.stderr.readline()
     assert client(port).add("n", 2) == 2

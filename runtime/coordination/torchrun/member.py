@@ -48,9 +48,10 @@ class Member:
 
         return self._run(join())
 
-    def report(self, **news: Any) -> None:
-        """Takes one field of a `ReportRequest`, and does not wait."""
-        self._loop.call_soon_threadsafe(self._node.report, ReportRequest(**news))
+    def report(self, news: ReportRequest, round_number: int) -> None:
+        """Does not wait."""
+        getattr(news, str(news.WhichOneof("news"))).round = round_number
+        self._loop.call_soon_threadsafe(self._node.report, news)
 
     def leave(self, why: LeaveRequest.Why) -> None:
         async def leave() -> None:

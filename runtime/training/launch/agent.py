@@ -9,6 +9,7 @@ import os
 import signal
 import time
 from collections import Counter
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from runtime.training.launch.trainers import Switchboard, Trainer
 from runtime.training.launch.witness import Witness
 from runtime.wire.client.dialing import Dialer
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
+from runtime.wire.pb.rendezvous_pb2 import ReportRequest
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,6 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         self, spec: Any, *, spares: int, folder: Path, dialer: Dialer | None, **settings: Any
     ) -> None:
         super().__init__(spec, **settings)
-        self._ends: list[TrainerEnded] = []  # Of the trainers that it last started together.
         self._handler: Handler = spec.rdzv_handler
         self._handler.agent, self._handler.dialer = self, dialer
         # We wait in `_monitor_workers` instead, where news can wake us.
@@ -63,7 +64,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
     def run(self, *arguments: Any) -> RunResult:
         try:
             if (result := super().run(*arguments)).is_failed():
-                first = min((end for end in self._ends if end.status), key=in_order_of_blame)
+                first = min(self._failures(), key=in_order_of_blame)
                 raise GaveUpError(_account(first, "and no restarts are left"))
             return result
         finally:
@@ -77,7 +78,6 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         environment[messages.PLACE_VARIABLE] = self._enrol(local_rank).place
 
     def _start_workers(self, group: Any) -> Any:
-        self._ends.clear()
         pids = super()._start_workers(group)
         self._witness = Witness(self._pcontext, self._trainer_ended)
         self._spares.top_up()
@@ -93,10 +93,12 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
                 return self._handler.excused(super()._monitor_workers(group))
             self._tend(trainers)
             if reason := self._reason_to_recover(trainers):
-                if verdict := self._verdict(trainers):
+                # One that ends from here on is left for the next round.
+                lost = {n: each.ended for n, each in enumerate(trainers) if each.ended is not None}
+                if verdict := self._verdict(lost):
                     group.state = WorkerState.FAILED
                     raise GaveUpError(verdict)
-                self._recover(group, reason)
+                self._recover(group, reason, lost)
 
     # Watching
 
@@ -109,8 +111,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         )
         return trainer
 
-    def _report(self, **news: Any) -> None:
-        self._handler.member.report(**news)
+    def _report(self, news: ReportRequest, number: int) -> None:
+        self._handler.member.report(news, number)
 
     def _trainer_ended(self, local_rank: int, ended: TrainerEnded) -> None:
         trainer = self._trainers[local_rank]
@@ -122,29 +124,34 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             ended.silent_seconds = trainer.hello.timeout
         ended.followed = trainer.leaving == messages.FOLLOWED
         self._handler.report_end(local_rank, ended)
-        self._ends.append(ended)
         trainer.ended = ended
         self._handler.stirred.set()
 
+    def _failures(self) -> list[TrainerEnded]:
+        return [each.ended for each in self._trainers.values() if each.ended and each.ended.status]
+
     def _is_for_torch(self, trainers: list[Trainer]) -> bool:
         """Whether the job is ending, well or by the user's own error, and not through a loss."""
-        if any(trainer.leaving == messages.FINISHED for trainer in trainers):
+        have_left = [each for each in trainers if self._ended_by_itself(each)]
+        if any(each.leaving == messages.FINISHED for each in trainers) or any(
+            each.ended is not None and not each.ended.status for each in have_left
+        ):
             for trainer in trainers:
                 if trainer.hello is not None and not trainer.leaving:
                     trainer.outbox.put(messages.AllFinished())
             return True
-        return any(self._ended_by_itself(trainer) for trainer in trainers)
+        return bool(have_left)
 
     def _ended_by_itself(self, trainer: Trainer) -> bool:
         ended, current = trainer.ended, self._handler.seat.round
-        if ended is None or trainer.leaving == messages.FOLLOWED:
+        if ended is None or trainer.leaving in (messages.FOLLOWED, messages.PREEMPTED):
             return False
         if trainer.leaving == messages.FAILED:
             return True
         # A script that makes its own group fails there if the round is spoiled.
         is_spoiled = current.ended is not None or trainer.started_in != current.number
         was_killed = ended.status < 0 or ended.status == _KILLED_BEHIND_A_SHELL
-        return not (was_killed or (is_spoiled and trainer.hello is None and ended.status))
+        return not (was_killed or (is_spoiled and trainer.hello is None))
 
     def _tend(self, trainers: list[Trainer]) -> None:
         # Silence counts only while we could listen, and we may have been frozen too.
@@ -167,10 +174,10 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
 
     def _reason_to_recover(self, trainers: list[Trainer]) -> str:
         current = self._handler.seat.round
-        if lost := [each.ended for each in trainers if each.ended is not None]:
-            return "lost " + ", ".join(f"rank {ended.rank}" for ended in lost)
         if any(trainer.leaving == messages.FAILED for trainer in trainers):
             return ""  # It will have ended in a moment.
+        if lost := [each.ended for each in trainers if each.ended is not None]:
+            return "lost " + ", ".join(f"rank {ended.rank}" for ended in lost)
         if current.ended is not None:
             return f"heard that {current.ended.reason}"
         if (broken := self._broken(trainers)) is None:
@@ -185,31 +192,25 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         number = self._handler.seat.round.number
         return next((t.broken for t in trainers if t.broken and t.broken.round == number), None)
 
-    def _verdict(self, trainers: list[Trainer]) -> str:
+    def _verdict(self, lost: dict[int, TrainerEnded]) -> str:
         """Counts the setbacks, and says if one keeps coming back."""
-        for trainer in trainers:
-            if (ended := trainer.ended) is not None:
-                is_in_step = ended.HasField("step") and not ended.followed
-                self._deaths[key := (ended.rank, trainer.step, is_in_step)] += 1
-                if self._deaths[key] >= (
-                    DEATHS_IN_ONE_STEP if is_in_step else SETBACKS_AT_ONE_STEP
-                ):
-                    return _account(ended, f"which makes {self._deaths[key]} times in that place")
-        step, broken = trainers[0].step, self._broken(trainers)
+        for local_rank, ended in lost.items():
+            log.warning("rank %d %s", ended.rank, how_it_ended(ended))
+            is_in_step = ended.HasField("step") and not ended.followed
+            self._deaths[key := (ended.rank, self._trainers[local_rank].step, is_in_step)] += 1
+            if self._deaths[key] >= (DEATHS_IN_ONE_STEP if is_in_step else SETBACKS_AT_ONE_STEP):
+                return _account(ended, f"which makes {self._deaths[key]} times in that place")
+        step, broken = self._trainers[0].step, self._broken(list(self._trainers.values()))
         if broken is not None and self._breaks[step] >= SETBACKS_AT_ONE_STEP:
             return f"step {step or 0} keeps failing, though no rank is lost: {broken.error}"
         return ""
 
     # Recovering
 
-    def _recover(self, group: Any, reason: str) -> None:
+    def _recover(self, group: Any, reason: str, lost: Container[int]) -> None:
         self._noticed_at, self._broken_since = time.time(), None
         for trainer in self._trainers.values():
             trainer.outbox.put(messages.RoundOver(self._handler.seat.round.number))
-            if trainer.ended is not None:
-                log.warning("rank %d %s", trainer.ended.rank, how_it_ended(trainer.ended))
-        # One that ends from here on has yet to be counted, and is left for the next round.
-        lost = {local_rank for local_rank, each in self._trainers.items() if each.ended}
         joined = self._handler.next_rendezvous(reason)
         self._store = group.store = joined.store
         group.group_rank, group.group_world_size = joined.rank, joined.world_size
@@ -221,7 +222,6 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             elif trainer.hello is not None:
                 self._announce(local_rank)
             group.workers[local_rank].id = self._pcontext.subprocess_handlers[local_rank].proc.pid
-        self._ends.clear()
 
     def _is_outdated(self, local_rank: int) -> bool:
         """Whether a trainer that is still starting has been told things that no longer hold."""
@@ -258,7 +258,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
                 node=seat.round.rank,
                 port=seat.strict_port,
                 environment=self._variables(local_rank),
-                capsules={} if local_rank else self._board.capsules(),
+                capsules={} if local_rank else self._board.capsules.all(),
                 noticed_at=self._noticed_at,
                 is_first=trainer.started_in == seat.round.number,
             )

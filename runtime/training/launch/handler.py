@@ -23,7 +23,7 @@ from runtime.training.launch.witness import Witness
 from runtime.wire.addresses import Address, parse_address
 from runtime.wire.client.dialing import Dialer
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
-from runtime.wire.pb.rendezvous_pb2 import LeaveRequest
+from runtime.wire.pb.rendezvous_pb2 import LeaveRequest, ReportRequest
 
 BACKEND = "perdure"
 DEFAULT_PORT = 6060
@@ -104,8 +104,8 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
         return self._member
 
     def report_end(self, local_rank: int, ended: TrainerEnded) -> None:
-        ended.round, ended.rank = self.seat.round.number, self.workers[local_rank].global_rank
-        self.member.report(trainer=ended)
+        ended.rank = self.workers[local_rank].global_rank
+        self.member.report(ReportRequest(trainer=ended), self.seat.round.number)
 
     # Rounds
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from runtime.training import messages
-from runtime.training.messages import Label, Version
+from runtime.training.versions import CapsulePool
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
+from runtime.wire.pb.rendezvous_pb2 import ReportRequest
 
 _DRAIN_SECONDS = 0.25  # A dead trainer's children may hold its socket open.
 
@@ -46,19 +47,17 @@ class Trainer:
 
 class Switchboard:
     def __init__(
-        self, folder: Path, stir: Callable[[], object], report: Callable[..., object]
+        self,
+        folder: Path,
+        stir: Callable[[], object],
+        report: Callable[[ReportRequest, int], object],
     ) -> None:
         self.address = str(folder / "agent")
         self.trainers: dict[int, Trainer] = {}  # By local rank.
         self._stir, self._report = stir, report
-        self._capsules: dict[int, dict[Label, bytes]] = {}  # By rank.
-        self._lock = threading.Lock()
+        self.capsules = CapsulePool()
         self._listener = Listener(self.address, backlog=128)
         threading.Thread(target=self._accept, name="switchboard", daemon=True).start()
-
-    def capsules(self) -> dict[Label, bytes]:
-        with self._lock:
-            return {label: data for kept in self._capsules.values() for label, data in kept.items()}
 
     def close(self) -> None:
         self._listener.close()
@@ -94,25 +93,15 @@ class Switchboard:
             case messages.Stepping(number):
                 trainer.stepping, trainer.step = message, number
             case messages.Deposit(label, capsule):
-                self._keep(label, capsule)
-            case messages.Report(news):
-                self._report(**news)
+                self.capsules.keep(label, capsule)
+            case messages.Report(number, news):
+                self._report(ReportRequest(**news), number)
             case messages.Broken():
                 trainer.broken, trainer.stepping = message, None
                 self._stir()
             case messages.Leaving(how):
                 trainer.leaving = how
                 self._stir()
-
-    def _keep(self, label: Label, capsule: bytes) -> None:
-        """Ranks can be a step apart, and a round's versions count only once it has taken steps."""
-        oldest = label._replace(version=Version(label.version.round, label.version.step - 2))
-        with self._lock:
-            kept = self._capsules.setdefault(label.rank, {})
-            kept[label] = capsule
-            if oldest in kept:
-                for stale in [each for each in kept if each.version < oldest.version]:
-                    del kept[stale]
 
 
 def _send(connection: Connection, outbox: queue.SimpleQueue[object]) -> None:

@@ -1,0 +1,265 @@
+"""One rank's copy of the training state, and how it stays exact while ranks come and go.
+
+Two rules make any loss recoverable:
+
+- No rank's optimizer steps until every rank's capsule for the next step is kept outside its own
+  process. One small all-reduce, `commit`, sees to that.
+- Until its optimizer steps, a rank can go back to the start of the step.
+
+So after a loss each survivor is at the start of some step, and the capsules of the newest are to be
+had. `agree` brings every rank there.
+"""
+
+import logging
+import pickle
+import secrets
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from runtime.training import messages, models, trees
+from runtime.training.checkpoints import Checkpoints, Saved
+from runtime.training.contents import Bookmark, Capsule, Contents
+from runtime.training.feed import Feed
+from runtime.training.group import Group, RoundLostError, finish
+from runtime.training.link import Link
+from runtime.training.plan import Offer, Orders, plan
+from runtime.training.versions import CapsulePool, Label, Version
+from runtime.wire.pb.rendezvous_events_pb2 import TrainingResumed
+
+log = logging.getLogger(__name__)
+
+_RANKS_NAMED = 64
+
+
+class StartOverError(Exception):
+    """Only a new process can do what this round needs."""
+
+
+class _Instructions(NamedTuple):
+    orders: Orders
+    checkpoint: Saved | None
+    must_start_over: bool
+    token: str  # Names this round's unfinished checkpoints.
+
+
+class Replica:
+    def __init__(
+        self,
+        contents: Contents,
+        wrapper: models.Replicated | models.Sharded,
+        feed: Feed,
+        group: Group,
+        checkpoints: Checkpoints | None,
+        link: Link | None,
+    ) -> None:
+        self.version: Version | None = None  # None while it holds no whole state.
+        self.has_finished = False
+        self._contents, self._wrapper, self._feed = contents, wrapper, feed
+        self._group, self._checkpoints, self._link = group, checkpoints, link
+        self._is_sharded = isinstance(wrapper, models.Sharded)
+        self._has_trained = False
+        self._pool = CapsulePool()
+        self._orders, self._token = Orders(), ""
+        self._writers: Any = None  # The group that writes a sharded checkpoint.
+        self._bookmark: Bookmark | None = None  # During a step, until it commits.
+        self._committed: Capsule | None = None
+        self._is_in_step = self._has_warned = False
+
+    @property
+    def step(self) -> int:
+        assert self.version is not None
+        return self.version.step
+
+    # A step
+
+    def begin_step(self) -> None:
+        self._has_trained = self._is_in_step = True
+        if self._link is None:
+            return
+        capsule, committed = self._capsule(), self._committed
+        if committed is not None and capsule != committed:
+            self._keep(self._label(), pickle.dumps(capsule))
+            if capsule.generators != committed.generators and not self._has_warned:
+                self._has_warned = True
+                log.warning(
+                    "random numbers were drawn between the optimizer's step and the next step. If "
+                    "this rank is lost just then, the job goes on with other random numbers than "
+                    "a calm run. Draw them earlier in the step, or under `with job.evaluating()`."
+                )
+        self._bookmark = self._contents.bookmark()
+
+    def commit(self, *flags: bool) -> list[bool]:
+        """Call just before an optimizer steps. Gives the flags that any rank has set."""
+        layout = self._wrapper.settled_layout()
+        if self._link is not None and not self._is_sharded:
+            self._contents.wait_for_device()
+            if self._link.is_round_over:  # An aborted NCCL call raises nothing, and leaves garbage.
+                raise RoundLostError
+            self._committed = self._capsule()
+            self._share(self._label(ahead=1), pickle.dumps(self._committed))
+        agreed = self._group.any(*flags)
+        self._wrapper.layout, self._bookmark = layout, None
+        return agreed
+
+    def end_step(self) -> None:
+        assert self.version is not None
+        self.version, self._is_in_step = self.version.after(1), False
+
+    def leave_round(self) -> None:
+        """Go back to the start of the step, if one was under way and that can be done."""
+        bookmark, self._bookmark = self._bookmark, None
+        is_whole = not self._is_in_step or (bookmark and self._contents.return_to(bookmark))
+        if self._is_sharded or not is_whole:
+            self.version = None
+        self._is_in_step, self._committed, self._writers = False, None, None
+        if self._is_sharded and self._checkpoints is not None:
+            self._checkpoints.wait()  # Its writer uses the group.
+        self._wrapper.detach()
+        self._contents.clear_leftovers()
+
+    # Capsules
+
+    def _capsule(self) -> Capsule:
+        return self._contents.capsule(self._feed.loader.state_dict())
+
+    def _label(self, ahead: int = 0) -> Label:
+        assert self.version is not None
+        return Label(self.version.after(ahead), self._group.rank, self._group.size)
+
+    def _keep(self, label: Label, capsule: bytes) -> None:
+        assert self._link is not None
+        self._pool.keep(label, capsule)
+        self._link.send(messages.Deposit(label, capsule))
+
+    def _share(self, label: Label, capsule: bytes) -> None:
+        self._keep(label, capsule)
+        sending = [t for rank in self._orders.copies_to for t in self._group.send(rank, capsule)]
+        for rank in self._orders.copies_from:
+            self._keep(label._replace(rank=rank), self._group.receive(rank))
+        finish(sending)
+
+    # Checkpoints
+
+    def _shared(self) -> dict[str, Any]:
+        return self._contents.shared() | {"layout": self._wrapper.layout}
+
+    def _load_shared(self, shared: dict[str, Any]) -> None:
+        self.version, self._has_trained = None, True
+        self._contents.load_shared(shared)
+        self._wrapper.layout = shared["layout"]
+
+    def save(self) -> None:
+        """Between steps, on every rank."""
+        assert self._checkpoints is not None
+        capsules = self._group.to_first(pickle.dumps(self._capsule()))
+        if capsules or self._is_sharded:
+            self._checkpoints.begin(self.step, self._shared(), capsules, self._writers, self._token)
+
+    # Agreeing on a state
+
+    def agree(self, number: int, node: int, given: dict[Label, bytes]) -> TrainingResumed:
+        """In round `number`, on every rank. Only rank 0's result is complete."""
+        pool = given | self._pool.all()
+        offer = Offer(node, self.version, list(pool), self._has_trained, self.has_finished)
+        offers = self._group.to_first(offer)
+        told: _Instructions = self._group.from_first(self._instruct(offers) if offers else [])
+        self._orders, self._token = told.orders, told.token
+        if told.must_start_over:
+            raise StartOverError if self._has_trained else RoundLostError
+        self._feed.seat(self._group.rank, self._group.size)
+        if self._is_sharded:
+            self._wrapper.attach(is_start=False)
+            self._writers = self._group.beside()
+        if told.orders.version is not None:
+            source, step = TrainingResumed.SURVIVORS, told.orders.version.step
+            self._take_from_survivors(told.orders, pool)
+        elif told.checkpoint is not None:
+            source, step = TrainingResumed.CHECKPOINT, told.checkpoint.step
+            self._take_from_checkpoint(told.checkpoint)
+        else:
+            source, step = TrainingResumed.START, 0
+        if not self._is_sharded:
+            self._wrapper.attach(is_start=source == TrainingResumed.START)
+        if source == TrainingResumed.START:
+            self._note_constants()
+        self._confirm(Version(number, step))
+        new = [rank for rank, each in enumerate(offers) if not each.has_trained]
+        return TrainingResumed(
+            round=number,
+            step=step,
+            world_size=self._group.size,
+            source=source,
+            why=told.orders.why_not,
+            kept=len(offers) - len(new),
+            new_ranks=new[:_RANKS_NAMED],
+        )
+
+    def _instruct(self, offers: Sequence[Offer]) -> list[_Instructions]:
+        orders, checkpoint, must_start_over = plan(offers), None, False
+        if orders[0].version is None:
+            checkpoint = self._checkpoints and self._checkpoints.newest()
+            has_survivors = any(offer.has_trained for offer in offers)
+            if has_survivors and self._is_sharded:
+                orders[0].why_not = "a sharded model has no second copy"
+            if must_start_over := has_survivors and checkpoint is None:
+                log.warning(
+                    "going back to step 0, since %s and there is no checkpoint", orders[0].why_not
+                )
+        token = secrets.token_hex(4)
+        return [_Instructions(each, checkpoint, must_start_over, token) for each in orders]
+
+    def _take_from_survivors(self, orders: Orders, pool: dict[Label, bytes]) -> None:
+        group, sending = self._group, []
+        if orders.takers:
+            outline, tensors = trees.split(self._shared())
+            data, raw = pickle.dumps(outline), [trees.as_bytes(each.cpu()) for each in tensors]
+            sending += [t for rank in orders.takers for t in group.send(rank, data, raw)]
+        for label, heir in orders.capsules_out:
+            sending += group.send(heir, pool[label]) if heir != group.rank else []
+        if orders.donor is not None:
+            outline = pickle.loads(group.receive(orders.donor))
+            tensors = [shape.empty() for shape in outline.shapes]
+            group.receive_into(orders.donor, list(map(trees.as_bytes, tensors)))
+            self._load_shared(outline.filled(tensors))
+            self.version = orders.version
+        capsules = {
+            label.rank: pool[label] if holder == group.rank else group.receive(holder)
+            for label, holder in orders.capsules_in
+        }
+        finish(sending)
+        self.has_finished = orders.has_finished
+        self._open(capsules, orders.old_world_size)
+
+    def _take_from_checkpoint(self, saved: Saved) -> None:
+        inherited = range(self._group.rank, saved.world_size, self._group.size)
+        shared, capsules = Checkpoints.load(saved, inherited, self._wrapper.mesh)
+        self._load_shared(shared)
+        self.has_finished = False
+        self._open(capsules, saved.world_size)
+
+    def _open(self, raw: dict[int, bytes], old_world_size: int) -> None:
+        """A rank that the job did not have before keeps its own random generators."""
+        capsules: dict[int, Capsule] = {rank: pickle.loads(data) for rank, data in raw.items()}
+        if (own := capsules.get(self._group.rank)) is not None:
+            self._contents.load_capsule(own)
+        if own is not None and old_world_size == self._group.size:
+            self._feed.go_to(own.position)
+        else:
+            lists = self._group.to_all([capsule.position for capsule in capsules.values()])
+            self._feed.go_to([position for positions in lists for position in positions])
+
+    def _note_constants(self) -> None:
+        self._contents.constants = {}
+        for name, buffer in self._contents.large_buffers().items():
+            copy = buffer.detach().to("cpu", copy=True).contiguous()
+            self._group.share_first(trees.as_bytes(copy))
+            self._contents.constants[name] = copy.to(buffer.device)
+
+    def _confirm(self, version: Version) -> None:
+        """A rank may claim the new version only once all its capsules are kept."""
+        if self._link is not None and not self._is_sharded:
+            self._committed = self._capsule()
+            label = Label(version, self._group.rank, self._group.size)
+            self._share(label, pickle.dumps(self._committed))
+            self._group.any(False)
+        self.version = version
