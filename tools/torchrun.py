@@ -6,19 +6,22 @@ import gc
 import logging
 import os
 import secrets
+import signal
+import socket
 import sys
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from eventstore.databases.location import Location, parse_location
 from runtime.errors import ConfigError
-from runtime.processes import ServerProcess, StartError, journal_setting
+from runtime.processes import ServerProcess, StartError, follow_parent, journal_setting
 from runtime.scratch import folder_for_sockets
 from runtime.supervisor import Supervisor
+from runtime.training.launch.lender import Lender
 from runtime.training.launch.spares import BOOTSTRAP
 from runtime.wire.client.dialing import PLAINTEXT
 
@@ -36,12 +39,14 @@ def command(arguments: tuple[str, ...]) -> None:
     """Run PyTorch trainers as torchrun does, and replace those of a Job in place."""
     if find_spec("torch") is None:
         raise ConfigError("this command needs PyTorch. Install it with: pip install torch")
+    follow_parent(lambda: os.kill(os.getpid(), signal.SIGTERM))
     given = _parse(arguments)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("perdure: %(message)s"))
     logging.getLogger("runtime").addHandler(handler)
     logging.getLogger("runtime").propagate = False
     journal = parse_location(given.journal) if given.journal else None
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Until torch's own.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(folder_for_sockets()))
         is_alone = not given.rdzv_endpoint
@@ -50,7 +55,7 @@ def command(arguments: tuple[str, ...]) -> None:
             given.rdzv_endpoint = _start_coordinator(supervisor, journal, folder)
             if given.rdzv_id == _DEFAULT_RUN:  # An earlier run may still be open in the journal.
                 given.rdzv_id = f"{Path(given.training_script).stem}-{secrets.token_hex(3)}"
-        _launch(given, folder=folder, spares=given.spares, dialer=PLAINTEXT if is_alone else None)
+        _launch(given, folder, is_alone=is_alone)
 
 
 def _parse(arguments: tuple[str, ...]) -> argparse.Namespace:
@@ -109,7 +114,7 @@ def _start_coordinator(supervisor: Supervisor, journal: Location | None, folder:
     return server.address
 
 
-def _launch(given: argparse.Namespace, **settings: Any) -> None:
+def _launch(given: argparse.Namespace, folder: Path, *, is_alone: bool) -> None:
     from torch.distributed import run
     from torch.distributed.elastic.multiprocessing import SignalException
     from torch.distributed.launcher import api
@@ -122,9 +127,14 @@ def _launch(given: argparse.Namespace, **settings: Any) -> None:
         raise click.UsageError(f"{error}.") from None
     if program == sys.executable and (given.module or given.training_script.endswith(".py")):
         arguments = [*BOOTSTRAP, *arguments[1:]]
-    api.LocalElasticAgent = functools.partial(Agent, **settings)
+    dialer = PLAINTEXT if is_alone else None
+    api.LocalElasticAgent = functools.partial(
+        Agent, spares=given.spares, folder=folder, dialer=dialer
+    )
+    suffix = "" if is_alone else f"/{socket.gethostname()}-{os.getpid()}"
     try:
-        api.launch_agent(config, program, arguments)
+        with Lender(folder, config.nproc_per_node, given.journal, suffix):
+            api.launch_agent(config, program, arguments)
     except SignalException as error:
         sys.exit(128 + error.sigval)
     except GaveUpError as error:

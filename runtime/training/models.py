@@ -63,7 +63,7 @@ class Replicated:
         ):
             return self.layout
         ddp._has_rebuilt_buckets = True
-        index = {id(each): n for n, each in enumerate(ddp._build_parameters_for_reducer()[0])}
+        index = {id(each): n for n, each in enumerate(ddp._build_params_for_reducer()[0])}
         buckets = ddp.reducer._get_zeros_like_grad_buckets()
         return [[index[id(each)] for each in bucket.parameters()] for bucket in buckets]
 

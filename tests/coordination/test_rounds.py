@@ -132,24 +132,23 @@ def test_any_comings_and_goings_keep_the_rules_and_end_in_a_round(seed):
     dice = random.Random(seed)
     least = dice.randint(1, 3)
     most = least + dice.randint(0, 2)
-    job, before = Rendezvous(least, most), []
+    job = Rendezvous(least, most)
     for number in range(150):
         node = dice.randint(1, 14)
         action = dice.choice([job.join] * 4 + [job.expire, job.wait])
         action(node)
         if number % 50 == 25:
             job.snapshot()
-        if job.run is None:
-            before = []
-        elif job.run.is_running:
+        if job.run is not None and job.run.is_running:
             now = job.ranks()
             assert least <= len(set(now)) == len(now) <= most
             assert sorted(n.rank for n in job.run.nodes.values() if n.HasField("rank")) == [
                 *range(len(now))
             ]
-            before = now
     job.join(*range(21, 21 + most))
-    job.join(*before)
-    job.wait(5)
+    for _ in range(2):
+        job.wait(5)
+        if not job.run.is_running:
+            job.join(*job.run.nodes.keys() - job.run.waiting)
     assert len(job.ranks()) == most
     job.assert_replay_agrees()

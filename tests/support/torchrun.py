@@ -23,7 +23,7 @@ def runs_in(journal):
 
 class Launch(subprocess.Popen):
     def __init__(self, command, log, env=None):
-        self._log = log
+        self._path = log
         with log.with_suffix(".out").open("w") as out, log.with_suffix(".err").open("w") as errors:
             super().__init__(
                 list(map(str, command)),
@@ -41,11 +41,11 @@ class Launch(subprocess.Popen):
             )
 
     @property
-    def errors(self):
-        return self._log.with_suffix(".err").read_text(errors="replace")
+    def log(self):
+        return self._path.with_suffix(".err").read_text(errors="replace")
 
     def said(self, key, **wanted):
-        lines = self._log.with_suffix(".out").read_text().split("\n")[:-1]
+        lines = self._path.with_suffix(".out").read_text().split("\n")[:-1]
         rows = (json.loads(line) for line in lines if line.startswith("{"))
         return [row for row in rows if key in row and wanted.items() <= row.items()]
 
@@ -58,7 +58,7 @@ class Launch(subprocess.Popen):
         return wait_until(enough, f"{key} {wanted}", timeout=180)
 
     def finish(self, status=0):
-        assert self.wait(240) == status, self.errors
+        assert self.wait(240) == status, self.log
         return self
 
     def signal_all(self, number=signal.SIGKILL):
@@ -83,4 +83,4 @@ def launcher(folder):
         for each in made:
             each.signal_all()
             each.wait()
-            print(f"--- {each.args[-4:]}\n{each.errors[-6000:]}")
+            print(f"--- {each.args[-4:]}\n{each.log[-6000:]}")

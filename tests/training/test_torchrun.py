@@ -63,7 +63,7 @@ def test_ours_restarts_an_ordinary_script_and_tells_who_failed_first(launch, tmp
     run.until("world", 2, restarts=1)
     family = descendants(run.pid)
     (tmp_path / "raise-1").touch()
-    assert "perdure: rank 1 raised ValueError: bad <b>batch</b> \\x1b[2J" in run.finish(1).errors
+    assert "perdure: rank 1 raised ValueError: bad <b>batch</b> \\x1b[2J" in run.finish(1).log
     assert not any(map(is_alive, family))
     first, second = story(journal, "run:r").split("Round 2")
     assert "rank 0 on node" in first
@@ -85,7 +85,7 @@ def test_stock_torchrun_restarts_after_a_sigkill_under_tls(
     server = servers("coordinator", sqlite_journal, env=env).start()
     stranger = node(launch, server.address, env=env | {"PERDURE_TOKEN": "u" * 20})
     run = node(launch, server.address, "--nproc-per-node=2", "--max-restarts=1", env=env)
-    assert "the same PERDURE_TOKEN" in stranger.finish(1).errors
+    assert "the same PERDURE_TOKEN" in stranger.finish(1).log
     os.kill(run.until("world", rank=1)[0]["pid"], signal.SIGKILL)
     run.until("world", 2, restarts=1)
     (tmp_path / "stop").touch()
@@ -107,7 +107,7 @@ def test_each_mistake_in_a_rendezvous_is_named(servers, sqlite_journal, launch):
         (address, ["--rdzv-conf=join_timeout=soon"], "not a number of seconds"),
         (address, ["--rdzv-id=s", "--nnodes=3", "--rdzv-conf=join_timeout=1"], "needs 3 nodes"),
     ]:
-        errors = node(launch, where, *options).finish(1).errors
+        errors = node(launch, where, *options).finish(1).log
         assert words in errors
         assert "Traceback" not in errors
     assert waiting.poll() is None

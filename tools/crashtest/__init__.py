@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import click
 
@@ -19,10 +19,13 @@ from runtime.wire.token import TOKEN_VARIABLE, new_token
 
 from ..demo.checks import Check, show_checks, suggest_commands
 from ..options import JOURNAL
+from ..trainers.running import require_torch
 from .evidence import examine
 from .round import Round
 from .schedule import KINDS, draw
 from .storage import Storage, own_databases, storage_for
+from .trainers import KINDS as TRAINER_KINDS
+from .trainers import TrainerRound
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -50,7 +53,14 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     show_default=True,
     help="How many, on each database.",
 )
-def command(journal: Location | None, only: str | None, seed: int | None, count: int) -> None:
+@click.option(
+    "--trainers",
+    is_flag=True,
+    help="Strike a PyTorch job instead, and compare its weights with those of plain DDP.",
+)
+def command(
+    journal: Location | None, only: str | None, seed: int | None, count: int, trainers: bool
+) -> None:
     """Kill, freeze and cut off a working cluster, and check that nothing is lost or doubled.
 
     Without --journal it tests a new SQLite file, and then a Postgres that it starts and restarts.
@@ -58,29 +68,51 @@ def command(journal: Location | None, only: str | None, seed: int | None, count:
     if journal is not None and only is not None:
         raise click.UsageError("--only is for a run without --journal. Give one of the two.")
     seed = secrets.randbelow(10**6) if seed is None else seed
+    if trainers:
+        require_torch()
     _prepare_process()
     for place in own_databases(only) if journal is None else [journal]:
         with storage_for(place) as storage:
-            passed = _test(storage, seed, count)
+            passed = _test(storage, seed, count, trainers)
         if not passed:
             raise click.ClickException(f"a check failed, with seed {seed}.")
 
 
-def _test(storage: Storage, seed: int, count: int) -> bool:
-    click.echo(f"{counted(count, 'fault')} on {storage.description}, with seed {seed}")
-    click.echo(f"Logs go to {storage.folder}")
-    this, started = Round(storage, seed, draw(seed, count, storage)), time.monotonic()
-    with _logging_to(storage.folder / "crashtest.log"):
-        this.run(lambda survived: click.echo(f"  {survived:,} so far"))
-    click.echo(f"\n{counted(len(this.struck), 'fault')} in {time.monotonic() - started:,.0f} s:")
-    for name in (kind.name for kind in KINDS if kind.name in this.struck):
-        click.echo(f"{this.struck.count(name):7,}  {name}")
-    click.echo()
+class _Outcome(NamedTuple):
+    struck: list[str]  # The kind of each fault.
+    checks: list[Check]
+    streams: list[str]
+
+
+def _strike_servers(storage: Storage, seed: int, count: int) -> _Outcome:
+    this = Round(storage, seed, draw(seed, count, storage))
+    this.run(_show_progress)
     checks = [Check(True, text) for text in this.passed]
     if this.referee.finding is not None:
         checks.append(Check(False, this.referee.finding))
+    return _Outcome(this.struck, checks, list(this.streams.values()))
+
+
+def _strike_trainers(storage: Storage, seed: int, count: int) -> _Outcome:
+    this = TrainerRound(storage, seed, count)
+    return _Outcome(this.struck, list(this.run(_show_progress)), [this.stream])
+
+
+def _show_progress(survived: int) -> None:
+    click.echo(f"  {survived:,} so far")
+
+
+def _test(storage: Storage, seed: int, count: int, trainers: bool) -> bool:
+    click.echo(f"{counted(count, 'fault')} on {storage.description}, with seed {seed}")
+    click.echo(f"Logs go to {storage.folder}")
+    started, strike = time.monotonic(), _strike_trainers if trainers else _strike_servers
+    with _logging_to(storage.folder / "crashtest.log"):
+        struck, checks, streams = strike(storage, seed, count)
+    click.echo(f"\n{counted(len(struck), 'fault')} in {time.monotonic() - started:,.0f} s:")
+    for name in (kind.name for kind in (*KINDS, *TRAINER_KINDS) if kind.name in struck):
+        click.echo(f"{struck.count(name):7,}  {name}")
+    click.echo()
     show_checks(checks)  # At once, in case the journal can no longer be read.
-    streams = list(this.streams.values())
     show_checks(evidence := list(examine(storage.location, streams, storage.folder)))
     kept = storage.keep()
     # A journal of the user's may hold other streams.
@@ -91,7 +123,15 @@ def _test(storage: Storage, seed: int, count: int) -> bool:
         kept,
         ["replay", "audit", str(kept), *ours],
         ["replay", "log", str(kept), *ours],
-        ["crashtest", *place, "--seed", str(seed), "--faults", str(count)],
+        [
+            "crashtest",
+            *["--trainers"] * trainers,
+            *place,
+            "--seed",
+            str(seed),
+            "--faults",
+            str(count),
+        ],
     )
     if passed := all(check.passed for check in checks + evidence):
         click.echo(f"\n{counted(count, 'fault')}, with nothing lost or doubled.\n")

@@ -55,15 +55,15 @@ def draw(seed: int, count: int, storage: Storage) -> list[Fault]:
         for kind in KINDS
         if (storage.is_postgres or not kind.needs_postgres) and (kind.strike or storage.can_restart)
     ]
-    kinds = _dealt([kind for kind in possible for _ in range(kind.share)], random)
-    servers = _dealt([name for name in ROLES for _ in range(_SHARES[ROLES[name]])], random)
+    kinds = dealt([kind for kind in possible for _ in range(kind.share)], random)
+    servers = dealt([name for name in ROLES for _ in range(_SHARES[ROLES[name]])], random)
     return [
         Fault(number, kind, next(servers) if kind.strike else DATABASE, random.getrandbits(64))
         for number, kind in enumerate(itertools.islice(kinds, count), 1)
     ]
 
 
-def _dealt(cards: Sequence[T], random: Random) -> Iterator[T]:
+def dealt(cards: Sequence[T], random: Random) -> Iterator[T]:
     """Deck after shuffled deck, so that even a short round has some of everything."""
     while True:
         yield from random.sample(cards, len(cards))

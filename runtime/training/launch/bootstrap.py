@@ -23,6 +23,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+WARM_NAME = "perdure-spare"  # As `top` shows one that has done its imports.
+_NAME = Path("/proc/self/comm")
 _PR_SET_PDEATHSIG = 1
 # The first optimizer imports the first of these, which takes seconds.
 _ALWAYS_NEEDED = ("torch._dynamo", "runtime.training.job", "runtime.data.loader.loader")
@@ -72,9 +74,12 @@ def _installed_imports(script: Path) -> Iterator[str]:
 
 
 def _wait_for_rank(descriptor: int) -> list[str]:
+    usual_name = _NAME.read_text().strip()
+    _NAME.write_text(WARM_NAME)
     with open(descriptor, "rb") as pipe:
         if not (line := pipe.readline()):
             os._exit(0)
+    _NAME.write_text(usual_name)
     orders = json.loads(line)
     os.environ.update(orders["environment"])
     for number, path in enumerate(orders["logs"], 1):

@@ -1,0 +1,24 @@
+"""What the job is to do, as the one argument of its script."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
+
+
+@dataclass(frozen=True)
+class Recipe:
+    folder: str  # For its log, its checkpoints and the orders that it is left.
+    steps: int
+    # "plain" is stock DDP, with a checkpoint by `torch.save` every `checkpoint_steps`.
+    loop: Literal["job", "plain"] = "job"
+    checkpoint_steps: int | None = None
+    pause: float = 0.0  # Seconds in each step that stand for an accelerator's work.
+    extra_megabytes: int = 0  # Of weights and optimizer state.
+    timeout: float = 60.0
+
+    def __str__(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(**json.loads(text))
