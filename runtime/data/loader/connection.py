@@ -20,6 +20,7 @@ from runtime.data.loader.passes import LanePass, Pass, SplitPass
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.views import AnyPosition, RankView
 from runtime.data.pipeline.bundle import Bundle
+from runtime.lending import borrow
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
@@ -41,7 +42,10 @@ class Connection:
         # First, so that a pipeline which cannot be sent fails before anything has started.
         packed = pack(bundle, description, same_host=settings.dispatcher is None)
         with ExitStack() as stack:
-            if settings.dispatcher is None:
+            may_borrow = settings.dispatcher is None and settings.journal is None
+            if may_borrow and (loan := borrow(settings.num_workers)):
+                address, token, dialer = loan.address, loan.token, PLAINTEXT
+            elif settings.dispatcher is None:
                 local = LocalService(settings.num_workers, settings.journal, self._stream_suffix())
                 stack.callback(local.close)
                 address, token, dialer = local.address, local.token, PLAINTEXT

@@ -123,7 +123,7 @@ class Loader(Closing):
         self._rank = RankView(
             dataset._recipe, self._settings, version, *find_rank(rank, world_size, process_group)
         )
-        self._process_group = process_group
+        self._dataset, self._version, self._process_group = dataset, version, process_group
         self._collate_fn = collate_fn
         self._convert = _converter(
             arrays, [getattr(p.source, "items", None) for p in bundle.pipelines]
@@ -273,6 +273,15 @@ class Loader(Closing):
         self._check_open()
         with self._connection.patiently():
             self._connection.dispatcher.commit(json.dumps(self.state_dict()), settings.timeout)
+
+    def _move_to_rank(self, rank: int, world_size: int) -> None:
+        """For a `Job` whose ranks have changed. It loads a state next."""
+        dataset, settings = self._dataset, self._settings
+        view = RankView(dataset._recipe, settings, self._version, rank, world_size)
+        self.close()
+        self._rank, self._position, self._epoch_ends_at = view, view.start_of(0), None
+        self._connection = Connection(dataset._bundle, repr(dataset), view, settings)
+        self._close = weakref.finalize(self, self._connection.close)
 
     def _where(self) -> AnyPosition:
         if (current := self._connection.current) is not None:

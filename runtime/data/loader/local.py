@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,7 +25,13 @@ _process_token = functools.cache(new_token)
 
 
 class LocalService:
-    def __init__(self, workers: int, journal: str | None, suffix: str) -> None:
+    def __init__(
+        self,
+        workers: int,
+        journal: str | None,
+        suffix: str,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         """`suffix` goes in the streams' names, so that several loaders can share a journal."""
         self.token = _process_token()
         if journal is not None:
@@ -39,6 +46,7 @@ class LocalService:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         (self._folder / "in-use").touch()
         env = {
+            **(environment or {}),
             TOKEN_VARIABLE: self.token,
             **journal_setting(location or self._folder / "journal.db"),
             "PERDURE_LOG_LEVEL": "warning",

@@ -59,6 +59,9 @@ def _from_framework(process_group: Any) -> tuple[int, int]:
     # Asked first, since counting processes would start JAX's backend before its time.
     if (jax := sys.modules.get("jax")) and getattr(jax.distributed, "is_initialized", bool)():
         return jax.process_index(), jax.process_count()
+    # A script makes its loader before its Job, which makes the process group.
+    if "runtime.training.job" in sys.modules and "TORCHELASTIC_RUN_ID" in os.environ:
+        return _number_in("RANK"), _number_in("WORLD_SIZE")
     if sign := next(_signs_of_other_processes(), None):
         raise ValueError(
             f"{sign}, and each would get the same data. Initialise torch.distributed or "
