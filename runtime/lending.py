@@ -14,7 +14,7 @@ LENDER_VARIABLE = "PERDURE_DATA_LENDER"  # A socket's path.
 
 class Request(NamedTuple):
     workers: int  # For one rank.
-    environment: dict[str, str]
+    environment: dict[str, str]  # A script may set variables that its dataset needs.
 
 
 class Loan(NamedTuple):

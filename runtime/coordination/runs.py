@@ -21,7 +21,7 @@ REMEMBERED_RUNS = 4096  # Part of the journal format, as replay must forget the 
 
 KINDS = (
     *(pb.RunOpened, pb.RunClosed, pb.RunCollected, pb.RoundOpened, pb.RoundEnded),
-    *(pb.NodeJoined, pb.NodeLeft, pb.TrainerEnded),
+    *(pb.NodeJoined, pb.NodeLeft, pb.TrainerEnded, pb.SizesLimited),
 )
 NOTES = pb.TrainingResumed, pb.CheckpointSaved, pb.CheckpointPassedOver
 
@@ -36,6 +36,7 @@ class Run:
     vacancies: dict[int, str] = field(default_factory=dict)  # The host that had each free home.
     last_call: int = 0  # When to stop waiting for more nodes. 0 while there is none to admit.
     finishing: bool = False  # One of the round's trainers has succeeded.
+    sizes: list[int] = field(default_factory=list)  # That a round may have, if not all may.
     ended: pb.RoundEnded | None = None
     closed: pb.RunClosed | None = None
     # Of the latest round that had one:
@@ -76,6 +77,8 @@ def apply(runs: Runs, event: Any) -> None:
             run.ended = event
         case pb.TrainerEnded():
             _trainer_ended(run, event)
+        case pb.SizesLimited():
+            run.sizes = list(event.sizes)
         case pb.RunClosed():
             run.closed = event
         case pb.RunCollected():
@@ -141,6 +144,7 @@ def captured(run: Run) -> pb.Run:
         vacancies=(pb.Run.Vacancy(home=home, host=host) for home, host in run.vacancies.items()),
         last_call=run.last_call,
         finishing=run.finishing,
+        sizes=run.sizes,
         **{name: getattr(run, name) for name in _OPTIONAL},
     )
 
@@ -157,6 +161,7 @@ def restored(stored: Iterable[pb.Run], collected: Iterable[pb.RunClosed]) -> Run
             {vacancy.home: vacancy.host for vacancy in run.vacancies},
             run.last_call,
             run.finishing,
+            list(run.sizes),
             **{name: getattr(run, name) for name in _OPTIONAL if run.HasField(name)},
         )
     return runs

@@ -21,6 +21,10 @@ class Feed:
         self._batches: Iterator[Any] = iter(())
         self._is_reading = False
 
+    @property
+    def global_batch_size(self) -> int | None:
+        return self.loader._settings.global_batch_size
+
     def take(self, count: int) -> Helping:
         batches, epochs, records = [], [], []
         for _ in range(count):
@@ -51,22 +55,3 @@ class Feed:
             f"the loader gives rank {self.loader.rank} no batch in a whole epoch. Use more data, "
             "or a smaller batch."
         )
-
-
-# TEMPORARY SHIM
-def _shim() -> None:
-    import os, types
-    from runtime.data.loader import connection, loader
-    from runtime.lending import borrow
-    find, Local = loader.find_rank, connection.LocalService
-    def find_rank(rank, world, group):
-        if rank is None and "TORCHELASTIC_RUN_ID" in os.environ:
-            return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        return find(rank, world, group)
-    loader.find_rank = find_rank
-    def local(workers, journal, suffix):
-        if loan := borrow(workers):
-            return types.SimpleNamespace(**loan._asdict(), close=lambda: None)
-        return Local(workers, journal, suffix)
-    connection.LocalService = local
-_shim()

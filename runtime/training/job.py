@@ -138,7 +138,9 @@ class Job:
         if messages.AGENT_VARIABLE in os.environ:
             if (place := os.environ.pop(messages.PLACE_VARIABLE, None)) is None:
                 raise RuntimeError("under `perdure torchrun`, each process can run one Job")
-            hello = messages.Hello(place, self._timeout, self._group.is_the_scripts)
+            hello = messages.Hello(
+                place, self._timeout, self._feed.global_batch_size, self._group.is_the_scripts
+            )
             self._link = Link(hello, self._group.interrupt)
         self._replica = Replica(
             self._contents, self._wrapper, self._feed, self._group, self._checkpoints, self._link

@@ -15,6 +15,7 @@ RECORDS_NAMED = 256
 class Hello(NamedTuple):
     place: str
     timeout: float
+    global_batch_size: int | None
     makes_own_group: bool  # The script does, before its `Job`.
 
 

@@ -197,7 +197,7 @@ class Replica:
     def _instruct(self, offers: Sequence[Offer]) -> list[_Instructions]:
         orders, checkpoint, must_start_over = plan(offers), None, False
         if orders[0].version is None:
-            checkpoint = self._checkpoints and self._checkpoints.newest()
+            checkpoint = self._checkpoints.newest() if self._checkpoints else None
             has_survivors = any(offer.has_trained for offer in offers)
             if has_survivors and self._is_sharded:
                 orders[0].why_not = "a sharded model has no second copy"
@@ -245,6 +245,12 @@ class Replica:
         if own is not None and old_world_size == self._group.size:
             self._feed.go_to(own.position)
         else:
+            if self._feed.global_batch_size is None and self._group.rank == 0:
+                log.warning(
+                    "the job had %d ranks and has %d, which changes its global batch. To keep "
+                    "that, give the Loader a global_batch_size.",
+                    *(old_world_size, self._group.size),
+                )
             lists = self._group.to_all([capsule.position for capsule in capsules.values()])
             self._feed.go_to([position for positions in lists for position in positions])
 

@@ -34,7 +34,7 @@ class Outline(NamedTuple):
             return tensor.new_empty_strided(tensor.shape, stride).copy_(tensor)
 
         reader = pickle.Unpickler(io.BytesIO(self.skeleton))
-        reader.persistent_load = find  # type: ignore[method-assign,assignment]
+        reader.persistent_load = find  # type: ignore[method-assign]
         return reader.load()
 
 
@@ -49,7 +49,7 @@ def split(tree: object) -> tuple[Outline, list[Any]]:
         return len(tensors) - 1
 
     writer = pickle.Pickler(skeleton := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-    writer.persistent_id = take  # type: ignore[method-assign,assignment]
+    writer.persistent_id = take  # type: ignore[method-assign]
     writer.dump(tree)
     return Outline(skeleton.getvalue(), list(map(_shape, tensors))), tensors
 

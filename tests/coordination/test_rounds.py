@@ -91,6 +91,20 @@ def test_survivors_keep_their_ranks_and_a_host_that_returns_gets_its_own():
     assert job.ranks() == [25, 12, 3, 4]
 
 
+def test_nodes_that_could_not_share_the_batch_stand_by():
+    job = Rendezvous(1, 4)
+    job.join(1, 2, 3, 4)
+    job.execute(rounds.report, ReportRequest(node=job.id(1), limited={"sizes": [1, 2, 4]}))
+    job.expire(2)
+    job.join(1, 3, 4)
+    job.wait(5)
+    job.wait(60)
+    assert (job.ranks(), job.run.waiting) == ([1, 3], {4})
+    job.join(5, 1, 3)
+    assert job.ranks() == [1, 5, 3, 4]
+    job.assert_replay_agrees()
+
+
 def test_nodes_that_disagree_are_refused_by_name():
     job = Rendezvous(2, 4)
     job.join(1)

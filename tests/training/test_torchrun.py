@@ -101,7 +101,11 @@ def test_each_mistake_in_a_rendezvous_is_named(servers, sqlite_journal, launch):
     wait_until(lambda: runs_in(sqlite_journal))
     for where, options, words in [
         (free_address(), ["--rdzv-conf=read_timeout=1"], "nothing accepts connections"),
-        (worker, [], "--rdzv-endpoint must name a `perdure coordinator`"),
+        (
+            worker,
+            ["--rdzv-conf=read_timeout=1"],
+            "--rdzv-endpoint must name a `perdure coordinator`",
+        ),
         ("a:b:c", [], "is not an address"),
         (address, ["--nnodes=2"], "has --nnodes 2:2, but run 'r' has --nnodes 2:4"),
         (address, ["--rdzv-conf=join_timeout=soon"], "not a number of seconds"),

@@ -27,6 +27,7 @@ from .storage import Storage, own_databases, storage_for
 from .trainers import KINDS as TRAINER_KINDS
 from .trainers import TrainerRound
 
+_KIND_NAMES = [kind.name for kind in KINDS] + [kind.name for kind in TRAINER_KINDS]
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -109,7 +110,7 @@ def _test(storage: Storage, seed: int, count: int, trainers: bool) -> bool:
     with _logging_to(storage.folder / "crashtest.log"):
         struck, checks, streams = strike(storage, seed, count)
     click.echo(f"\n{counted(len(struck), 'fault')} in {time.monotonic() - started:,.0f} s:")
-    for name in (kind.name for kind in (*KINDS, *TRAINER_KINDS) if kind.name in struck):
+    for name in filter(struck.__contains__, _KIND_NAMES):
         click.echo(f"{struck.count(name):7,}  {name}")
     click.echo()
     show_checks(checks)  # At once, in case the journal can no longer be read.

@@ -25,7 +25,6 @@ T = TypeVar("T")
 OURS = (*PERDURE, "torchrun")
 STOCK = (sys.executable, "-P", "-m", "torch.distributed.run")
 PATIENCE_SECONDS = 180.0
-_SCRIPT = str(Path(__file__).with_name("script.py"))
 
 
 class StalledError(StartError):
@@ -46,7 +45,7 @@ class Node(Closing):
         quiet = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "TORCH_CPP_LOG_LEVEL": "ERROR"}
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(
-                [*command, _SCRIPT, str(recipe)],
+                [*command, "-m", f"{__package__}.script", str(recipe)],
                 env={**os.environ, **quiet, **environment, PARENT_VARIABLE: str(os.getpid())},
                 stdin=subprocess.DEVNULL,
                 stdout=output,

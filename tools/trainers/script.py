@@ -18,8 +18,9 @@ import torch.distributed as dist
 from torch import nn
 
 from runtime.data import Dataset, Loader
-from runtime.tools.trainers.recipe import Recipe
 from runtime.training import Job
+
+from .recipe import Recipe
 
 TOKENS, WIDTH, ROW, BATCH = 50, 48, 24, 8
 _BYTES_PER_WEIGHT = 12  # With Adam's two moments.
@@ -55,11 +56,8 @@ class Trainer:
         self.model = Model(recipe.extra_megabytes)
         self.optimizer = torch.optim.Adam(self.model.parameters(), 0.003)
         self.scheduler = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9995)
-        rows = (
-            Dataset.from_indexable([(document(n) * 9)[:ROW] for n in range(3000)])
-            .shuffle(seed=1)
-            .map(lambda r: {"input_ids": np.array(r)})
-        )
+        documents = Dataset.from_indexable([document(number) for number in range(3000)])
+        rows = documents.shuffle(seed=1).pack(ROW)
         self.loader = Loader(rows, batch_size=BATCH, repeat=True, arrays="torch", num_workers=1)
 
     def say(self, **what: object) -> None:
@@ -121,7 +119,7 @@ class Trainer:
             self.finish(self.scheduler.last_epoch)
 
     def run_plain(self) -> None:
-        parts = self.model, self.optimizer, self.scheduler, self.loader
+        parts: tuple[Any, ...] = self.model, self.optimizer, self.scheduler, self.loader
         every, saved = self.recipe.checkpoint_steps, self.folder / f"saved-{dist.get_rank()}.pt"
         if saved.exists():
             for part, state in zip(parts, torch.load(saved), strict=True):

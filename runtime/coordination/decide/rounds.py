@@ -101,7 +101,7 @@ def place(runs: Runs, who: wire.NodeId) -> wire.JoinResponse | None:
     """The answer to a join, once there is one."""
     if (run := runs.open.get(who.run)) is None:
         closed = runs.collected.get(who.run) if who.join > 1 else None
-        return closed and wire.JoinResponse(closed=closed)
+        return None if closed is None else wire.JoinResponse(closed=closed)
     node = run.nodes.get(who.incarnation)
     if node is not None and node.joined.join == who.join and node.HasField("rank"):
         return wire.JoinResponse(round=run.round, rank=node.rank, nodes=run.size)
@@ -120,7 +120,7 @@ def progress(run: Run) -> str:
         return f"round {run.round} is running on {run.size:,} of at most {most:,} nodes"
     if there < len(run.nodes):
         return f"round {run.round + 1} is waiting for {_names(run, waiting=False)} to join again"
-    if there < least:
+    if there < (least := max(least, min(run.sizes, default=0))):
         return (
             f"round {run.round + 1} needs {least:,} nodes and has only {there:,} "
             f"({_names(run, waiting=True)})"
@@ -144,10 +144,16 @@ def is_due(run: Run, now: int | None) -> bool:
     least, most = run.opened.min_nodes, run.opened.max_nodes
     has_waited = len(run.nodes) >= most or (now is not None and 0 < run.last_call <= now)
     if run.is_running:
-        return has_waited and run.size < most and not run.finishing
+        return has_waited and run.size < _next_size(run) and not run.finishing
     # With as many nodes as before, nobody is missed, and every moment is lost training.
     is_whole = 0 < run.size <= len(run.nodes)
-    return len(run.waiting) == len(run.nodes) >= least and (has_waited or is_whole)
+    are_there = len(run.waiting) == len(run.nodes) and _next_size(run) >= least
+    return are_there and (has_waited or is_whole)
+
+
+def _next_size(run: Run) -> int:
+    there = min(len(run.nodes), run.opened.max_nodes)
+    return max((size for size in run.sizes or [there] if size <= there), default=0)
 
 
 def advance(runs: Runs, name: str, now: int | None) -> Decision[None]:
@@ -162,19 +168,20 @@ def advance(runs: Runs, name: str, now: int | None) -> Decision[None]:
 
 def _members(run: Run) -> list[pb.RoundOpened.Member]:
     """A node's home is its first rank, or its host's last. It has it in any round that large."""
-    homes = {node.home: node for node in run.nodes.values() if node.HasField("home")}
+    size, settled = _next_size(run), (n for n in run.nodes.values() if n.HasField("home"))
+    homes = {node.home: node for node in sorted(settled, key=lambda node: node.home)[:size]}
     vacant: dict[str, list[int]] = {}
     for home in sorted(run.vacancies, reverse=True):
         vacant.setdefault(run.vacancies[home], []).append(home)
     strangers = []
     for node in run.nodes.values():
         if not node.HasField("home"):
-            if known := vacant.get(node.joined.host):
+            if len(homes) < size and (known := vacant.get(node.joined.host)):
                 homes[known.pop()] = node
             else:
                 strangers.append(node)
     free = (home for home in range(run.opened.max_nodes) if home not in homes)
-    homes.update(list(zip(free, strangers, strict=False)))
+    homes.update(list(zip(free, strangers[: size - len(homes)], strict=False)))
     displaced = iter(sorted(home for home in homes if home >= len(homes)))
     in_order = (rank if rank in homes else next(displaced) for rank in range(len(homes)))
     return [
@@ -246,7 +253,7 @@ def leave(state: State, request: wire.LeaveRequest, now: int) -> Decision[Empty]
         cause = first_cause(run.first_end, run.first_loss)
         if failed and cause is not None and cause.round == run.round:
             reason += f" after {cause.text}"
-        events.append(pb.RunClosed(run=run.id, failed=failed, reason=reason))
+        events.append(pb.RunClosed(run=run.id, failed=failed, reason=reason, round=run.round))
     events += _without(run, node, how, ends_round=request.why != request.FINISHED)
     return Decision(events, Empty())
 

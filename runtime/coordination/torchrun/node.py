@@ -54,9 +54,9 @@ class Round:
 
 
 class RunClosedError(Exception):
-    def __init__(self, closed: RunClosed) -> None:
+    def __init__(self, closed: RunClosed, last_round: int) -> None:
         super().__init__(f"run {quoted(closed.run)} is over, since {closed.reason}.")
-        self.failed = closed.failed
+        self.is_harmless = not closed.failed and last_round < closed.round  # It only stood by.
 
 
 class Node:
@@ -141,7 +141,7 @@ class Node:
             if reply.round:
                 return reply
             if reply.HasField("closed"):
-                raise RunClosedError(reply.closed)
+                raise RunClosedError(reply.closed, request.last_round)
             if reply.stands_by:
                 deadline = time.monotonic() + terms.join_timeout
             elif reply.waiting and time.monotonic() >= deadline:

@@ -27,7 +27,8 @@ _SOURCES = {
 def sentence(event: Message) -> str | None:
     match event:
         case pb.RunOpened():
-            sizes = f"{event.min_nodes} to {counted(event.max_nodes, 'node')}"
+            sizes = f"{event.min_nodes} to " * (event.min_nodes < event.max_nodes)
+            sizes += counted(event.max_nodes, "node")
             return f"Run {in_quotes(event.run)} opened, for {sizes}"
         case pb.NodeJoined() if event.late:
             return f"Node {brief(event.name)} came late for round {event.round - 1}, and waits"
@@ -48,6 +49,8 @@ def sentence(event: Message) -> str | None:
             return f"Run {in_quotes(event.run)} has no nodes left, and its store was freed"
         case pb.TrainingResumed():
             return f"Training went on {_resumption(event)}"
+        case pb.SizesLimited():
+            return f"Its global batch can be shared only by {listed(map(str, event.sizes))} nodes"
         case pb.CheckpointSaved():
             took = duration(1e6 * event.seconds)
             return (

@@ -88,7 +88,10 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             self._handler.stirred.wait(self._interval)
             self._handler.stirred.clear()
             trainers = list(self._trainers.values())
-            self._job = self._job or next((each.hello for each in trainers if each.hello), None)
+            if self._job is None and (
+                hello := next(filter(None, (t.hello for t in trainers)), None)
+            ):
+                self._meet_job(hello, len(trainers))
             if self._job is None or self._is_for_torch(trainers):
                 return self._handler.excused(super()._monitor_workers(group))
             self._tend(trainers)
@@ -102,12 +105,23 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
 
     # Watching
 
+    def _meet_job(self, hello: messages.Hello, local_size: int) -> None:
+        self._job, terms, current = hello, self._handler.parameters, self._handler.seat.round
+        allowed = range(terms.min_nodes, terms.max_nodes + 1)
+        if (
+            hello.global_batch_size
+            and self._handler.workers[0].world_size == local_size * current.nodes
+        ):
+            sizes = [n for n in allowed if hello.global_batch_size % (n * local_size) == 0]
+            if len(sizes) < len(allowed) and current.rank == 0:
+                self._report(ReportRequest(limited={"sizes": sizes}), current.number)
+
     def _enrol(self, local_rank: int) -> Trainer:
         worker, before = self._handler.workers[local_rank], self._trainers.get(local_rank)
         trainer = self._trainers[local_rank] = Trainer(
             self._handler.seat.round.number,
             (worker.global_rank, worker.world_size),
-            before and before.step,
+            before.step if before else None,
         )
         return trainer
 

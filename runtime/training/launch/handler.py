@@ -36,7 +36,7 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
         self.workers: list[Any] = []  # With their ranks in this round.
         self.dialer: Dialer | None = None
         self.stirred = threading.Event()  # Set when a round ends.
-        self._parameters = parameters
+        self.parameters = parameters
         self._member: Member | None = None
         self._seat: Seat | None = None
         self._is_closed = False
@@ -47,7 +47,7 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
         return BACKEND
 
     def get_run_id(self) -> str:
-        return str(self._parameters.run_id)
+        return str(self.parameters.run_id)
 
     @property
     def use_agent_store(self) -> bool:
@@ -96,7 +96,7 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
     @property
     def member(self) -> Member:
         if self._member is None:
-            addresses, terms = _endpoints(self._parameters.endpoint), _terms(self._parameters)
+            addresses, terms = _endpoints(self.parameters.endpoint), _terms(self.parameters)
             self._member = Member(addresses, terms, self.stirred.set, self.dialer)
             atexit.register(self._leave, LeaveRequest.STOPPED)  # After a signal, nobody calls us.
             # Or a checkpoint's background process takes MASTER_ADDR for rank 0's host.
@@ -111,7 +111,7 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
 
     def _try_round(self, reason: str) -> RendezvousInfo | None:
         self._seat = seat = self.member.join(reason)
-        timeout = timedelta(seconds=_terms(self._parameters).max_outage)
+        timeout = timedelta(seconds=_terms(self.parameters).max_outage)
         store = dist.TCPStore(LOOPBACK, seat.strict_port, timeout=timeout)
         if self.agent is not None:
             # The agent does this next, and would crash if a node died meanwhile. Done here
@@ -156,9 +156,7 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
         message = error.message if isinstance(error, StatusError) else str(error)
         if self.agent is not None:
             print(f"perdure: {message}", file=sys.stderr)
-            is_finished = isinstance(error, RunClosedError) and not error.failed
-            # A node that only stood by has nothing to regret. One that took part has not finished.
-            return SystemExit(0 if is_finished and self._seat is None else 1)
+            return SystemExit(0 if isinstance(error, RunClosedError) and error.is_harmless else 1)
         kind = rendezvous.RendezvousError
         if isinstance(error, RunClosedError):
             kind = rendezvous.RendezvousClosedError
@@ -176,9 +174,12 @@ def _endpoints(text: str) -> list[Address]:
             "--rdzv-backend perdure needs --rdzv-endpoint HOST:PORT, where `perdure coordinator` "
             "listens. On one machine, `perdure torchrun` needs neither."
         )
-    parts = (part.strip() for part in text.split(","))
-    has_port = lambda part: ":" in part and not part.endswith("]")  # noqa: E731
-    return [parse_address(part if has_port(part) else f"{part}:{DEFAULT_PORT}") for part in parts]
+    return [_endpoint(part.strip()) for part in text.split(",")]
+
+
+def _endpoint(text: str) -> Address:
+    has_port = ":" in text and not text.endswith("]")
+    return parse_address(text if has_port else f"{text}:{DEFAULT_PORT}")
 
 
 def _terms(parameters: Any) -> Terms:

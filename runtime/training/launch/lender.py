@@ -38,8 +38,9 @@ class Lender(Closing):
     def _lend(self, request: Request) -> Loan | str:
         if self._service is None:
             workers = request.workers * self._ranks
+            settings = dict(request.environment.items() - os.environ.items())
             try:
-                self._service = LocalService(workers, self._journal, self._suffix)
+                self._service = LocalService(workers, self._journal, self._suffix, settings)
             except (StartError, JournalError) as error:
                 return str(error)
         return Loan(self._service.address, self._service.token)

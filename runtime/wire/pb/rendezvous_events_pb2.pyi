@@ -139,6 +139,16 @@ class TrainingResumed(_message.Message):
     restoring_seconds: float
     def __init__(self, run: _Optional[str] = ..., round: _Optional[int] = ..., step: _Optional[int] = ..., world_size: _Optional[int] = ..., source: _Optional[_Union[TrainingResumed.Source, str]] = ..., why: _Optional[str] = ..., new_ranks: _Optional[_Iterable[int]] = ..., kept: _Optional[int] = ..., gathering_seconds: _Optional[float] = ..., grouping_seconds: _Optional[float] = ..., restoring_seconds: _Optional[float] = ...) -> None: ...
 
+class SizesLimited(_message.Message):
+    __slots__ = ("run", "round", "sizes")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    run: str
+    round: int
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, run: _Optional[str] = ..., round: _Optional[int] = ..., sizes: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class CheckpointSaved(_message.Message):
     __slots__ = ("run", "round", "step", "path", "bytes", "seconds")
     RUN_FIELD_NUMBER: _ClassVar[int]
@@ -184,14 +194,16 @@ class NodeLeft(_message.Message):
     def __init__(self, run: _Optional[str] = ..., round: _Optional[int] = ..., incarnation: _Optional[int] = ..., name: _Optional[str] = ..., how: _Optional[str] = ..., silent_since: _Optional[int] = ...) -> None: ...
 
 class RunClosed(_message.Message):
-    __slots__ = ("run", "failed", "reason")
+    __slots__ = ("run", "failed", "reason", "round")
     RUN_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
     run: str
     failed: bool
     reason: str
-    def __init__(self, run: _Optional[str] = ..., failed: bool = ..., reason: _Optional[str] = ...) -> None: ...
+    round: int
+    def __init__(self, run: _Optional[str] = ..., failed: bool = ..., reason: _Optional[str] = ..., round: _Optional[int] = ...) -> None: ...
 
 class RunCollected(_message.Message):
     __slots__ = ("run",)
@@ -210,7 +222,7 @@ class Node(_message.Message):
     def __init__(self, joined: _Optional[_Union[NodeJoined, _Mapping]] = ..., home: _Optional[int] = ..., rank: _Optional[int] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("opened", "round", "size", "nodes", "vacancies", "last_call", "finishing", "ended", "closed", "first_end", "first_loss")
+    __slots__ = ("opened", "round", "size", "nodes", "vacancies", "last_call", "finishing", "ended", "closed", "first_end", "first_loss", "sizes")
     class Vacancy(_message.Message):
         __slots__ = ("home", "host")
         HOME_FIELD_NUMBER: _ClassVar[int]
@@ -229,6 +241,7 @@ class Run(_message.Message):
     CLOSED_FIELD_NUMBER: _ClassVar[int]
     FIRST_END_FIELD_NUMBER: _ClassVar[int]
     FIRST_LOSS_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
     opened: RunOpened
     round: int
     size: int
@@ -240,4 +253,5 @@ class Run(_message.Message):
     closed: RunClosed
     first_end: TrainerEnded
     first_loss: NodeLeft
-    def __init__(self, opened: _Optional[_Union[RunOpened, _Mapping]] = ..., round: _Optional[int] = ..., size: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., vacancies: _Optional[_Iterable[_Union[Run.Vacancy, _Mapping]]] = ..., last_call: _Optional[int] = ..., finishing: bool = ..., ended: _Optional[_Union[RoundEnded, _Mapping]] = ..., closed: _Optional[_Union[RunClosed, _Mapping]] = ..., first_end: _Optional[_Union[TrainerEnded, _Mapping]] = ..., first_loss: _Optional[_Union[NodeLeft, _Mapping]] = ...) -> None: ...
+    sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, opened: _Optional[_Union[RunOpened, _Mapping]] = ..., round: _Optional[int] = ..., size: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., vacancies: _Optional[_Iterable[_Union[Run.Vacancy, _Mapping]]] = ..., last_call: _Optional[int] = ..., finishing: bool = ..., ended: _Optional[_Union[RoundEnded, _Mapping]] = ..., closed: _Optional[_Union[RunClosed, _Mapping]] = ..., first_end: _Optional[_Union[TrainerEnded, _Mapping]] = ..., first_loss: _Optional[_Union[NodeLeft, _Mapping]] = ..., sizes: _Optional[_Iterable[int]] = ...) -> None: ...

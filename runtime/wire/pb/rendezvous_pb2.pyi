@@ -71,18 +71,20 @@ class BeatResponse(_message.Message):
     def __init__(self, ended: _Optional[_Union[_rendezvous_events_pb2.RoundEnded, _Mapping]] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("node", "trainer", "resumed", "saved", "passed_over")
+    __slots__ = ("node", "trainer", "resumed", "saved", "passed_over", "limited")
     NODE_FIELD_NUMBER: _ClassVar[int]
     TRAINER_FIELD_NUMBER: _ClassVar[int]
     RESUMED_FIELD_NUMBER: _ClassVar[int]
     SAVED_FIELD_NUMBER: _ClassVar[int]
     PASSED_OVER_FIELD_NUMBER: _ClassVar[int]
+    LIMITED_FIELD_NUMBER: _ClassVar[int]
     node: NodeId
     trainer: _rendezvous_events_pb2.TrainerEnded
     resumed: _rendezvous_events_pb2.TrainingResumed
     saved: _rendezvous_events_pb2.CheckpointSaved
     passed_over: _rendezvous_events_pb2.CheckpointPassedOver
-    def __init__(self, node: _Optional[_Union[NodeId, _Mapping]] = ..., trainer: _Optional[_Union[_rendezvous_events_pb2.TrainerEnded, _Mapping]] = ..., resumed: _Optional[_Union[_rendezvous_events_pb2.TrainingResumed, _Mapping]] = ..., saved: _Optional[_Union[_rendezvous_events_pb2.CheckpointSaved, _Mapping]] = ..., passed_over: _Optional[_Union[_rendezvous_events_pb2.CheckpointPassedOver, _Mapping]] = ...) -> None: ...
+    limited: _rendezvous_events_pb2.SizesLimited
+    def __init__(self, node: _Optional[_Union[NodeId, _Mapping]] = ..., trainer: _Optional[_Union[_rendezvous_events_pb2.TrainerEnded, _Mapping]] = ..., resumed: _Optional[_Union[_rendezvous_events_pb2.TrainingResumed, _Mapping]] = ..., saved: _Optional[_Union[_rendezvous_events_pb2.CheckpointSaved, _Mapping]] = ..., passed_over: _Optional[_Union[_rendezvous_events_pb2.CheckpointPassedOver, _Mapping]] = ..., limited: _Optional[_Union[_rendezvous_events_pb2.SizesLimited, _Mapping]] = ...) -> None: ...
 
 class LeaveRequest(_message.Message):
     __slots__ = ("node", "why")
