@@ -23,7 +23,6 @@ from runtime.scratch import folder_for_sockets
 from runtime.supervisor import Supervisor
 from runtime.training.launch.lender import Lender
 from runtime.training.launch.spares import BOOTSTRAP
-from runtime.wire.client.dialing import PLAINTEXT
 
 _MAX_SPARES = 64
 _DEFAULT_RUN = "none"  # torchrun's own.
@@ -53,7 +52,7 @@ def command(arguments: tuple[str, ...]) -> None:
         if is_alone:
             supervisor = stack.enter_context(Supervisor())
             given.rdzv_endpoint = _start_coordinator(supervisor, journal, folder)
-            if given.rdzv_id == _DEFAULT_RUN:  # An earlier run may still be open in the journal.
+            if given.rdzv_id == _DEFAULT_RUN:  # Each launch has a story of its own.
                 given.rdzv_id = f"{Path(given.training_script).stem}-{secrets.token_hex(3)}"
         _launch(given, folder, is_alone=is_alone)
 
@@ -127,9 +126,8 @@ def _launch(given: argparse.Namespace, folder: Path, *, is_alone: bool) -> None:
         raise click.UsageError(f"{error}.") from None
     if program == sys.executable and (given.module or given.training_script.endswith(".py")):
         arguments = [*BOOTSTRAP, *arguments[1:]]
-    dialer = PLAINTEXT if is_alone else None
     api.LocalElasticAgent = functools.partial(
-        Agent, spares=given.spares, folder=folder, dialer=dialer
+        Agent, spares=given.spares, folder=folder, is_alone=is_alone
     )
     suffix = "" if is_alone else f"/{socket.gethostname()}-{os.getpid()}"
     try:

@@ -19,7 +19,7 @@ from runtime.training.messages import RoundBegan
 _FORMING_SECONDS = 5.0
 _FORMING_SECONDS_PER_RANK = 0.05
 _TIMEVAL_BYTES = 16
-_OF_A_COLLECTIVE = re.compile(r"gloo/|\bGloo\b|\bNCCL\b")
+_OF_A_COLLECTIVE = re.compile(r"gloo/|\bGloo\b|\bNCCL\b|timeout caused pair closure")
 
 
 class RoundLostError(RuntimeError):

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -46,8 +47,8 @@ class Job:
             on SIGTERM, and at the end of `steps`.
         keep: How many checkpoints to keep.
         timeout: A rank that is frozen for so many seconds is replaced.
-        step_timeout: A collective fails after so many seconds, and a rank that stays in one step
-            for longer is taken for frozen.
+        step_timeout: A collective fails after so many seconds. A rank that then stays in its
+            step is taken for frozen.
         ddp_options: For `DistributedDataParallel`.
     """
 
@@ -193,7 +194,13 @@ class Job:
                 self._link.send(messages.Stepping(number, named, len(helping.records)))
                 self._link.hung_at = time.monotonic() + self._step_timeout
             self._is_in_step, self._has_committed = True, False
-            yield (step := Step(number, helping.epoch, helping.batches, self._end_step))
+            step = Step(number, helping.epoch, helping.batches, self._end_step)
+            try:
+                yield step
+            finally:
+                if step._outcome is None and self._is_open:  # The loop was left before its block.
+                    self._replica.give_back_step()
+                    self._leave_step()
             if step._outcome is None:
                 raise RuntimeError(f"step {number} was never run. Do its work inside `with step:`.")
             if step._outcome is Outcome.FAILED:
@@ -225,9 +232,15 @@ class Job:
             self._checkpoints.wait()
         self._group.any(False)
 
-    def _before_optimizer(self, *arguments: object) -> None:
-        if self._is_in_step:
-            self._commit()
+    def _before_optimizer(self, optimizer: Any, *arguments: object) -> None:
+        if not self._is_in_step:
+            return
+        if optimizer is self._contents.optimizers[0] and not self._wrapper.has_synchronized():
+            raise RuntimeError(
+                "the optimizer is about to step with gradients that the ranks have not shared. "
+                "Call job.model, not the plain module, and at least once outside no_sync()."
+            )
+        self._commit()
 
     def _commit(self) -> None:
         is_time = time.monotonic() >= self._saved_at + self._every_seconds
@@ -235,23 +248,26 @@ class Job:
         self._is_save_due, self._has_committed = is_time or self._is_anyone_preempted, True
 
     def _end_step(self, error: BaseException | None) -> Outcome:
-        self._is_in_step = False
         if error is None and not self._has_committed:  # As when a `GradScaler` skips the step.
             with self._surviving():
                 self._commit()
         elif error is not None and not self._take_as_loss(error):
             if isinstance(error, Exception):
                 error.add_note(f"It was raised in step {self._replica.step}, on rank {self.rank}.")
+            self._is_in_step = False  # The agent is left to think so, and names the step.
             return Outcome.FAILED
-        if self._link is not None:
-            self._link.hung_at = math.inf
+        self._leave_step()
         if not self._is_whole:
             return Outcome.LOST
         self._feed.loader.mark(step=self._replica.step)
         self._replica.end_step()
-        if self._link is not None:
-            self._link.send(messages.Stepping(None))
         return Outcome.DONE
+
+    def _leave_step(self) -> None:
+        self._is_in_step = False
+        if self._link is not None:
+            self._link.hung_at = math.inf
+            self._link.send(messages.Stepped(is_done=self._is_whole))
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -286,7 +302,11 @@ class Job:
                 raise
 
     def _take_as_loss(self, error: BaseException) -> bool:
-        if self._link is None or not is_from_collective(error):
+        if self._link is None:
+            return False
+        # We cannot know all of a backend's words. An error of the user's will come again.
+        is_suspect = self._link.is_round_over and type(error) is RuntimeError and self._is_in_step
+        if not (is_suspect or is_from_collective(error)):
             return False
         self._is_whole = False
         self._group.interrupt()  # So that ranks which wait for this one hear of it at once.
@@ -405,3 +425,10 @@ def _check_objects(model: Any, optimizer: Any, loader: Any, also: Any) -> None:
             raise TypeError(
                 f"a {type(each).__name__} in also= lacks state_dict() or load_state_dict()"
             )
+    is_scheduled = "initial_lr" in optimizer.param_groups[0]
+    if is_scheduled and not any(getattr(each, "optimizer", None) is optimizer for each in also):
+        warnings.warn(
+            "the optimizer has a scheduler that is not in also=. On a rank that is replaced or "
+            "resumed, it would start again from its first step.",
+            stacklevel=3,
+        )

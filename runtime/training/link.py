@@ -70,7 +70,8 @@ class Link:
 
     def _beat(self, pause: float) -> None:
         while not self._closed.wait(pause):
-            if time.monotonic() < self.hung_at:
+            # Until the round is over, this rank may only be waiting for the one that hangs.
+            if time.monotonic() < self.hung_at or not self.is_round_over:
                 self.send(messages.Beat())
 
     def _listen(self) -> None:

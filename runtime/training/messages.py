@@ -24,11 +24,13 @@ class Beat(NamedTuple):
 
 
 class Stepping(NamedTuple):
-    """With no number, it is between steps."""
+    number: int
+    records: list[int]  # The first of them.
+    record_count: int
 
-    number: int | None
-    records: list[int] = []  # noqa: RUF012
-    record_count: int = 0
+
+class Stepped(NamedTuple):
+    is_done: bool
 
 
 class Deposit(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
@@ -24,6 +25,12 @@ def wrap(model: Any, options: dict[str, Any]) -> "Replicated | Sharded":
 
 class _Ddp(DistributedDataParallel):  # type: ignore[misc]
     """Is initialised again for each group, so that the user's references to it stay good."""
+
+    will_synchronize = False
+
+    def forward(self, *arguments: Any, **settings: Any) -> Any:
+        self.will_synchronize |= self.require_backward_grad_sync and torch.is_grad_enabled()
+        return super().forward(*arguments, **settings)
 
     def register_comm_hook(self, state: object, hook: Any) -> None:
         super().register_comm_hook(state, hook)
@@ -54,6 +61,10 @@ class Replicated:
             reducer._remove_autograd_hooks()
         for holds_the_group in ("logger", "process_group"):
             vars(self.model).pop(holds_the_group, None)
+
+    def has_synchronized(self) -> bool:
+        """Whether any forward pass has been of the kind whose gradients are averaged."""
+        return bool(self.model.will_synchronize)
 
     def settled_layout(self) -> Layout | None:
         """After a backward pass. It may take a collective, which DDP would make anyway."""
@@ -111,6 +122,9 @@ class Sharded:
     def detach(self) -> None:
         self._is_stale = True
         self.model.reset_iter_state()
+
+    def has_synchronized(self) -> bool:
+        return True
 
     def settled_layout(self) -> None:
         return None

@@ -63,6 +63,7 @@ class Replica:
         self._writers: Any = None  # The group that writes a sharded checkpoint.
         self._bookmark: Bookmark | None = None  # During a step, until it commits.
         self._committed: Capsule | None = None
+        self._position: dict[str, Any] = {}  # At the start of the step.
         self._is_in_step = self._has_warned = False
 
     @property
@@ -74,9 +75,10 @@ class Replica:
 
     def begin_step(self) -> None:
         self._has_trained = self._is_in_step = True
-        if self._link is None:
+        self._position = self._feed.loader.state_dict()
+        if self._link is None or self._is_sharded:
             return
-        capsule, committed = self._capsule(), self._committed
+        capsule, committed = self._contents.capsule(self._position), self._committed
         if committed is not None and capsule != committed:
             self._keep(self._label(), pickle.dumps(capsule))
             if capsule.generators != committed.generators and not self._has_warned:
@@ -104,6 +106,11 @@ class Replica:
     def end_step(self) -> None:
         assert self.version is not None
         self.version, self._is_in_step = self.version.after(1), False
+
+    def give_back_step(self) -> None:
+        """One that has taken its batches, and done nothing else."""
+        self._feed.go_to(self._position)
+        self._is_in_step, self._bookmark = False, None
 
     def leave_round(self) -> None:
         """Go back to the start of the step, if one was under way and that can be done."""

@@ -13,6 +13,7 @@ from eventstore.databases import postgres, sqlite
 from eventstore.hosting.committer import Committer
 from eventstore.hosting.host import Host
 from eventstore.replica import Replica
+from runtime.coordination.decide import rounds
 from runtime.data.worker import decide
 from runtime.graphs.commit.committer import StepCommitter
 from runtime.graphs.execution.manager import GraphMgr
@@ -22,9 +23,10 @@ from tests.simulation.databases import scratch_database
 from tests.simulation.scheduler import Violation
 from tests.simulation.servers import Server
 from tests.simulation.weather import Weather
+from tests.simulation.workloads import rendezvous
 from tests.simulation.world import simulate
 
-SEEDS = 6
+SEEDS = 8
 MOST_SEEDS = 60  # In which a planted bug must show.
 
 
@@ -168,6 +170,15 @@ def test_a_snapshot_that_forgets_something_is_caught(on_sqlite, monkeypatch):
 
     monkeypatch.setattr(Replica, "restore", forgetful)
     assert_caught(on_sqlite, checker.REPLAY, "coordination")
+
+
+def test_a_straggler_that_can_write_in_a_later_round_is_caught(on_sqlite, monkeypatch):
+    def lenient(runs, who):
+        return runs.open.get(who.run) or require_member(runs, who)
+
+    require_member = rounds.require_member
+    monkeypatch.setattr(rounds, "require_member", lenient)
+    assert_caught(on_sqlite, rendezvous.FENCED, "rendezvous")
 
 
 def test_a_worker_that_never_reports_is_caught(on_sqlite, monkeypatch):

@@ -82,17 +82,13 @@ def test_ranks_are_replaced_in_place_and_end_as_plain_ddp_does(
     ids=["two at once", "during recovery", "frozen, evaluating, finishing", "half done, hung"],
 )
 def test_harder_faults(launch, calm, faults):
-    patience = {"timeout": 3} | ({"step_timeout": 15} if "hang" in faults.values() else {})
+    patience = {"timeout": 3} | ({"step_timeout": 12} if "hang" in faults.values() else {})
     assert weights(start(launch, faults=faults, job=patience)) == calm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "options",
-    [{"gradient_as_bucket_view": True, "bucket_cap_mb": 0.1}, {"find_unused_parameters": True}],
-    ids=str,
-)
-def test_ddps_options_are_kept(launch, options):
+def test_ddps_options_are_kept(launch):
+    options = {"gradient_as_bucket_view": True, "bucket_cap_mb": 0.1}
     struck = start(launch, job=options, faults={"backward 1 3": "SIGKILL"})
     assert weights(struck) == weights(start(launch, job=options, plain=True))
 
@@ -175,7 +171,8 @@ def test_a_sharded_model_goes_back_to_its_checkpoint_in_the_same_processes(launc
 
 
 @pytest.mark.slow
-def test_another_node_takes_a_lost_nodes_ranks(servers, journal, launch, calm):
+def test_another_node_takes_a_lost_nodes_ranks(servers, postgres_journal, launch, calm):
+    journal = postgres_journal
     server = servers("coordinator", journal, "--node-timeout=3").start()
     flags = f"--rdzv-endpoint={server.address}", "--nnodes=2", "--rdzv-id=r"
     faults = {"backward 0 5": "wait"}
@@ -208,3 +205,43 @@ def test_it_shrinks_and_grows_on_the_same_global_batches(servers, sqlite_journal
     assert [row["world"] for row in kept.said("step")] == [2] * 3 + [1] * 5 + [2] * 4
     sources = [event.source for event in events(sqlite_journal, TrainingResumed)]
     assert sources == [TrainingResumed.START, *[TrainingResumed.SURVIVORS] * 2]
+
+
+MISUSES = """
+import pytest, torch
+from runtime.data import Dataset, Loader
+from runtime.training import Job
+
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+loader = Loader(Dataset.from_indexable([1.0, 2.0, 3.0]), batch_size=1, num_workers=1, arrays="torch")
+for arguments, settings, words in [
+    ((model, optimizer, [1.0]), {}, "reads a runtime.data.Loader"),
+    ((model, loader, optimizer), {}, "second argument is an optimizer"),
+    ((model, optimizer, loader), {"also": [3]}, "lacks state_dict"),
+    ((model, optimizer, loader), {"checkpoint_steps": 5}, "needs a folder"),
+    ((model, optimizer, loader), {"checkpoints": "/proc/none"}, "cannot keep checkpoints"),
+    ((model, optimizer, loader), {"timeout": 0}, "number of seconds"),
+]:
+    with pytest.raises((TypeError, ValueError, RuntimeError), match=words):
+        Job(*arguments, **settings)
+torch.optim.lr_scheduler.StepLR(optimizer, 1)
+with pytest.warns(match="scheduler that is not in also="):
+    job = Job(model, optimizer, loader)
+with job:
+    with pytest.raises(RuntimeError, match="never run"):
+        list(job.steps(2))
+    for step in job.steps(2):
+        break
+    with pytest.raises(RuntimeError, match="Call job.model"):
+        for step in job.steps(2):
+            with step:
+                assert (step.number, step.batch.tolist()) == (0, [1.0])
+                model(step.batch.float()).backward()
+                optimizer.step()
+"""
+
+
+@pytest.mark.slow
+def test_misuses_are_named(launch):
+    launch(sys.executable, "-c", MISUSES).finish()

@@ -4,6 +4,7 @@ Each command imports its measurements as it runs, since they load peers that may
 """
 
 import os
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 
 import click
@@ -12,9 +13,11 @@ from eventstore.databases.location import Location
 from runtime.errors import ConfigError
 
 from ..options import JOURNAL, SECONDS, SIZE
-from .results import report
+from .results import Result, report
 
 _WORKER_PARTS = ("sessions", "tiny", "dense", "sparse", "start", "soak")
+_COORDINATION_PARTS = ("keys", "barriers", "agents", "rendezvous")
+_RECOVERY_PARTS = ("small", "large", "calm", "storm")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 storage_option = click.option(
@@ -102,10 +105,16 @@ def _worker(only: tuple[str, ...], steps: int, table: int, as_json: bool) -> Non
 
 @command.command("coordination")
 @click.option(
+    "--only",
+    type=click.Choice(_COORDINATION_PARTS),
+    multiple=True,
+    help="Measure just these parts.",
+)
+@click.option(
     "--tasks",
     type=click.IntRange(20, 5000),
     default=1000,
-    help="The size of the large barrier. The small one is a tenth of it.",
+    help="The size of the large barrier and rendezvous. The small ones are a tenth of it.",
 )
 @click.option(
     "--seconds",
@@ -114,13 +123,40 @@ def _worker(only: tuple[str, ...], steps: int, table: int, as_json: bool) -> Non
     help="How long each side sets and gets keys. The barriers run for 12 times as long.",
 )
 @json_option
-def _coordination(tasks: int, seconds: float, as_json: bool) -> None:
-    """Measure keys with the stock JAX client, and barriers with our agents."""
-    _require("jaxlib")
+def _coordination(only: tuple[str, ...], tasks: int, seconds: float, as_json: bool) -> None:
+    """Measure keys, barriers and torchrun's rendezvous, beside JAX's and PyTorch's own."""
+    _require("jaxlib", "torch")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # JAX narrates each connection.
-    from .coordination import barriers, keys
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    from .coordination import agents, barriers, keys, rendezvous
 
-    report(keys.measure(seconds) + barriers.measure(tasks, 12 * seconds), as_json=as_json)
+    parts: dict[str, Callable[[], Iterable[Result]]] = {
+        "keys": lambda: keys.measure(seconds),
+        "barriers": lambda: barriers.measure(tasks, 12 * seconds),
+        "agents": lambda: agents.measure(seconds),
+        "rendezvous": lambda: rendezvous.measure(tasks),
+    }
+    report([row for part in only or parts for row in parts[part]()], as_json=as_json)
+
+
+@command.command("recovery")
+@click.option(
+    "--only", type=click.Choice(_RECOVERY_PARTS), multiple=True, help="Measure just these parts."
+)
+@click.option("--kills", type=click.IntRange(1, 999), default=9, help="For each median.")
+@click.option(
+    "--seconds",
+    type=SECONDS,
+    default=300.0,
+    help="How long ranks are killed in the storm. Fewer also shorten the calm runs.",
+)
+@json_option
+def _recovery(only: tuple[str, ...], kills: int, seconds: float, as_json: bool) -> None:
+    """Measure a Job that loses ranks, beside torchrun's restarts and plain DDP."""
+    _require("torch")
+    from .recovery import measure_all
+
+    report(measure_all(only or _RECOVERY_PARTS, kills, seconds), as_json=as_json)
 
 
 @command.command("replay")

@@ -76,7 +76,7 @@ class TrainerRound:
                     if len(self.struck) % _PROGRESS_EVERY == 0:
                         on_progress(len(self.struck))
                 doing = "the end"
-                self._finish()
+                self._log.end_in(_STEPS_OF_NOTICE)
             yield from self._compare()
         except StalledError as error:
             yield Check(False, f"{doing}: {error}")
@@ -95,11 +95,6 @@ class TrainerRound:
             raise StalledError(f"process {min(lost)} was not struck, and yet was not kept")
         if (earliest := min(row["step"] for row in self._log.steps[seen:])) < step:
             raise StalledError(f"it went back from step {step} to step {earliest}")
-
-    def _finish(self) -> None:
-        (draft := self._folder / "draft").write_text(str(self._log.furthest + _STEPS_OF_NOTICE))
-        draft.rename(self._folder / "last step")
-        self._log.wait_for_end()
 
     def _compare(self) -> Iterator[Check]:
         steps = self._log.ends[0]["steps"]

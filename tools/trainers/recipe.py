@@ -9,8 +9,9 @@ from typing import Literal, Self
 class Recipe:
     folder: str  # For its log, its checkpoints and the orders that it is left.
     steps: int
-    # "plain" is stock DDP, with a checkpoint by `torch.save` every `checkpoint_steps`.
-    loop: Literal["job", "plain"] = "job"
+    # "plain" is stock DDP on the same batches. "peer" is that with its data already in memory,
+    # and a checkpoint by `torch.save`.
+    loop: Literal["job", "plain", "peer"] = "job"
     checkpoint_steps: int | None = None
     pause: float = 0.0  # Seconds in each step that stand for an accelerator's work.
     extra_megabytes: int = 0  # Of weights and optimizer state.

@@ -129,6 +129,22 @@ class Log:
 
         self.wait_for(has_come, f"every rank to get to step {step}")
 
+    def pause_after_killing(self, rank: int) -> float:
+        """Seconds from SIGKILL until that rank's successor has finished a step."""
+        self.read()
+        victim, killed_at = self.latest[rank]["pid"], time.time()
+        send([victim], signal.SIGKILL)
+        self.wait_for(lambda: self.latest[rank]["pid"] != victim, f"rank {rank} to be back")
+        heirs = (row for row in self.steps if row["pid"] == self.latest[rank]["pid"])
+        return float(next(heirs)["time"]) - killed_at
+
+    def end_in(self, steps: int) -> None:
+        """Give a `Job` so much notice, and wait until it has ended well."""
+        self.read()
+        (draft := self._path.with_name("draft")).write_text(str(self.furthest + steps))
+        draft.rename(draft.with_name("last step"))
+        self.wait_for_end()
+
     def wait_for_end(self) -> None:
         nodes, self.nodes = self.nodes, []
         for node in nodes:

@@ -1,24 +1,23 @@
 """A tiny language model with dropout, BatchNorm and Adam, on packed rows: `script.py RECIPE`.
 
-It logs lines of JSON. At each named point it looks for a file that tells it to die there.
+It logs lines of JSON, and imports Perdure only where it uses it, so that a peer pays nothing.
+At each named point it looks for a file that tells it to die there.
 """
 
 import hashlib
+import itertools
 import json
 import os
 import signal
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
-
-from runtime.data import Dataset, Loader
-from runtime.training import Job
 
 from .recipe import Recipe
 
@@ -28,8 +27,14 @@ _BYTES_PER_WEIGHT = 12  # With Adam's two moments.
 
 def document(number: int) -> list[int]:
     """Counts in steps of 1, 2 or 3, so there is something to learn."""
-    start, stride, length = np.random.default_rng(number).integers((0, 1, 5), (TOKENS, 4, 40))
-    return [int(start + stride * place) % TOKENS for place in range(length)]
+    return [(7 * number + (1 + number % 3) * place) % TOKENS for place in range(5 + number % 35)]
+
+
+def make_loader() -> Any:
+    from runtime.data import Dataset, Loader
+
+    rows = Dataset.from_indexable(range(3000)).shuffle(seed=1).map(document).pack(ROW)
+    return Loader(rows, batch_size=BATCH, repeat=True, arrays="torch", num_workers=1)
 
 
 class Model(nn.Module):  # type: ignore[misc]
@@ -56,9 +61,6 @@ class Trainer:
         self.model = Model(recipe.extra_megabytes)
         self.optimizer = torch.optim.Adam(self.model.parameters(), 0.003)
         self.scheduler = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9995)
-        documents = Dataset.from_indexable([document(number) for number in range(3000)])
-        rows = documents.shuffle(seed=1).pack(ROW)
-        self.loader = Loader(rows, batch_size=BATCH, repeat=True, arrays="torch", num_workers=1)
 
     def say(self, **what: object) -> None:
         row = {"rank": int(os.environ["RANK"]), "pid": os.getpid(), "time": time.time(), **what}
@@ -96,13 +98,15 @@ class Trainer:
         self.say(weights=digest.hexdigest()[:16], steps=steps)
 
     def run_job(self) -> None:
+        from runtime.training import Job
+
         recipe = self.recipe
         self.model.register_state_dict_pre_hook(lambda *_: self.reach("as it gives its state"))
         self.model.register_load_state_dict_post_hook(lambda *_: self.reach("as it takes a state"))
         with Job(
             self.model,
             self.optimizer,
-            self.loader,
+            make_loader(),
             also=[self.scheduler],
             checkpoints=self.folder / "checkpoints" if recipe.checkpoint_steps else None,
             checkpoint_steps=recipe.checkpoint_steps,
@@ -118,31 +122,35 @@ class Trainer:
                         break
             self.finish(self.scheduler.last_epoch)
 
-    def run_plain(self) -> None:
-        parts: tuple[Any, ...] = self.model, self.optimizer, self.scheduler, self.loader
-        every, saved = self.recipe.checkpoint_steps, self.folder / f"saved-{dist.get_rank()}.pt"
+    def run_plain(self, batches: Iterable[dict[str, Any]]) -> None:
+        parts = self.model, self.optimizer, self.scheduler
+        every, saved = self.recipe.checkpoint_steps, self.folder / "saved.pt"
         if saved.exists():
             for part, state in zip(parts, torch.load(saved), strict=True):
                 part.load_state_dict(state)
         model = nn.parallel.DistributedDataParallel(self.model)
-        with self.loader:
-            numbers = range(self.scheduler.last_epoch, self.recipe.steps)
-            for number, batch in zip(numbers, self.loader, strict=False):
-                self.say(step=number, loss=self.train(model, batch))
-                if every and (number + 1) % every == 0:
-                    torch.save([part.state_dict() for part in parts], saved.with_suffix(".new"))
-                    dist.barrier()
-                    saved.with_suffix(".new").rename(saved)
+        numbers = range(self.scheduler.last_epoch, self.recipe.steps)
+        for number, batch in zip(numbers, batches, strict=False):
+            self.say(step=number, loss=self.train(model, batch))
+            if every and (number + 1) % every == 0 and dist.get_rank() == 0:
+                torch.save([part.state_dict() for part in parts], saved.with_suffix(".new"))
+                saved.with_suffix(".new").rename(saved)
         self.finish(self.scheduler.last_epoch)
 
 
 def main(recipe: Recipe) -> None:
     if recipe.loop == "job":
         Trainer(recipe).run_job()
+        return
+    dist.init_process_group("gloo")
+    if recipe.loop == "plain":
+        with make_loader() as loader:
+            Trainer(recipe).run_plain(loader)
     else:
-        dist.init_process_group("gloo")
-        Trainer(recipe).run_plain()
-        dist.destroy_process_group()
+        Trainer(recipe).run_plain(
+            itertools.repeat({"input_ids": torch.randint(TOKENS, (BATCH, ROW))})
+        )
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -258,6 +258,14 @@ def leave(state: State, request: wire.LeaveRequest, now: int) -> Decision[Empty]
     return Decision(events, Empty())
 
 
+def drop_earlier_launch(state: State, who: wire.NodeId, now: int) -> Decision[None]:
+    run = state.runs.open.get(who.run)
+    if run is None or who.incarnation in run.nodes or len(run.nodes) != 1:
+        return Decision([], None)
+    (node,) = run.nodes.values()
+    return Decision(_without(run, node, "had died before the next launch", True), None)
+
+
 def agents(state: State) -> list[Agent]:
     return [(name, key) for name, run in state.runs.open.items() for key in run.nodes]
 

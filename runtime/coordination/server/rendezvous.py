@@ -62,6 +62,8 @@ class Rendezvous(Observer[State]):
     async def _join(self, request: wire.JoinRequest, call: Call[State]) -> wire.JoinResponse:
         who = request.node
         self._watchdog.heard((who.run, who.incarnation))
+        if request.is_alone:
+            await self._host.execute(rounds.drop_earlier_launch, who)
         await self._host.execute(rounds.join, request)
         await self._advance(who.run)
 

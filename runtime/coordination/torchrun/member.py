@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from runtime.coordination.torchrun.node import Node, Round, Terms
 from runtime.coordination.torchrun.store_relay import StoreRelay
 from runtime.wire.addresses import Address
-from runtime.wire.client.dialing import Dialer
 from runtime.wire.pb.rendezvous_pb2 import LeaveRequest, ReportRequest
 
 T = TypeVar("T")
@@ -32,9 +31,8 @@ class Member:
         coordinator: Sequence[Address],
         terms: Terms,
         on_round_end: Callable[[], object] = lambda: None,
-        dialer: Dialer | None = None,
     ) -> None:
-        self._node = Node(coordinator, terms, on_round_end, dialer)
+        self._node = Node(coordinator, terms, on_round_end)
         self.name = self._node.name
         self._relay = StoreRelay(self._node)
         self._loop = asyncio.new_event_loop()

@@ -19,7 +19,7 @@ from runtime.coordination.config import MAX_OUTAGE_SECONDS, milliseconds
 from runtime.coordination.errors import STILL_WAITING
 from runtime.errors import quoted
 from runtime.wire.addresses import Address
-from runtime.wire.client.dialing import Dialer
+from runtime.wire.client.dialing import PLAINTEXT
 from runtime.wire.client.peer import AsyncPeer, NoAnswerError
 from runtime.wire.pb import rendezvous_pb2 as wire
 from runtime.wire.pb.rendezvous_events_pb2 import RoundEnded, RunClosed
@@ -38,6 +38,7 @@ class Terms:
     min_nodes: int
     max_nodes: int
     host: str = field(default_factory=socket.gethostname)
+    is_alone: bool = False  # The coordinator is this node's own child, on loopback.
     last_call_timeout: float = 10.0  # For more nodes, once there are enough.
     join_timeout: float = 600.0  # For enough nodes.
     read_timeout: float = 60.0  # For the coordinator's first answer.
@@ -67,11 +68,11 @@ class Node:
         coordinator: Sequence[Address],
         terms: Terms,
         on_round_end: Callable[[], object] = lambda: None,
-        dialer: Dialer | None = None,
     ) -> None:
         self.name = f"{terms.host}:{os.getpid()}"
         self.round: Round | None = None
         self._terms, self._on_round_end = terms, on_round_end
+        dialer = PLAINTEXT if terms.is_alone else None
         self._peer = AsyncPeer(
             "coordinator", coordinator, max_outage=terms.max_outage, dialer=dialer
         )
@@ -96,6 +97,7 @@ class Node:
             last_call_ms=milliseconds(terms.last_call_timeout),
             last_round=self.round.number if self.round else 0,
             reason=reason,
+            is_alone=terms.is_alone,
         )
         place = await self._wait_for_place(request)
         self.round = Round(place.round, place.rank, place.nodes, request.node)

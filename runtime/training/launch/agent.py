@@ -16,6 +16,7 @@ from typing import Any
 
 from torch.distributed.elastic.agent.server.api import RunResult, WorkerState
 from torch.distributed.elastic.agent.server.local_elastic_agent import LocalElasticAgent
+from torch.distributed.elastic.multiprocessing import SignalException
 
 from runtime.coordination.blame import how_it_ended, in_order_of_blame, records_of
 from runtime.training import messages
@@ -23,7 +24,6 @@ from runtime.training.launch.handler import Handler
 from runtime.training.launch.spares import Spares, signal_group
 from runtime.training.launch.trainers import Switchboard, Trainer
 from runtime.training.launch.witness import Witness
-from runtime.wire.client.dialing import Dialer
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
 from runtime.wire.pb.rendezvous_pb2 import ReportRequest
 
@@ -42,11 +42,11 @@ class GaveUpError(Exception):
 
 class Agent(LocalElasticAgent):  # type: ignore[misc]
     def __init__(
-        self, spec: Any, *, spares: int, folder: Path, dialer: Dialer | None, **settings: Any
+        self, spec: Any, *, spares: int, folder: Path, is_alone: bool, **settings: Any
     ) -> None:
         super().__init__(spec, **settings)
         self._handler: Handler = spec.rdzv_handler
-        self._handler.agent, self._handler.dialer = self, dialer
+        self._handler.agent, self._handler.is_alone = self, is_alone
         # We wait in `_monitor_workers` instead, where news can wake us.
         self._interval, spec.monitor_interval = spec.monitor_interval, 1e-6
         self._spares = Spares(spares, spec.entrypoint, spec.args)
@@ -67,6 +67,9 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
                 first = min(self._failures(), key=in_order_of_blame)
                 raise GaveUpError(_account(first, "and no restarts are left"))
             return result
+        except SignalException:
+            self._handler.shutdown()  # Now, while a coordinator of our own still runs.
+            raise
         finally:
             self._spares.close()
             self._board.close()
@@ -94,7 +97,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
                 self._meet_job(hello, len(trainers))
             if self._job is None or self._is_for_torch(trainers):
                 return self._handler.excused(super()._monitor_workers(group))
-            self._tend(trainers)
+            self._tend(trainers, self._job.timeout)
             if reason := self._reason_to_recover(trainers):
                 # One that ends from here on is left for the next round.
                 lost = {n: each.ended for n, each in enumerate(trainers) if each.ended is not None}
@@ -132,10 +135,10 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         trainer = self._trainers[local_rank]
         trainer.hear_out()
         if ended.status and (stepping := trainer.stepping) is not None:
-            ended.step, ended.record_count = stepping.number or 0, stepping.record_count
+            ended.step, ended.record_count = stepping.number, stepping.record_count
             ended.records.extend(stepping.records)
-        if trainer.killed_for_silence and trainer.hello is not None:
-            ended.silent_seconds = trainer.hello.timeout
+        if trainer.killed_for_silence and self._job is not None:
+            ended.silent_seconds = self._job.timeout
         ended.followed = trainer.leaving == messages.FOLLOWED
         self._handler.report_end(local_rank, ended)
         trainer.ended = ended
@@ -167,20 +170,22 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         was_killed = ended.status < 0 or ended.status == _KILLED_BEHIND_A_SHELL
         return not (was_killed or (is_spoiled and trainer.hello is None))
 
-    def _tend(self, trainers: list[Trainer]) -> None:
+    def _tend(self, trainers: list[Trainer], timeout: float) -> None:
         # Silence counts only while we could listen, and we may have been frozen too.
         looked_at, self._looked_at = self._looked_at, time.monotonic()
         passed = min(self._looked_at - looked_at, 2 * self._interval)
         for local_rank, trainer in enumerate(trainers):
-            if trainer.hello is None or trainer.ended is not None:
+            if trainer.ended is not None:
                 continue
             process = self._pcontext.subprocess_handlers[local_rank].proc
-            if trainer.told_of != self._handler.seat.round.number:
+            if trainer.hello is not None and trainer.told_of != self._handler.seat.round.number:
                 self._announce(local_rank)
                 with suppress(OSError):
                     self._affinities.setdefault(local_rank, os.sched_getaffinity(process.pid))
-            trainer.silent_seconds += passed
-            if trainer.silent_seconds > trainer.hello.timeout and not trainer.killed_for_silence:
+            # One that is still starting owes no heartbeats, and may rightly take long.
+            if trainer.hello is not None or _is_stopped(process.pid):
+                trainer.silent_seconds += passed
+            if trainer.silent_seconds > timeout and not trainer.killed_for_silence:
                 trainer.killed_for_silence = True
                 signal_group(process, signal.SIGKILL)
         if all(trainer.has_stepped for trainer in trainers):
@@ -291,6 +296,12 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             "MASTER_PORT": seat.port,
         }
         return {name: str(value) for name, value in values.items()}
+
+
+def _is_stopped(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    return False
 
 
 def _account(ended: TrainerEnded, outcome: str) -> str:

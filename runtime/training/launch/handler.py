@@ -21,7 +21,6 @@ from runtime.coordination.torchrun.store_relay import LOOPBACK
 from runtime.errors import ConfigError, quoted
 from runtime.training.launch.witness import Witness
 from runtime.wire.addresses import Address, parse_address
-from runtime.wire.client.dialing import Dialer
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
 from runtime.wire.pb.rendezvous_pb2 import LeaveRequest, ReportRequest
 
@@ -34,7 +33,7 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
     def __init__(self, parameters: Any) -> None:
         self.agent: Any = None
         self.workers: list[Any] = []  # With their ranks in this round.
-        self.dialer: Dialer | None = None
+        self.is_alone = False
         self.stirred = threading.Event()  # Set when a round ends.
         self.parameters = parameters
         self._member: Member | None = None
@@ -97,7 +96,8 @@ class Handler(RendezvousHandler):  # type: ignore[misc]
     def member(self) -> Member:
         if self._member is None:
             addresses, terms = _endpoints(self.parameters.endpoint), _terms(self.parameters)
-            self._member = Member(addresses, terms, self.stirred.set, self.dialer)
+            terms = dataclasses.replace(terms, is_alone=self.is_alone)
+            self._member = Member(addresses, terms, self.stirred.set)
             atexit.register(self._leave, LeaveRequest.STOPPED)  # After a signal, nobody calls us.
             # Or a checkpoint's background process takes MASTER_ADDR for rank 0's host.
             os.environ.setdefault("DCP_USE_PREFIX_STORE", "1")

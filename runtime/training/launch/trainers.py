@@ -88,8 +88,8 @@ class Switchboard:
     def _hear(self, trainer: Trainer, message: Any) -> None:
         trainer.silent_seconds = 0
         match message:
-            case messages.Stepping(None):
-                trainer.stepping, trainer.has_stepped = None, True
+            case messages.Stepped(is_done):
+                trainer.stepping, trainer.has_stepped = None, is_done
             case messages.Stepping(number):
                 trainer.stepping, trainer.step = message, number
             case messages.Deposit(label, capsule):
@@ -97,7 +97,7 @@ class Switchboard:
             case messages.Report(number, news):
                 self._report(ReportRequest(**news), number)
             case messages.Broken():
-                trainer.broken, trainer.stepping = message, None
+                trainer.broken = message
                 self._stir()
             case messages.Leaving(how):
                 trainer.leaving = how

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from runtime.wire.pb import rendezvous_events_pb2 as runtime_dot_wire_dot_pb_dot_rendezvous__events__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runtime/wire/pb/rendezvous.proto\x12\x14perdure.coordination\x1a\'runtime/wire/pb/rendezvous_events.proto\"8\n\x06NodeId\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x0c\n\x04join\x18\x03 \x01(\x04\"\xc6\x01\n\x0bJoinRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x11\n\tmin_nodes\x18\x04 \x01(\r\x12\x11\n\tmax_nodes\x18\x05 \x01(\r\x12\x14\n\x0clast_call_ms\x18\x06 \x01(\x03\x12\x0f\n\x07hold_ms\x18\x07 \x01(\r\x12\x12\n\nlast_round\x18\x08 \x01(\x04\x12\x0e\n\x06reason\x18\t \x01(\t\"\x96\x01\n\x0cJoinResponse\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\r\n\x05nodes\x18\x03 \x01(\r\x12\x36\n\x06\x63losed\x18\x04 \x01(\x0b\x32&.perdure.coordination.events.RunClosed\x12\x0f\n\x07waiting\x18\x05 \x01(\t\x12\x11\n\tstands_by\x18\x06 \x01(\x08\"g\n\x0b\x42\x65\x61tRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12\x1b\n\x13knows_round_is_over\x18\x02 \x01(\x08\x12\x0f\n\x07hold_ms\x18\x03 \x01(\r\"F\n\x0c\x42\x65\x61tResponse\x12\x36\n\x05\x65nded\x18\x01 \x01(\x0b\x32\'.perdure.coordination.events.RoundEnded\"\x89\x03\n\rReportRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12<\n\x07trainer\x18\x02 \x01(\x0b\x32).perdure.coordination.events.TrainerEndedH\x00\x12?\n\x07resumed\x18\x03 \x01(\x0b\x32,.perdure.coordination.events.TrainingResumedH\x00\x12=\n\x05saved\x18\x04 \x01(\x0b\x32,.perdure.coordination.events.CheckpointSavedH\x00\x12H\n\x0bpassed_over\x18\x05 \x01(\x0b\x32\x31.perdure.coordination.events.CheckpointPassedOverH\x00\x12<\n\x07limited\x18\x06 \x01(\x0b\x32).perdure.coordination.events.SizesLimitedH\x00\x42\x06\n\x04news\"\x9d\x01\n\x0cLeaveRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12\x33\n\x03why\x18\x02 \x01(\x0e\x32&.perdure.coordination.LeaveRequest.Why\",\n\x03Why\x12\x0b\n\x07STOPPED\x10\x00\x12\x0c\n\x08\x46INISHED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n runtime/wire/pb/rendezvous.proto\x12\x14perdure.coordination\x1a\'runtime/wire/pb/rendezvous_events.proto\"8\n\x06NodeId\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x0c\n\x04join\x18\x03 \x01(\x04\"\xd8\x01\n\x0bJoinRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x11\n\tmin_nodes\x18\x04 \x01(\r\x12\x11\n\tmax_nodes\x18\x05 \x01(\r\x12\x14\n\x0clast_call_ms\x18\x06 \x01(\x03\x12\x0f\n\x07hold_ms\x18\x07 \x01(\r\x12\x12\n\nlast_round\x18\x08 \x01(\x04\x12\x0e\n\x06reason\x18\t \x01(\t\x12\x10\n\x08is_alone\x18\n \x01(\x08\"\x96\x01\n\x0cJoinResponse\x12\r\n\x05round\x18\x01 \x01(\x04\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\r\n\x05nodes\x18\x03 \x01(\r\x12\x36\n\x06\x63losed\x18\x04 \x01(\x0b\x32&.perdure.coordination.events.RunClosed\x12\x0f\n\x07waiting\x18\x05 \x01(\t\x12\x11\n\tstands_by\x18\x06 \x01(\x08\"g\n\x0b\x42\x65\x61tRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12\x1b\n\x13knows_round_is_over\x18\x02 \x01(\x08\x12\x0f\n\x07hold_ms\x18\x03 \x01(\r\"F\n\x0c\x42\x65\x61tResponse\x12\x36\n\x05\x65nded\x18\x01 \x01(\x0b\x32\'.perdure.coordination.events.RoundEnded\"\x89\x03\n\rReportRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12<\n\x07trainer\x18\x02 \x01(\x0b\x32).perdure.coordination.events.TrainerEndedH\x00\x12?\n\x07resumed\x18\x03 \x01(\x0b\x32,.perdure.coordination.events.TrainingResumedH\x00\x12=\n\x05saved\x18\x04 \x01(\x0b\x32,.perdure.coordination.events.CheckpointSavedH\x00\x12H\n\x0bpassed_over\x18\x05 \x01(\x0b\x32\x31.perdure.coordination.events.CheckpointPassedOverH\x00\x12<\n\x07limited\x18\x06 \x01(\x0b\x32).perdure.coordination.events.SizesLimitedH\x00\x42\x06\n\x04news\"\x9d\x01\n\x0cLeaveRequest\x12*\n\x04node\x18\x01 \x01(\x0b\x32\x1c.perdure.coordination.NodeId\x12\x33\n\x03why\x18\x02 \x01(\x0e\x32&.perdure.coordination.LeaveRequest.Why\",\n\x03Why\x12\x0b\n\x07STOPPED\x10\x00\x12\x0c\n\x08\x46INISHED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,17 +25,17 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_NODEID']._serialized_start=99
   _globals['_NODEID']._serialized_end=155
   _globals['_JOINREQUEST']._serialized_start=158
-  _globals['_JOINREQUEST']._serialized_end=356
-  _globals['_JOINRESPONSE']._serialized_start=359
-  _globals['_JOINRESPONSE']._serialized_end=509
-  _globals['_BEATREQUEST']._serialized_start=511
-  _globals['_BEATREQUEST']._serialized_end=614
-  _globals['_BEATRESPONSE']._serialized_start=616
-  _globals['_BEATRESPONSE']._serialized_end=686
-  _globals['_REPORTREQUEST']._serialized_start=689
-  _globals['_REPORTREQUEST']._serialized_end=1082
-  _globals['_LEAVEREQUEST']._serialized_start=1085
-  _globals['_LEAVEREQUEST']._serialized_end=1242
-  _globals['_LEAVEREQUEST_WHY']._serialized_start=1198
-  _globals['_LEAVEREQUEST_WHY']._serialized_end=1242
+  _globals['_JOINREQUEST']._serialized_end=374
+  _globals['_JOINRESPONSE']._serialized_start=377
+  _globals['_JOINRESPONSE']._serialized_end=527
+  _globals['_BEATREQUEST']._serialized_start=529
+  _globals['_BEATREQUEST']._serialized_end=632
+  _globals['_BEATRESPONSE']._serialized_start=634
+  _globals['_BEATRESPONSE']._serialized_end=704
+  _globals['_REPORTREQUEST']._serialized_start=707
+  _globals['_REPORTREQUEST']._serialized_end=1100
+  _globals['_LEAVEREQUEST']._serialized_start=1103
+  _globals['_LEAVEREQUEST']._serialized_end=1260
+  _globals['_LEAVEREQUEST_WHY']._serialized_start=1216
+  _globals['_LEAVEREQUEST_WHY']._serialized_end=1260
 # @@protoc_insertion_point(module_scope)

@@ -17,7 +17,7 @@ class NodeId(_message.Message):
     def __init__(self, run: _Optional[str] = ..., incarnation: _Optional[int] = ..., join: _Optional[int] = ...) -> None: ...
 
 class JoinRequest(_message.Message):
-    __slots__ = ("node", "name", "host", "min_nodes", "max_nodes", "last_call_ms", "hold_ms", "last_round", "reason")
+    __slots__ = ("node", "name", "host", "min_nodes", "max_nodes", "last_call_ms", "hold_ms", "last_round", "reason", "is_alone")
     NODE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class JoinRequest(_message.Message):
     HOLD_MS_FIELD_NUMBER: _ClassVar[int]
     LAST_ROUND_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    IS_ALONE_FIELD_NUMBER: _ClassVar[int]
     node: NodeId
     name: str
     host: str
@@ -36,7 +37,8 @@ class JoinRequest(_message.Message):
     hold_ms: int
     last_round: int
     reason: str
-    def __init__(self, node: _Optional[_Union[NodeId, _Mapping]] = ..., name: _Optional[str] = ..., host: _Optional[str] = ..., min_nodes: _Optional[int] = ..., max_nodes: _Optional[int] = ..., last_call_ms: _Optional[int] = ..., hold_ms: _Optional[int] = ..., last_round: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+    is_alone: bool
+    def __init__(self, node: _Optional[_Union[NodeId, _Mapping]] = ..., name: _Optional[str] = ..., host: _Optional[str] = ..., min_nodes: _Optional[int] = ..., max_nodes: _Optional[int] = ..., last_call_ms: _Optional[int] = ..., hold_ms: _Optional[int] = ..., last_round: _Optional[int] = ..., reason: _Optional[str] = ..., is_alone: bool = ...) -> None: ...
 
 class JoinResponse(_message.Message):
     __slots__ = ("round", "rank", "nodes", "closed", "waiting", "stands_by")

@@ -35,7 +35,9 @@ def test_under_torchrun(servers, sqlite_journal, launch, scene):
 
 
 def test_under_accelerate_launch(servers, sqlite_journal, launch):
-    host, port = servers("coordinator", sqlite_journal).start().address.split(":")
+    # Its first machine refuses a port that is in use on localhost.
+    server = servers("coordinator", sqlite_journal, listen="127.0.0.2:0").start()
+    host, port = server.address.split(":")
     # Only its --multi_gpu goes through torchrun's agent. The script itself asks for the CPU.
     command = (
         *(sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"),

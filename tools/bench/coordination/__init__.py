@@ -1,1 +1,1 @@
-"""`perdure bench coordination`: keys beside JAX's own service, and barriers as they grow."""
+"""`perdure bench coordination`: keys, barriers and rendezvous, beside JAX's and PyTorch's own."""

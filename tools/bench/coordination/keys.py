@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -21,7 +22,7 @@ TIMEOUT_MS = 60_000
 _STOCK_SERVICE = """
 import sys
 from jaxlib import _jax
-service = _jax.get_distributed_runtime_service(sys.argv[1], 1)
+service = _jax.get_distributed_runtime_service(sys.argv[1], int(sys.argv[2]))
 print("serving", flush=True)
 sys.stdin.read()
 service.shutdown()
@@ -29,32 +30,34 @@ service.shutdown()
 
 
 class Caller:
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, index: int) -> None:
+        self._client, self._prefix = client, f"bench/{index}"
         self._written = 0
         self._reads = itertools.count()
 
     def set(self) -> None:
-        self._client.key_value_set(f"bench/{self._written}", VALUE)
+        self._client.key_value_set(f"{self._prefix}/{self._written}", VALUE)
         self._written += 1
 
     def get(self) -> None:
-        key = f"bench/{next(self._reads) % self._written}"
+        key = f"{self._prefix}/{next(self._reads) % self._written}"
         if self._client.blocking_key_value_get(key, TIMEOUT_MS) != VALUE:
             raise RuntimeError(f"{key} came back changed")
 
 
 def measure(seconds: float) -> list[Result]:
-    stock, failure = str(free_addresses(1)[0]), "JAX's own coordination service did not start"
     with (
         scratch_folder() as folder,
-        python_child("-c", _STOCK_SERVICE, stock, failure=failure),
+        stock_callers(1) as (stock,),
         start_server(folder / "direct.db", "coordinator", "--tasks=1") as direct,
         start_server(folder / "relayed.db", "coordinator", "--tasks=1") as behind,
         ServerProcess(["relay", "--coordinator", behind.address], log=behind.log).start() as relay,
         ExitStack() as stack,
     ):
-        callers = [stack.enter_context(_caller(a)) for a in (stock, direct.address, relay.address)]
+        callers = [
+            stock,
+            *(stack.enter_context(_callers(s.address, 1))[0] for s in (direct, relay)),
+        ]
         return [
             *_compare("durable sets", [caller.set for caller in callers], seconds, 0.35),
             *_compare("gets", [caller.get for caller in callers], seconds, 0.6),
@@ -62,14 +65,27 @@ def measure(seconds: float) -> list[Result]:
 
 
 @contextmanager
-def _caller(address: str) -> Iterator[Caller]:
+def stock_callers(count: int) -> Iterator[list[Caller]]:
+    """On JAX's own service."""
+    address, failure = str(free_addresses(1)[0]), "JAX's own coordination service did not start"
+    with (
+        python_child("-c", _STOCK_SERVICE, address, str(count), failure=failure),
+        _callers(address, count) as callers,
+    ):
+        yield callers
+
+
+@contextmanager
+def _callers(address: str, count: int) -> Iterator[list[Caller]]:
     # With compression, as `jax.distributed.initialize` makes it.
-    client = _jax.get_distributed_runtime_client(address, 0, use_compression=True)
-    client.connect()
-    try:
-        yield Caller(client)
-    finally:
-        client.shutdown()
+    connect = functools.partial(_jax.get_distributed_runtime_client, address, use_compression=True)
+    clients = [connect(index) for index in range(count)]
+    with ThreadPoolExecutor(count) as threads:  # Each waits for all the others.
+        list(threads.map(lambda client: client.connect(), clients))
+        try:
+            yield [Caller(client, index) for index, client in enumerate(clients)]
+        finally:
+            list(threads.map(lambda client: client.shutdown(), clients))
 
 
 def _compare(
