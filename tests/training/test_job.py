@@ -214,7 +214,8 @@ from runtime.training import Job
 
 model = torch.nn.Linear(1, 1)
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
-loader = Loader(Dataset.from_indexable([1.0, 2.0, 3.0]), batch_size=1, num_workers=1, arrays="torch")
+numbers = Dataset.from_indexable([1.0, 2.0, 3.0])
+loader = Loader(numbers, batch_size=1, num_workers=1, arrays="torch")
 for arguments, settings, words in [
     ((model, optimizer, [1.0]), {}, "reads a runtime.data.Loader"),
     ((model, loader, optimizer), {}, "second argument is an optimizer"),
