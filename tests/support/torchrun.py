@@ -44,8 +44,12 @@ class Launch(subprocess.Popen):
     def log(self):
         return self._path.with_suffix(".err").read_text(errors="replace")
 
+    @property
+    def output(self):
+        return self._path.with_suffix(".out").read_text()
+
     def said(self, key, **wanted):
-        lines = self._path.with_suffix(".out").read_text().split("\n")[:-1]
+        lines = self.output.split("\n")[:-1]
         rows = (json.loads(line) for line in lines if line.startswith("{"))
         return [row for row in rows if key in row and wanted.items() <= row.items()]
 

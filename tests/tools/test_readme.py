@@ -22,7 +22,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("readme")]
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = re.findall(r"```(?:sh|python)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-MAKE, LOADER, PARAMETER_SERVER, JAX_JOB, POST_MORTEM, CLUSTER = EXAMPLES  # A new one needs a test.
+# A new one needs a test.
+MAKE, JOB, TORCHRUN, LOADER, PARAMETER_SERVER, JAX_JOB, POST_MORTEM, CLUSTER = EXAMPLES
 
 # What the examples leave to the reader.
 TORCH_DATASET = """
@@ -36,6 +37,17 @@ def augment(record):
     return 2 * record[0]
 def train(batch):
     seen.extend(batch.tolist())
+"""
+MODEL = """
+from runtime.data import Dataset, Loader
+from runtime.training import Job
+import torch
+model = torch.nn.Linear(1, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 5)
+pairs = torch.utils.data.TensorDataset(torch.ones(8, 1), torch.ones(8, 1))
+loader = Loader(Dataset.from_indexable(pairs), batch_size=2, num_workers=1)
+loss_of = torch.nn.functional.mse_loss
 """
 GRADIENT = """
 ids = [7, 999_999]
@@ -159,6 +171,14 @@ def test_the_make_targets(open_terminal, tmp_path):
     assert terminal.run(replaced(demo, "make demo", f"{make} demo {small}")).count("\nok ") == 4
     for line in tests:  # We are in the middle of one of them.
         assert "/pytest " in terminal.run(line.replace("make", f"{make} --dry-run", 1))
+
+
+def test_the_job(terminal, confined):
+    pytest.importorskip("torch")
+    (terminal.folder / "train.py").write_text(MODEL + replaced(JOB, "10_000", 5))
+    terminal.run(replaced(TORCHRUN, "--nproc-per-node 4", "--nproc-per-node 2"))
+    assert os.listdir(terminal.folder / "ckpt") == ["step-00000005"]
+    assert "step 5 is whole" in terminal.run("perdure replay log run.db")
 
 
 def assert_loads(terminal, dataset):

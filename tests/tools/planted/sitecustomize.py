@@ -42,5 +42,20 @@ def stall_after_restart():
     referee.PATIENCE_SECONDS = 10
 
 
-if "runtime.tools" in sys.orig_argv:  # Not the processes that run pipelines, which need none.
-    globals()[os.environ["PLANTED_BUG"]]()
+def no_generators():
+    from runtime.training import generators
+
+    generators.restore = lambda device, captured: None
+
+
+def no_bucket_layout():
+    from runtime.training.models import Replicated
+
+    Replicated.settled_layout = lambda self: None
+
+
+bug = globals()[os.environ["PLANTED_BUG"]]
+is_in_trainers = bug in (no_generators, no_bucket_layout)
+# Not the processes that run pipelines, which need none.
+if ("runtime.tools.trainers.script" if is_in_trainers else "runtime.tools") in sys.orig_argv:
+    bug()
