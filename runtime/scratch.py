@@ -11,6 +11,7 @@ from eventstore.databases.filesystems import network_filesystem
 
 _MFD_CLOEXEC = 1
 _USUAL_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+_MAX_FOLDER_BYTES = 64  # The whole path of a Unix socket must fit in about 100.
 
 
 def local_temporary_folders() -> Iterator[Path]:
@@ -29,3 +30,7 @@ def anonymous_file() -> IO[bytes]:
     if create and (descriptor := create(b"perdure", _MFD_CLOEXEC)) >= 0:
         return open(descriptor, "r+b")
     return tempfile.TemporaryFile(dir=next(local_temporary_folders(), None))
+def folder_for_sockets() -> tempfile.TemporaryDirectory[str]:
+    """A new one, which only this user can open."""
+    fitting = (f for f in local_temporary_folders() if len(bytes(f)) <= _MAX_FOLDER_BYTES)
+    return tempfile.TemporaryDirectory(prefix="perdure-", dir=next(fitting, "/tmp"))

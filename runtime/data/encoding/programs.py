@@ -115,13 +115,12 @@ def pack(bundle: Bundle, description: str, *, same_host: bool = False) -> Packed
     return Packed(definition, pickled.may_hold_credentials, pickled.names_torch)
 
 
-def described_only(bundle: Bundle | None, description: str) -> Packed:
-    """For a pipeline that its workers inherit. A journal needs only what names its records."""
-    definition = DatasetDef(
-        description=description, source_map=bundle.source_map() if bundle else None
-    )
-    definition.environment = _hash(definition.SerializeToString(deterministic=True)).hex()
-    return Packed(definition, is_withheld=False)
+def described_only(bundle: Bundle, description: str, packed: Packed | None) -> DatasetDef:
+    """For a loader's own workers, which have the pipeline. A journal needs only its records."""
+    definition = DatasetDef(description=description, source_map=bundle.source_map())
+    code = packed.unsigned.program if packed and not packed.is_withheld else b""
+    definition.dataset = _hash(definition.SerializeToString(deterministic=True) + code).hex()
+    return definition
 
 
 def is_withheld(definition: DatasetDef) -> bool:

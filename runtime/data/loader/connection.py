@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from eventstore.status import Code, StatusError
 from runtime.data.encoding.programs import Packed, described_only, pack
@@ -20,7 +20,8 @@ from runtime.data.loader.fetching.local import LocalFetcher
 from runtime.data.loader.fetching.pacing import Budget, Pacing
 from runtime.data.loader.fetching.remote import RemoteFetcher
 from runtime.data.loader.fetching.runs import Run
-from runtime.data.loader.own_dispatcher import OwnDispatcher
+from runtime.data.loader.heartbeats import Heartbeats
+from runtime.data.loader.own_dispatcher import NODE_DISPATCHER_VARIABLE, own_dispatcher
 from runtime.data.loader.passes import LanePass, Pass, SplitPass
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.views import AnyPosition, RankView
@@ -43,22 +44,17 @@ class Connection:
         self.current: Pass | None = None
         self.dispatcher: DispatcherClient | None = None
         self.owner = os.getpid()
-        self._bundle, self._settings = bundle, settings
+        self._bundle, self._description, self._settings = bundle, description, settings
+        is_local = settings.dispatcher is None
         budget = Budget(settings.prefetch_bytes)
         self._split_pacing = Pacing(budget, bundle.pipelines[0].layout.interleave)
         self._lane_pacings = [Pacing(budget) for _ in bundle.pipelines]
         self._seated = ExitStack()
-        self._own: OwnDispatcher | None = None
+        self._heartbeats: Heartbeats | None = None
         self._pool: Pool | None = None
-        if settings.fork:
-            self._packed = described_only(bundle if settings.journal else None, description)
-            self._pool = Pool(
-                settings.num_workers, functools.partial(starting.fork, bundle.pipelines)
-            )
-        else:
-            self._packed = pack(bundle, description, same_host=settings.dispatcher is None)
-            if settings.dispatcher is None:
-                self._pool = Pool(settings.num_workers, _spawning(bundle, self._packed))
+        self._packed = None if settings.fork else pack(bundle, description, same_host=is_local)
+        if is_local:
+            self._pool = Pool(settings.num_workers, _starter(bundle, self._packed))
 
     @property
     def replaced(self) -> ReplacedError | None:
@@ -68,18 +64,23 @@ class Connection:
         """Take that rank's seat in the job, if there is a journal to keep one."""
         self._seated.close()
         settings, self._rank, self.dispatcher = self._settings, rank, None
-        if settings.dispatcher is None and settings.journal is None:
+        address = settings.dispatcher or os.environ.get(NODE_DISPATCHER_VARIABLE)
+        if not (address or settings.journal):
             return
         with ExitStack() as stack:
-            if settings.dispatcher is not None:
-                address, token, dialer = settings.dispatcher, load_token(), cluster_dialer()
+            if settings.journal is not None:
+                address = stack.enter_context(own_dispatcher(settings.journal, self._suffix()))
+            assert address is not None
+            if self._pool is None:
+                assert self._packed is not None
+                definition, dialer = self._packed.signed(load_token()), cluster_dialer()
+                program = self._packed.unsigned.program if self._packed.is_withheld else b""
+                withheld = pb.GiveProgramRequest(dataset=definition.dataset, program=program)
+                self._channels = stack.enter_context(closing(Channels(dialer, withheld)))
             else:
-                assert self._pool is not None
-                assert settings.journal is not None
-                self._own = OwnDispatcher(settings.journal, self._stream_suffix(), self._pool)
-                stack.callback(self._own.close)
-                address, token, dialer = self._own.address, self._own.token, PLAINTEXT
-            definition = self._packed.signed(token)
+                definition = described_only(self._bundle, self._description, self._packed)
+                dialer, self._heartbeats = PLAINTEXT, Heartbeats(address, self._suffix(), self._pool)
+                stack.callback(self._heartbeats.close)
             info = pb.ReaderInfo(
                 job=settings.job,
                 rank=rank.rank,
@@ -92,11 +93,7 @@ class Connection:
             self.dispatcher = DispatcherClient(
                 parse_addresses(address), dialer, request, definition, self.batch_log
             )
-            stack.callback(self.dispatcher.close, is_own=self._own is not None)
-            program = self._packed.unsigned.program if self._packed.is_withheld else b""
-            withheld = pb.GiveProgramRequest(dataset=definition.dataset, program=program)
-            self._channels = Channels(dialer, withheld)
-            stack.callback(self._channels.close)
+            stack.callback(self.dispatcher.close, is_own=self._pool is not None)
             # Fence off a predecessor now if we can. If not, the first read does the waiting.
             with suppress(TimeoutError), self.patiently():
                 self.dispatcher.seat(_FIRST_TRY_SECONDS)
@@ -150,8 +147,8 @@ class Connection:
             assert self.dispatcher is not None
             return RemoteFetcher(bundle, self.dispatcher, self._channels, reading.opening, timeout)
         fetcher = LocalFetcher(bundle, self._pool, reading, timeout)
-        if self.dispatcher is not None and self._own is not None:
-            fetcher.worker_names = self._own.worker_names
+        if self.dispatcher is not None and self._heartbeats is not None:
+            fetcher.worker_names = self._heartbeats.worker_names
             Conversation(self.dispatcher, fetcher, reading.opening, self._note_task)
         return fetcher
 
@@ -160,14 +157,16 @@ class Connection:
             self.batch_log.name_task(run.stand_in, placement.task)
         run.placement = placement
 
-    def _stream_suffix(self) -> str:
+    def _suffix(self) -> str:
         rank, replica = self._rank.rank, self._settings.replica
         seat = f"rank-{rank}.{replica}" if rank or replica else None
         return "".join(f"/{part}" for part in (self._settings.job, seat) if part)
 
 
-def _spawning(bundle: Bundle, packed: Packed) -> starting.Start:
-    """Torch is slow to import and safe to fork, so the template imports it for all the workers."""
+def _starter(bundle: Bundle, packed: Packed | None) -> starting.Start:
+    if packed is None:
+        return functools.partial(starting.fork, bundle.pipelines)
+    # Torch is slow to import and safe to fork, so the template imports it for all the workers.
     datasets = [each for pipeline in bundle.pipelines for each in pipeline.source.datasets()[:1]]
     torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
     uses_torch = packed.names_torch or any(isinstance(each, torch_dataset) for each in datasets)

@@ -68,6 +68,13 @@ class Cursor:
                 self._view, self._position = view, None
         return self._view
 
+    def assign(self, rank: int, world_size: int) -> None:
+        """For a `Job`, whose ranks can change. If they have, it loads a state next."""
+        self._find_rank = lambda: (rank, world_size)
+        if self._view is None or (self._view.rank, self._view.world_size) != (rank, world_size):
+            self.connection.end_pass(pb.OUTCOME_STOPPED)
+            self._is_settled, self._epoch_ends_at = False, None
+
     @property
     def epoch(self) -> int:
         return self.where().epoch + self.has_left_epoch()
@@ -138,14 +145,16 @@ class Cursor:
             self.connection.batch_log.note_change(change)
 
     def commit(self, state: dict[str, Any]) -> None:
-        if self.settings.job is None or self.connection.dispatcher is None:
+        settings = self.settings
+        if settings.job is None or not (settings.dispatcher or settings.journal):
             raise ValueError(
                 "nothing could resume from this commit. Give the Loader a job= name, and either "
                 "dispatcher= or journal=."
             )
         self._check_open()
+        assert self.connection.dispatcher is not None
         with self.connection.patiently():
-            self.connection.dispatcher.commit(json.dumps(state), self.settings.timeout)
+            self.connection.dispatcher.commit(json.dumps(state), settings.timeout)
 
     def where(self) -> AnyPosition:
         if (current := self.connection.current) is not None:

@@ -21,17 +21,6 @@ from runtime.scratch import anonymous_file
 
 log = logging.getLogger(__name__)
 
-_lifelines: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
-
-
-def _drop_lifelines() -> None:
-    """A template ends when the trainer's end of its socket closes, so no fork may hold that."""
-    for lifeline in list(_lifelines):
-        lifeline.close()
-
-
-os.register_at_fork(after_in_child=_drop_lifelines)
-
 
 class LocalWorker:
     """One process. Its replacement is another of these, with the same number."""
@@ -94,7 +83,7 @@ class Pool:
         self.deaths: list[tuple[int, int]] = []  # Numbers and statuses, for the journal to take.
         self.workers: list[LocalWorker] = []
         self._start = start
-        self._template: tuple[Started, socket.socket] | None = None
+        self._template: Started | None = None
         try:
             for number in range(size):
                 self.workers.append(self._new_worker(number))
@@ -128,14 +117,10 @@ class Pool:
 
     def _new_worker(self, number: int) -> LocalWorker:
         try:
-            if self._template is not None and _has_ended(self._template[1]):
+            if self._template is not None and _has_ended(self._template.socket):
                 self._end_template()
-            if self._template is None:
-                ours, theirs = socket.socketpair()
-                _lifelines.add(ours)
-                with theirs:
-                    self._template = self._start(theirs), ours
-            return LocalWorker(number, self._template[1])
+            self._template = self._template or self._start()
+            return LocalWorker(number, self._template.socket)
         except OSError as error:
             raise DataError(
                 f"the loader cannot start a data worker: {error}. Check this host's limits."
@@ -143,13 +128,13 @@ class Pool:
 
     def _end_template(self) -> None:
         if self._template is not None:
-            (started, ours), self._template = self._template, None
+            started, self._template = self._template, None
             for kill in (os.killpg, os.kill):  # A new fork has yet to make its group.
                 with suppress(ProcessLookupError, PermissionError):
                     kill(started.pid, signal.SIGKILL)
             with suppress(ChildProcessError):
                 started.wait()
-            ours.close()
+            started.socket.close()
 
 
 def _has_ended(template: socket.socket) -> bool:

@@ -10,6 +10,7 @@ import socket
 import stat
 import subprocess
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
@@ -24,36 +25,80 @@ from runtime.wire.token import TOKEN_VARIABLE
 class Started(NamedTuple):
     pid: int  # It leads a process group.
     wait: Callable[[], object]
+    socket: socket.socket
 
 
-Start = Callable[[socket.socket], Started]  # Takes the template's end of its socket.
+Start = Callable[[], Started]
+
+_lifelines: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
+_started_ahead: dict[tuple[str, ...], Started] = {}  # By the variables that it started with.
 
 
-def spawn(program: bytes, imports: Sequence[str], theirs: socket.socket) -> Started:
+def _drop_lifelines() -> None:
+    """A template ends when the trainer's end of its socket closes, so no fork may hold that."""
+    _started_ahead.clear()
+    for lifeline in list(_lifelines):
+        lifeline.close()
+
+
+os.register_at_fork(after_in_child=_drop_lifelines)
+
+
+def start_ahead() -> None:
+    """For a spare trainer, so that its first loader need not wait for an import of torch."""
+    _started_ahead[_start_up_variables()] = _new_interpreter(["torch"])
+
+
+def spawn(program: bytes, imports: Sequence[str]) -> Started:
+    started = _started_ahead.pop(_start_up_variables(), None) or _new_interpreter(imports)
+    with anonymous_file() as file, suppress(ConnectionError):  # The pool notices if it has ended.
+        pickle.dump((program, _environment()), file)
+        file.flush()
+        socket.send_fds(started.socket, [b"p"], [file.fileno()])
+    return started
+
+
+def _environment() -> dict[str, str]:
     environment = {**WORKER_ENVIRONMENT, **os.environ}
     environment.pop(TOKEN_VARIABLE, None)
-    with anonymous_file() as file:
-        pickle.dump((program, imports), file)
-        file.flush()
-        descriptors = theirs.fileno(), file.fileno()
+    return environment
+
+
+def _start_up_variables() -> tuple[str, ...]:
+    """Those that a process must have from its start."""
+    names = (name for name in os.environ if name.startswith(("PYTHON", "LD_")))
+    return tuple(sorted(f"{name}={os.environ[name]}" for name in names))
+
+
+def _new_interpreter(imports: Sequence[str]) -> Started:
+    ours, theirs = _socket_pair()
+    with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", template.__name__, *map(str, descriptors)],
-            pass_fds=descriptors,
+            [sys.executable, "-P", "-m", template.__name__, str(theirs.fileno()), *imports],
+            pass_fds=[theirs.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=2,
-            env=environment,
+            env=_environment(),
             start_new_session=True,  # Ctrl-C is for the trainer.
         )
-    return Started(process.pid, process.wait)
+    return Started(process.pid, process.wait, ours)
 
 
-def fork(pipelines: Sequence[Pipeline], theirs: socket.socket) -> Started:
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    ours, theirs = socket.socketpair()
+    _lifelines.add(ours)
+    return ours, theirs
+
+
+def fork(pipelines: Sequence[Pipeline]) -> Started:
     for stream in (sys.stdout, sys.stderr):
         with suppress(Exception):  # Or what it holds would be written again.
             stream.flush()
-    if (pid := os.fork()) == 0:
-        _become_template(pipelines, theirs)
-    return Started(pid, lambda: os.waitpid(pid, 0))
+    ours, theirs = _socket_pair()
+    with theirs:
+        if (pid := os.fork()) == 0:
+            _become_template(pipelines, theirs)
+    return Started(pid, lambda: os.waitpid(pid, 0), ours)
 
 
 def _become_template(pipelines: Sequence[Pipeline], theirs: socket.socket) -> NoReturn:

@@ -5,6 +5,7 @@ replacement starts from the same state as the first did, and has nothing to impo
 """
 
 import ctypes
+import functools
 import importlib
 import os
 import pickle
@@ -21,7 +22,8 @@ from runtime.data.encoding.programs import Unpacked, load_program
 from runtime.data.local.arena import header_of
 from runtime.data.local.worker import Worker
 
-_PR_SET_PDEATHSIG = 1
+WORKER_NAME = "perdure-data"  # As `top` shows one.
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
 
 def serve(trainer: socket.socket, load: Callable[[], Unpacked]) -> NoReturn:
@@ -60,6 +62,7 @@ def _work(own: list[int], others: list[int], load: Callable[[], Unpacked]) -> No
     try:
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            ctypes.CDLL(None).prctl(_PR_SET_NAME, WORKER_NAME.encode())
         for descriptor in others:
             os.close(descriptor)
         for descriptor in own:
@@ -86,13 +89,16 @@ def _reap(workers: dict[int, list[int]]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    trainer, file = map(int, sys.argv[1:])
-    program, imports = pickle.loads(os.pread(file, os.fstat(file).st_size, 0))
-    os.close(file)
-    for module in imports:
+    trainer = socket.socket(fileno=int(sys.argv[1]))
+    for module in sys.argv[2:]:
         with suppress(ImportError):  # It may be on the trainer's own path, which a worker adopts.
             importlib.import_module(module)
-    serve(socket.socket(fileno=trainer), lambda: load_program(program))
+    for file in socket.recv_fds(trainer, 1, 1)[1]:  # None, if the trainer has ended.
+        program, environment = pickle.loads(os.pread(file, os.fstat(file).st_size, 0))
+        os.close(file)
+        os.environ.clear()
+        os.environ.update(environment)
+        serve(trainer, functools.partial(load_program, program))
 
 
 if __name__ == "__main__":
