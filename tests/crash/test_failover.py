@@ -9,7 +9,7 @@ import pytest
 from runtime.coordination import Agent, Config
 from runtime.wire.calls import CHECK_HEALTH
 from runtime.wire.client.dialing import PLAINTEXT
-from tests.eventstore.clusters import PgBouncer, administer, on_either, replicated
+from tests.eventstore.postgres.clusters import PgBouncer, administer, on_either, replicated
 from tests.support.commands import perdure
 from tests.support.servers import free_address
 from tests.support.waiting import wait_until

@@ -30,7 +30,7 @@ from tests.eventstore.hosting import (
     until,
 )
 from tests.eventstore.notebook import NOTEBOOK, Count, Written, copy, write
-from tests.eventstore.proxy import Fault, Proxy
+from tests.eventstore.postgres.proxy import Fault, Proxy
 from tests.support.journals import create_database
 
 

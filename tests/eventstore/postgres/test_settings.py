@@ -1,4 +1,4 @@
-"""Storage that others have set up: their settings, extensions, poolers and mounts."""
+"""A Postgres that others have set up: their settings, extensions and poolers."""
 
 import asyncio
 from contextlib import closing
@@ -7,13 +7,12 @@ from urllib.parse import quote
 import psycopg
 import pytest
 
-from eventstore.databases import filesystems
 from eventstore.databases.location import parse_location
 from eventstore.errors import JournalError
 from eventstore.journal import list_streams, open_journal
-from tests.eventstore.clusters import PgBouncer, administer
 from tests.eventstore.hosting import STREAM, GatedStore, begin, fill, lines, sql, until
 from tests.eventstore.notebook import NOTEBOOK
+from tests.eventstore.postgres.clusters import PgBouncer, administer
 from tests.support.journals import state_of
 
 
@@ -134,29 +133,3 @@ def test_a_pooler_that_shares_sessions_is_refused(postgres, journal):
         pytest.raises(JournalError, match="Use session mode"),
     ):
         GatedStore(database)
-
-
-def mount(folder, kind, monkeypatch, others=""):
-    (folder / "mounts").write_text(f"a / ext4 rw 0 0\n{others}b {folder} {kind} rw 0 0\n")
-    monkeypatch.setattr(filesystems, "MOUNT_TABLE", folder / "mounts")
-
-
-@pytest.mark.parametrize(
-    "kind",
-    [
-        *("fuse", "virtiofs", "dvs", "pvfs2", "quobyte", "vboxsf", "orangefs"),
-        *("fuse.quobyte", "fuse.grpcfuse", "fuse.mfs", "fuse.not-yet-invented"),
-    ],
-)
-def test_sqlite_is_refused_where_another_machine_may_hold_the_file(tmp_path, monkeypatch, kind):
-    mount(tmp_path, kind, monkeypatch)
-    with pytest.raises(JournalError, match=rf"network filesystem \({kind}\)"):
-        open_journal(tmp_path / "journal.db")
-    assert not (tmp_path / "journal.db").exists()
-
-
-@pytest.mark.parametrize("kind", ["overlay", "zfs", "tmpfs", "fuseblk", "fuse.fuse-overlayfs"])
-def test_sqlite_is_accepted_on_a_local_disk(tmp_path, monkeypatch, kind):
-    mount(tmp_path, kind, monkeypatch, others="c /an\fodd\u2028name nfs rw 0 0\n")
-    with open_journal(tmp_path / "journal.db") as database:
-        assert list_streams(database) == []

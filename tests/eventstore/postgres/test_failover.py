@@ -14,10 +14,16 @@ from eventstore.hosting.ownership import IfOwned
 from eventstore.journal import list_streams, open_journal
 from eventstore.status import Code
 from runtime.tools.scratch_postgres import ScratchPostgres
-from tests.eventstore.clusters import PgBouncer, administer, on_either, reconfigure, replicated
 from tests.eventstore.hosting import GatedStore, begin, hosting, lines, note, refused, sql, until
 from tests.eventstore.notebook import NOTEBOOK
-from tests.eventstore.proxy import Fault, Proxy
+from tests.eventstore.postgres.clusters import (
+    PgBouncer,
+    administer,
+    on_either,
+    reconfigure,
+    replicated,
+)
+from tests.eventstore.postgres.proxy import Fault, Proxy
 from tests.support.journals import create_database, state_of
 from tests.support.waiting import wait_until
 
