@@ -80,7 +80,7 @@ class Host(Generic[S]):
         self.identity = store.claim.identity
         self.replay_seconds = 0.0  # Of the last recovery.
         self._store = store
-        self._make_lane = make_executor
+        self._make_executor = make_executor
         self._writer = make_executor("journal-writer")
         self._chores = make_executor("journal-chores")  # Replay and snapshots, which take long.
         self._own_tasks = TaskGroup(self.clock)
@@ -105,7 +105,7 @@ class Host(Generic[S]):
     async def sibling(self, machine: Machine[T], stream: str) -> "Host[T]":
         """A host for a second machine in this process, on another stream of the same journal."""
         store = await self._chores.run(self._store.sibling, stream, machine.role)
-        return Host(machine, store, clock=self.clock, make_executor=self._make_lane)
+        return Host(machine, store, clock=self.clock, make_executor=self._make_executor)
 
     async def start(self) -> None:
         """Replay the stream and begin to serve. Whatever happens, call `stop` afterwards."""
@@ -298,10 +298,11 @@ class Host(Generic[S]):
         is_full = False
         while True:
             try:
-                if is_full:
-                    await self._chores.run(self._store.make_room, self._durable)
                 if self._trouble is not None:
                     await self.clock.sleep(RECOVERY_PAUSE_SECONDS)
+                    if is_full:
+                        with suppress(DiskFullError):  # A commit needs less room than pruning.
+                            await self._chores.run(self._store.make_room, self._durable)
                     await self._writer.run(self.claim.raise_epoch)
                 await self._serve_epoch()
             except (OutageError, ApplyError) as error:

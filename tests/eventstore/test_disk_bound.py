@@ -18,11 +18,13 @@ import numpy as np
 import pytest
 
 from eventstore.errors import DiskFullError, OutageError
+from eventstore.hosting.host import RECOVERY_PAUSE_SECONDS
 from eventstore.hosting.ownership import IfOwned
 from eventstore.journal import open_journal
 from eventstore.machine import Decision, Machine
+from eventstore.status import Code
 from runtime.sessions import Session
-from tests.eventstore.hosting import GatedStore, begin, hosting, sql, until
+from tests.eventstore.hosting import GatedStore, begin, hosting, note, refused, retrying, sql, until
 from tests.eventstore.notebook import Written
 from tests.eventstore.test_full_disk import fill_disk, mount_namespaces  # noqa: F401
 from tests.support.commands import perdure
@@ -122,6 +124,21 @@ async def test_a_start_on_a_full_disk_fails_but_a_standbys_takeover_waits(databa
     store.failures += [DiskFullError("it")] * 2
     async with hosting(store):
         assert not store.failures
+
+
+async def test_a_disk_too_full_to_prune_is_tried_at_the_usual_pace(database):
+    def make_room(end):
+        tries.append(time.monotonic())
+        raise DiskFullError("it")
+
+    store, tries = GatedStore(database), []
+    store.make_room = make_room
+    async with hosting(store) as host:
+        store.failures += [DiskFullError("it")] * 2
+        await refused(note(host, "lost"), Code.UNAVAILABLE)
+        await until(lambda: len(tries) >= 2)
+        assert tries[1] - tries[0] > RECOVERY_PAUSE_SECONDS / 2
+        await retrying(lambda: note(host, "kept"))
 
 
 class Training:
