@@ -20,14 +20,15 @@ class LargeRead:
     """
 
     def __init__(self, task: str, name: str, dtype: DType, shape: tuple[int, ...]) -> None:
-        self._dtype, self._shape = dtype, shape
         graph, count, length = Graph(task), math.prod(shape), PIECE_BYTES // dtype.itemsize
+        self._dtype, self._count = dtype, count
         value = graph.op("ReadVariableOp", graph.variable(name, dtype, shape=shape))
         flat = graph.op("Reshape", value, np.array([count]))
         drawn = graph.op("RandomUniform", np.array([2]), dtype=np.float64)
         self._pieces: dict[int, list[Node]] = {
             start: [
                 graph.op("Slice", flat, np.array([start]), np.array([min(length, count - start)])),
+                graph.op("Shape", value, out_type=np.int64),  # Another client may have changed it.
                 graph.op("Identity", drawn),
             ]
             for start in range(0, count, length)
@@ -35,21 +36,21 @@ class LargeRead:
         self._last = graph.op("NoOp")  # The last call's fetches are journaled, so it has none.
 
     def run(self, session: ClusterSession) -> Array:
-        flat = np.empty(math.prod(self._shape), self._dtype)
-        while not self._fill(session, flat):
+        flat = np.empty(self._count, self._dtype)
+        while (value := self._fill(session, flat)) is None:
             pass
-        return flat.reshape(self._shape)
+        return value
 
-    def _fill(self, session: ClusterSession, flat: Array) -> bool:
-        """Says whether all pieces came from one value."""
+    def _fill(self, session: ClusterSession, flat: Array) -> Array | None:
+        """None unless all pieces came from one value."""
         fetches = [node for nodes in self._pieces.values() for node in nodes]
         draws = set()
         with PartialRun(session, [*fetches, self._last]) as run:
             for start, nodes in self._pieces.items():
-                piece, drawn = run.run(nodes)
+                piece, shape, drawn = run.run(nodes)
                 draws.add(drawn.tobytes())
                 if len(draws) > 1:
-                    return False
+                    return None
                 flat[start : start + len(piece)] = piece
             run.run(self._last)
-        return True
+        return flat.reshape(shape)

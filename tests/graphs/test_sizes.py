@@ -1,5 +1,6 @@
 """Large variables, and the limits on size as the manual states them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -86,3 +87,22 @@ def test_a_cap_on_variables_refuses_only_growth(servers, sqlite_journal, options
     with Session(lower.address) as session:
         (first := session.variable("first", dtype=np.float64)).add(np.ones(100))
         assert first.read().sum() == 100
+
+
+def test_the_cap_counts_variables_that_are_still_being_saved(servers, sqlite_journal):
+    options = "--max-variable-bytes", 1000, "--save-variables-every", 60
+    worker, graph = servers("worker", sqlite_journal, *options).start(), Graph()
+    handles = [graph.variable(f"v{number}", np.float64) for number in range(16)]
+    writes = [graph.op("AssignVariableOp", handle, np.zeros(100)) for handle in handles]
+    with Session(worker.address) as session, ThreadPoolExecutor(len(writes)) as pool:
+        errors = [each.exception() for each in [pool.submit(session.run, w) for w in writes]]
+    assert [error.code for error in errors if error] == [Code.RESOURCE_EXHAUSTED] * 15
+
+
+def test_a_read_in_pieces_has_the_shape_that_the_variable_has_now(session, monkeypatch):
+    monkeypatch.setattr(variables, "_WHOLE_BYTES", 0)
+    monkeypatch.setattr(large_reads, "PIECE_BYTES", 64)
+    table, graph = session.variable("table", np.zeros((10, 3))), Graph()
+    turned = np.arange(30.0).reshape(3, 10)
+    session.run(graph.op("AssignVariableOp", graph.variable("table", np.float64), turned))
+    assert np.array_equal(table.read(), turned)

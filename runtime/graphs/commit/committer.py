@@ -7,7 +7,7 @@ event is applied in memory, so many steps share one commit to the disk.
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf.empty_pb2 import Empty
@@ -56,6 +56,9 @@ class StepCommitter:
     def table(self, name: Name) -> Table | None:
         """It may be ahead of the journal. Call `settled` before telling anyone of it."""
         return self.state.variables.get(name)
+
+    def names(self) -> Iterable[Name]:
+        return self.state.variables
 
     def record_of(self, step_id: int, graph: str) -> pb.StepRecord | None:
         return self.state.steps.find(step_id, graph)
@@ -124,7 +127,7 @@ class StepCommitter:
             return 0 if (table := self.table(name)) is None else table.array.nbytes
 
         growth = sum(c.value.nbytes - size(c.name) for c in changes if c.rows is None)
-        if growth > 0 and (total := growth + sum(map(size, self.state.variables))) > limit:
+        if growth > 0 and (total := growth + sum(map(size, self.names()))) > limit:
             raise StatusError(
                 Code.RESOURCE_EXHAUSTED,
                 f"this step would take the worker's variables to {total:,} bytes, and its "

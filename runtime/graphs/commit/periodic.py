@@ -6,7 +6,7 @@ while later steps go on.
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,9 @@ class PeriodicCommitter(StepCommitter):
 
     def table(self, name: Name) -> Table | None:
         return self._unsaved.table(name) or super().table(name)
+
+    def names(self) -> Iterable[Name]:
+        return {*self._unsaved.names(), *super().names()}
 
     def record_of(self, step_id: int, graph: str) -> pb.StepRecord | None:
         journaled = super().record_of(step_id, graph)

@@ -3,7 +3,7 @@
 None of this is journaled state. It lies over that state, and is lost with the process.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +42,9 @@ class Unsaved:
     def table(self, name: Name) -> Table | None:
         variable = self._variables.get(name)
         return None if variable is None else variable.table
+
+    def names(self) -> Iterable[Name]:
+        return self._variables
 
     def adopt(self, name: Name, copy: Array, updates: int) -> None:
         """Begin with a copy of a journaled value, so that its rows can change in place."""
