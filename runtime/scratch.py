@@ -17,3 +17,8 @@ def local_temporary_folders() -> Iterator[Path]:
             folder = Path(name).resolve()
             if not network_filesystem(folder):
                 yield folder
+
+
+def temporary_folder() -> Path:
+    """The first local one. Where there is none, TMPDIR, whose use then says what is wrong."""
+    return next(local_temporary_folders(), None) or Path(tempfile.gettempdir())

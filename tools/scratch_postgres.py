@@ -17,6 +17,7 @@ from typing import Any, Self
 
 from runtime.errors import ConfigError
 from runtime.processes import PARENT_VARIABLE, follow_parent
+from runtime.scratch import temporary_folder
 
 from .free_ports import free_addresses
 
@@ -55,6 +56,7 @@ class ScratchPostgres:
             raise ConfigError(INSTALL_HINT)
         self._binaries = binaries
         self._settings = [*_SETTINGS, *settings]
+        parent = parent or temporary_folder()
         self.folder = Path(tempfile.mkdtemp(prefix="perdure-postgres-", dir=parent))
         self._primary = replica_of
         self.password: str = replica_of.password if replica_of else secrets.token_hex(12)

@@ -59,6 +59,7 @@ class PostgresDatabase(Database):
     def __init__(self, url: PostgresUrl, *, read_only: bool) -> None:
         self.name = str(url)
         self._recipe = Recipe(url, read_only=read_only)
+        self.options = self._recipe.options  # As given. A connection shows only some of them.
         self._lost_sessions = 0
         self._seen_alive: dict[int, int] = {}  # `_lost_sessions` as it then was, by owner's key.
         self._engine = sa.create_engine(

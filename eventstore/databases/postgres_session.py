@@ -64,8 +64,9 @@ class Recipe:
             self.parameters.setdefault("target_session_attrs", "read-write")
         # PgBouncer refuses `options`, or drops them in silence. So they are set once connected.
         self.settings: list[tuple[str, str]] = []
-        if options := self.parameters.get("options", os.environ.get("PGOPTIONS")):
-            self.parameters["options"] = _OPTION.sub(self._take_setting, str(options)).strip()
+        self.options = str(self.parameters.get("options", os.environ.get("PGOPTIONS", "")))
+        if self.options:
+            self.parameters["options"] = _OPTION.sub(self._take_setting, self.options).strip()
 
     def _take_setting(self, option: re.Match[str]) -> str:
         name = (option[1] or "").replace("-", "_")

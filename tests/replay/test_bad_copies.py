@@ -15,6 +15,7 @@ from runtime.replay import Journal, JournalError
 from runtime.sessions import WorkerClient
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from tests.replay.support import as_json, objects, perdure, refusal, writing
+from tests.support.mounts import share_tmpdir
 
 ROUNDS, EVENTS_PER_ROUND = 40, 51
 
@@ -76,6 +77,13 @@ def test_every_command_answers_from_a_cut_file_and_leaves_it_alone(whole, tmp_pa
     assert "--salvage" in refusal("journal", "copy", copy, tmp_path / "new.db")
     assert copy.read_bytes() == before
     assert sorted(tmp_path.rglob("*")) == [copy, scratch]
+
+
+def test_a_cut_file_is_read_where_tmpdir_is_shared(whole, tmp_path, monkeypatch):
+    share_tmpdir(tmp_path, monkeypatch)
+    copy = cut(whole, tmp_path / "cut.db", 0.5)
+    with Journal(whole) as original, Journal(copy, partial=True) as left:
+        assert left.state("a", at=3) == original.state("a", at=3)
 
 
 def test_a_server_starts_from_what_is_salvaged(whole, tmp_path, servers, journal):

@@ -8,9 +8,13 @@ import tempfile
 import psycopg
 import pytest
 
+from eventstore.databases.location import parse_location
+from eventstore.journal import open_journal
 from runtime.tools.bench.results import Result, interleaved_medians, report
+from runtime.tools.bench.storage import on_each_storage
 from tests.support.benchmarks import assert_judged
 from tests.support.commands import perdure, refusal
+from tests.support.mounts import share_tmpdir
 
 NAMES = [
     "appends, 1 caller",
@@ -65,6 +69,29 @@ def test_in_a_postgres_database_it_touches_only_what_it_makes(postgres, postgres
         assert set(connection.execute(query)) == before
     assert "Postgres: appends, 1 caller" in result.stdout
     assert postgres.password not in result.stdout + result.stderr
+
+
+def test_it_measures_with_the_settings_that_the_url_gives(postgres_journal):
+    def settings(storage, _):
+        with psycopg.connect(storage.journal) as connection:
+            seen.extend(connection.execute(f"SHOW {name}").fetchone()[0] for name in names)
+        return []
+
+    seen, names = [], ["work_mem", "search_path"]
+    url = f"{postgres_journal}?options=-cwork_mem%3D9MB%20-csearch_path%3Dmine"
+    on_each_storage(parse_location(url), settings, None)
+    assert seen[0] == "9MB"
+    assert seen[1].startswith("perdure_bench_")
+
+
+def test_it_finds_a_local_place_where_tmpdir_is_shared(tmp_path, monkeypatch):
+    def write(storage, _):
+        open_journal(parse_location(storage.journal)).close()
+        return [Result(name="files in TMPDIR", unit="", ours=len(os.listdir(shared)))]
+
+    shared = share_tmpdir(tmp_path, monkeypatch)
+    results = on_each_storage(None, write, None)
+    assert {result.ours for result in results} == {0}
 
 
 def test_bad_input(tmp_path, postgres):

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from eventstore.databases.location import Location, PostgresUrl
 from runtime.errors import ConfigError
 from runtime.processes import ServerProcess, journal_setting
+from runtime.scratch import temporary_folder
 
 from ..scratch_postgres import INSTALL_HINT, ScratchPostgres, find_binaries
 from .results import Result, progress
@@ -48,11 +49,12 @@ def on_each_storage(
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    place = parent or temporary_folder()
     try:
-        temporary = tempfile.TemporaryDirectory(prefix="perdure-bench-", dir=parent)
+        temporary = tempfile.TemporaryDirectory(prefix="perdure-bench-", dir=place)
     except OSError as error:
         raise ConfigError(
-            f"cannot make a folder in {parent or tempfile.gettempdir()}: {error.strerror}. "
+            f"cannot make a folder in {place}: {error.strerror}. "
             f"Give {'--journal a path in' if parent else 'TMPDIR'} a folder that you can write to."
         ) from None
     with temporary as folder:
@@ -98,6 +100,6 @@ def _postgres(url: PostgresUrl) -> Iterator[Storage]:
             "POSTGRES_PASSWORD": info.password or "unused",
             "POSTGRES_SCHEMA": theirs,
         }
-        options = quote(f"{info.options} -c search_path={ours}".strip())
+        options = quote(f"{database.options} -c search_path={ours}".strip())
         separator = "&" if "?" in url.secret.rpartition("@")[2] else "?"
         yield Storage("Postgres", f"{url.secret}{separator}options={options}", peer)

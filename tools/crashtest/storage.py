@@ -12,7 +12,7 @@ import click
 from eventstore.databases.location import Location, PostgresUrl
 from eventstore.history.upkeep import copy
 from eventstore.journal import open_journal
-from runtime.scratch import local_temporary_folders
+from runtime.scratch import temporary_folder
 
 from ..scratch_postgres import ScratchPostgres, find_binaries
 from .proxy import Proxy
@@ -108,7 +108,6 @@ def storage_for(place: Location | str) -> Iterator[Storage]:
         journal = place if scratch is None else PostgresUrl(scratch.url())
         if not isinstance(journal, str):
             open_journal(journal).close()  # One that is unusable is refused, and is no finding.
-        parent = next(local_temporary_folders(), None)
-        folder = Path(tempfile.mkdtemp(prefix="perdure-crashtest-", dir=parent))
+        folder = Path(tempfile.mkdtemp(prefix="perdure-crashtest-", dir=temporary_folder()))
         location = folder / _JOURNAL if isinstance(journal, str) else journal
         yield Storage(location, folder, place if isinstance(place, str) else None, scratch)

@@ -18,6 +18,7 @@ from eventstore.errors import CorruptDatabaseError, JournalError
 from eventstore.journal import open_journal
 from runtime.replay.storage.sqlite_pages import Pages, Row
 from runtime.replay.text.words import named
+from runtime.scratch import temporary_folder
 
 _TIDYING = """
 -- A snapshot that was lost still shows how far its stream went.
@@ -38,11 +39,12 @@ _NAMELESS = "SELECT DISTINCT stream FROM events WHERE stream NOT IN (SELECT name
 
 
 class TemporaryJournal(SqliteDatabase):
-    """A read-only journal in $TMPDIR, under its original's name. Closing it removes it."""
+    """A read-only journal in a local folder, under its original's name. Closing it removes it."""
 
     def __init__(self, original: Path, fill: Callable[[Path], object], failure: str) -> None:
         """`fill` writes the file. `failure` begins the message for a folder that is full."""
-        self._folder = tempfile.TemporaryDirectory(prefix="perdure-replay-")
+        parent = temporary_folder()
+        self._folder = tempfile.TemporaryDirectory(prefix="perdure-replay-", dir=parent)
         super().__init__(file := Path(self._folder.name, "journal.db"), read_only=True)
         self.name = str(original)
         try:
@@ -53,8 +55,8 @@ class TemporaryJournal(SqliteDatabase):
             if not isinstance(error, OSError | sqlite3.Error):
                 raise
             raise JournalError(
-                f"{failure} {tempfile.gettempdir()}: {getattr(error, 'strerror', error)}. "
-                "Set TMPDIR to a folder with room for it."
+                f"{failure} {parent}: {getattr(error, 'strerror', error)}. "
+                "Set TMPDIR to a local folder with room for it."
             ) from None
 
     def close(self) -> None:
