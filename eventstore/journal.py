@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from eventstore import journal_pb2 as pb
 from eventstore.databases.base import Database
 from eventstore.databases.location import Location
 from eventstore.databases.schema import streams
@@ -22,9 +23,13 @@ class StreamInfo(NamedTuple):
     owner_key: int  # Names the lock that shows the owner to be alive. 0 once it has let go.
     database_run: str  # The run of the database server in which that lock was taken.
     lease_ms: int
-    renewals: int
+    renewals: int  # Changes with each renewal: its time. In release 0.1.0 it was a count.
     reached: int  # A position known to be durable, so that rows lost from the end are noticed.
     pruned_through: int
+
+    @property
+    def lease(self) -> pb.Lease:
+        return pb.Lease(epoch=self.epoch, renewed_at=self.renewals, length_ms=self.lease_ms)
 
 
 def open_journal(location: Location, *, read_only: bool = False) -> Database:

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65ventstore/journal.proto\x12\x0fperdure.journal\"\x1e\n\rServerStarted\x12\r\n\x05owner\x18\x01 \x01(\t\"\x0f\n\rServerStopped\"4\n\x10\x43lientRegistered\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x12\x10\n\x08\x63\x61pacity\x18\x02 \x01(\r\"\x8e\x01\n\x0fRequestAnswered\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x13\n\x0boldest_open\x18\x03 \x01(\x04\x12\x0f\n\x05reply\x18\x04 \x01(\x0cH\x00\x12(\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x17.perdure.journal.StatusH\x00\x42\t\n\x07outcome\"\x91\x01\n\x06Status\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x37\n\x08payloads\x18\x03 \x03(\x0b\x32%.perdure.journal.Status.PayloadsEntry\x1a/\n\rPayloadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"=\n\x05Stamp\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\r\"\xd4\x01\n\x12ReplyTableSnapshot\x12\x13\n\x0blast_client\x18\x01 \x01(\x04\x12;\n\x07\x63lients\x18\x02 \x03(\x0b\x32*.perdure.journal.ReplyTableSnapshot.Client\x12\x31\n\x07\x61nswers\x18\x03 \x03(\x0b\x32 .perdure.journal.RequestAnswered\x12\x10\n\x08\x63\x61pacity\x18\x04 \x01(\r\x1a\'\n\x06\x43lient\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x12\r\n\x05\x66loor\x18\x02 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65ventstore/journal.proto\x12\x0fperdure.journal\"N\n\rServerStarted\x12\r\n\x05owner\x18\x01 \x01(\t\x12.\n\x0eprevious_lease\x18\x02 \x01(\x0b\x32\x16.perdure.journal.Lease\"=\n\x05Lease\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x12\n\nrenewed_at\x18\x02 \x01(\x03\x12\x11\n\tlength_ms\x18\x03 \x01(\x04\"\x0f\n\rServerStopped\"4\n\x10\x43lientRegistered\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x12\x10\n\x08\x63\x61pacity\x18\x02 \x01(\r\"\x8e\x01\n\x0fRequestAnswered\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x13\n\x0boldest_open\x18\x03 \x01(\x04\x12\x0f\n\x05reply\x18\x04 \x01(\x0cH\x00\x12(\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x17.perdure.journal.StatusH\x00\x42\t\n\x07outcome\"\x91\x01\n\x06Status\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x37\n\x08payloads\x18\x03 \x03(\x0b\x32%.perdure.journal.Status.PayloadsEntry\x1a/\n\rPayloadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"=\n\x05Stamp\x12\x10\n\x08identity\x18\x01 \x01(\t\x12\x10\n\x08position\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\r\"\xd4\x01\n\x12ReplyTableSnapshot\x12\x13\n\x0blast_client\x18\x01 \x01(\x04\x12;\n\x07\x63lients\x18\x02 \x03(\x0b\x32*.perdure.journal.ReplyTableSnapshot.Client\x12\x31\n\x07\x61nswers\x18\x03 \x03(\x0b\x32 .perdure.journal.RequestAnswered\x12\x10\n\x08\x63\x61pacity\x18\x04 \x01(\r\x1a\'\n\x06\x43lient\x12\x0e\n\x06\x63lient\x18\x01 \x01(\x04\x12\r\n\x05\x66loor\x18\x02 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,21 +24,23 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_STATUS_PAYLOADSENTRY']._options = None
   _globals['_STATUS_PAYLOADSENTRY']._serialized_options = b'8\001'
   _globals['_SERVERSTARTED']._serialized_start=45
-  _globals['_SERVERSTARTED']._serialized_end=75
-  _globals['_SERVERSTOPPED']._serialized_start=77
-  _globals['_SERVERSTOPPED']._serialized_end=92
-  _globals['_CLIENTREGISTERED']._serialized_start=94
-  _globals['_CLIENTREGISTERED']._serialized_end=146
-  _globals['_REQUESTANSWERED']._serialized_start=149
-  _globals['_REQUESTANSWERED']._serialized_end=291
-  _globals['_STATUS']._serialized_start=294
-  _globals['_STATUS']._serialized_end=439
-  _globals['_STATUS_PAYLOADSENTRY']._serialized_start=392
-  _globals['_STATUS_PAYLOADSENTRY']._serialized_end=439
-  _globals['_STAMP']._serialized_start=441
-  _globals['_STAMP']._serialized_end=502
-  _globals['_REPLYTABLESNAPSHOT']._serialized_start=505
-  _globals['_REPLYTABLESNAPSHOT']._serialized_end=717
-  _globals['_REPLYTABLESNAPSHOT_CLIENT']._serialized_start=678
-  _globals['_REPLYTABLESNAPSHOT_CLIENT']._serialized_end=717
+  _globals['_SERVERSTARTED']._serialized_end=123
+  _globals['_LEASE']._serialized_start=125
+  _globals['_LEASE']._serialized_end=186
+  _globals['_SERVERSTOPPED']._serialized_start=188
+  _globals['_SERVERSTOPPED']._serialized_end=203
+  _globals['_CLIENTREGISTERED']._serialized_start=205
+  _globals['_CLIENTREGISTERED']._serialized_end=257
+  _globals['_REQUESTANSWERED']._serialized_start=260
+  _globals['_REQUESTANSWERED']._serialized_end=402
+  _globals['_STATUS']._serialized_start=405
+  _globals['_STATUS']._serialized_end=550
+  _globals['_STATUS_PAYLOADSENTRY']._serialized_start=503
+  _globals['_STATUS_PAYLOADSENTRY']._serialized_end=550
+  _globals['_STAMP']._serialized_start=552
+  _globals['_STAMP']._serialized_end=613
+  _globals['_REPLYTABLESNAPSHOT']._serialized_start=616
+  _globals['_REPLYTABLESNAPSHOT']._serialized_end=828
+  _globals['_REPLYTABLESNAPSHOT_CLIENT']._serialized_start=789
+  _globals['_REPLYTABLESNAPSHOT_CLIENT']._serialized_end=828
 # @@protoc_insertion_point(module_scope)

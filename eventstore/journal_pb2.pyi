@@ -6,10 +6,22 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ServerStarted(_message.Message):
-    __slots__ = ("owner",)
+    __slots__ = ("owner", "previous_lease")
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_LEASE_FIELD_NUMBER: _ClassVar[int]
     owner: str
-    def __init__(self, owner: _Optional[str] = ...) -> None: ...
+    previous_lease: Lease
+    def __init__(self, owner: _Optional[str] = ..., previous_lease: _Optional[_Union[Lease, _Mapping]] = ...) -> None: ...
+
+class Lease(_message.Message):
+    __slots__ = ("epoch", "renewed_at", "length_ms")
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    RENEWED_AT_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_MS_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    renewed_at: int
+    length_ms: int
+    def __init__(self, epoch: _Optional[int] = ..., renewed_at: _Optional[int] = ..., length_ms: _Optional[int] = ...) -> None: ...
 
 class ServerStopped(_message.Message):
     __slots__ = ()

@@ -18,6 +18,7 @@ from eventstore import journal_pb2 as pb
 from eventstore.errors import ApplyError, DeposedError, DiskFullError, JournalError, OutageError
 from eventstore.hosting.committer import Batch, Committer
 from eventstore.hosting.environment import Clock, SerialExecutor, SerialThread, SystemClock
+from eventstore.hosting.ownership import RENEWALS_PER_LEASE
 from eventstore.hosting.snapshotter import FLOOR_BYTES, Snapshotter
 from eventstore.hosting.store import SqlStore
 from eventstore.hosting.tasks import TaskGroup, first_of
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
 
-RENEWALS_PER_LEASE = 5
 RECOVERY_PAUSE_SECONDS = 0.5
 STOP_SECONDS = 5.0
 _REMEMBERED_CHECKSUMS = 4096
@@ -329,7 +329,9 @@ class Host(Generic[S]):
         self._serving = replica, committer
         self.tasks = TaskGroup(self.clock, self._own_tasks)
         try:
-            self._append([pb.ServerStarted(owner=self.claim.owner)], self.clock.now(), "")
+            previous = None if self._ready.is_set() else self.claim.previous_lease
+            started = pb.ServerStarted(owner=self.claim.owner, previous_lease=previous)
+            self._append([started], self.clock.now(), "")
             for observer in self._observers:
                 observer.recovered(replica.state)
             await committer.run()
@@ -363,7 +365,7 @@ class Host(Generic[S]):
     async def _renew(self) -> None:
         sent = self.clock.monotonic()
         try:
-            await self._writer.run(self.claim.renew, self._durable.position)
+            await self._writer.run(self.claim.renew, self._durable.position, self.clock.now())
         except DeposedError:
             self._lease_ends = float("-inf")
             raise

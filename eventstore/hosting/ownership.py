@@ -4,8 +4,8 @@ The safety of writes rests on the epoch alone: taking a stream raises it, and ea
 it. The lease only bounds how long a deposed owner may go on answering reads.
 
 No two clocks are ever compared. The owner counts its lease from before it sent a renewal. A rival
-watches the count of renewals, and takes over once that has stood still for a whole lease by its
-own clock, or at once if the owner's death shows.
+watches the mark that each renewal leaves, and takes over once that has stood still for a whole
+lease by its own clock, or at once if the owner's death shows.
 """
 
 import enum
@@ -19,6 +19,7 @@ from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
+from eventstore import journal_pb2 as pb
 from eventstore.databases.base import Database
 from eventstore.databases.schema import streams
 from eventstore.errors import DeposedError, DiskFullError, JournalError, OutageError, OwnedError
@@ -27,6 +28,7 @@ from eventstore.journal import StreamInfo, find_stream
 log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 10.0
+RENEWALS_PER_LEASE = 5
 MAX_STREAM_NAME = 200
 _POLL_SECONDS = 0.05
 
@@ -55,6 +57,8 @@ class Ownership:
         self.identity = ""
         self.epoch = 0
         self.is_standby = False
+        self.previous_lease: pb.Lease | None = None  # Of an owner that had not let go.
+        self._renewal = 0
         self._key = secrets.randbits(62) + 1
         self._ours = (streams.c.name == stream) & (streams.c.owner_key == self._key)
         self.connection = database.connect_owner(self._key)
@@ -89,8 +93,10 @@ class Ownership:
                 watched = None  # The owner could not renew either, so its lease starts afresh.
             time.sleep(_POLL_SECONDS)
 
-    def renew(self, reached: int) -> None:
-        self._check_in(reached, renewals=streams.c.renewals + 1)
+    def renew(self, reached: int, now: int = 0) -> None:
+        """The mark is the time, for a post-mortem. It rises even if the clock does not."""
+        self._renewal = max(self._renewal + 1, now)
+        self._check_in(reached, renewals=self._renewal)
 
     def raise_epoch(self) -> None:
         """Fence off our own earlier commits, which may still be on their way to the database."""
@@ -160,11 +166,13 @@ class Ownership:
             "owner_key": self._key,
             "database_run": self.connection.show_presence(),
             "lease_ms": round(self.lease_seconds * 1000),
+            "renewals": 0,
         }
+        self.previous_lease = seen.lease if seen is not None and seen.owner_key else None
         with self.database.writing() as connection:
             if seen is None:
                 new = {"name": self.stream, "role": self.role, "identity": secrets.token_hex(16)}
-                counts = {"epoch": 1, "renewals": 0, "reached": 0, "pruned_through": 0}
+                counts = {"epoch": 1, "reached": 0, "pruned_through": 0}
                 with suppress(sa.exc.IntegrityError), connection.begin_nested():
                     connection.execute(streams.insert(), new | counts | claim)
             else:

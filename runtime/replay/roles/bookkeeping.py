@@ -4,8 +4,9 @@ from google.protobuf.message import Message
 
 from eventstore import journal_pb2 as pb
 from eventstore.status import Code
-from runtime.replay.storage.view import STOPPED, Entry
-from runtime.replay.text.words import brief, duration, first_line
+from runtime.replay.roles.outages import outage_between
+from runtime.replay.storage.view import Entry
+from runtime.replay.text.words import brief, first_line
 
 
 def sentence(event: Message, entry: Entry) -> str | None:
@@ -33,10 +34,11 @@ def _start(event: pb.ServerStarted, entry: Entry) -> str:
     owner = first_line(event.owner)
     if (last := entry.previous()) is None:
         return f"The server {'re' * (entry.position > 1)}started as {owner}"
-    gap = duration(max(0, entry.time - last.time))
-    if last.kind == STOPPED:
-        return f"The server restarted as {owner}, {gap} after a clean stop"
+    outage = outage_between(last, entry)
+    if not outage.is_crash:
+        return f"The server restarted as {owner}, {outage.length} after a clean stop"
+    why = "a crash or a lost lease" if outage.is_takeover else "a crash or a failed commit"
     return (
-        f"The server restarted as {owner}, {gap} after its last event, with no clean stop: "
-        "a crash or a failed commit"
+        f"The server restarted as {owner} with no clean stop: {why}. "
+        f"It was down for {outage.length}"
     )

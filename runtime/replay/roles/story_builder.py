@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from runtime.replay.results import Moment, Story
+from runtime.replay.roles.outages import last_sign_of_life
 from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import STARTED, STOPPED, Entry, JournalView, Stream
 from runtime.replay.text.times import clock
@@ -79,8 +80,8 @@ class StoryBuilder:
             self.summarise(f"It stopped cleanly at {clock(last.time)}")
         else:
             self.summarise(
-                f"Its stream ends at {clock(last.time)} with no clean stop, so it has died since "
-                "or is still running"
+                f"Its stream ends at {clock(last.time)} with no clean stop. It was alive at "
+                f"{clock(last_sign_of_life(last))}, and has died since or is still running"
             )
 
     @property

@@ -89,6 +89,11 @@ class JournalView:
     def of_role(self, *roles: str) -> list["Stream"]:
         return [stream for stream in self.streams if stream.machine.role in roles]
 
+    def entry_at(self, place: str) -> "Entry | None":
+        """The event whose `place` this is."""
+        name, _, position = place.rpartition("@")
+        return next((s.entry_at(int(position)) for s in self.streams if s.name == name), None)
+
     def find(self, search: Search, among: Iterable["Stream"]) -> Iterator["Entry"]:
         return merged(stream.find(search) for stream in among)
 
@@ -119,6 +124,7 @@ class Stream(StreamReader):
         super().__init__(view.database, info.name)
         self.view = view
         self.identity = info.identity
+        self.lease = info.lease
         self.role = role
         self.machine = role.machine
         self.first = self.start().position  # The last position that is not kept, or 0.
