@@ -71,6 +71,9 @@ class Finding:
     stream: str
     position: int
     subject: str  # Whose story tells more. It can be empty.
+    # The event that did the harm, as `STREAM@POSITION`. Empty where no one event did.
+    cause: str = ""
+    time: datetime | None = None  # Of the cause, or else of the last sound event at `position`.
 
 
 @dataclass(frozen=True, kw_only=True)

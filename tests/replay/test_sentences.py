@@ -13,6 +13,7 @@ from runtime.replay import Journal
 from runtime.replay.roles import ROLES
 from runtime.replay.storage.view import Entry, JournalView
 from runtime.replay.text.times import local, parse_time, to_datetime
+from runtime.replay.text.words import numbered
 from tests.replay.support import SECOND, objects, perdure, writing
 
 
@@ -64,6 +65,19 @@ def test_a_restart_says_whether_the_stop_before_was_clean(sqlite_journal):
     assert "restarted" not in first
     assert "1.0 s after a clean stop" in clean
     assert "with no clean stop" in crashed
+
+
+@pytest.mark.parametrize(
+    ("ranges", "expected"),
+    [
+        ([range(16), range(16, 32), range(32, 33)], "batches 0 to 32"),
+        ([range(8), range(4, 6), range(6, 7), range(9, 10)], "batches 0 to 7, 4 to 6 and 9"),
+        ([range(0), range(3, 4)], "batch 3"),
+        ([], "no batches"),
+    ],
+)
+def test_ranges_that_touch_are_told_as_one(ranges, expected):
+    assert numbered("batch", ranges) == expected
 
 
 @pytest.mark.parametrize(

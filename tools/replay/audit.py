@@ -7,6 +7,7 @@ import click
 
 from runtime.replay.queries.audit import Audit
 from runtime.replay.results import Finding
+from runtime.replay.text.times import clock
 from runtime.replay.text.words import brief, counted, escaped
 
 from .options import Source, grace_option, journal_options, open_view
@@ -35,8 +36,11 @@ def _lines(findings: Sequence[Finding]) -> Iterator[str]:
     for finding in findings:
         level = "FAULT" if finding.level == "fault" else finding.level
         place = finding.stream and f" at {escaped(finding.stream)}@{finding.position}"
+        if finding.cause and not place.endswith(f" {finding.cause}"):
+            place += f", caused at {finding.cause}"
+        when = f", {clock(finding.time)}" if finding.time else ""
         more = finding.subject and f" (story {brief(finding.subject)})"
-        yield f"{level:9}  {finding.rule}{place}{more}"
+        yield f"{level:9}  {finding.rule}{place}{when}{more}"
         yield f"{'':9}  {finding.message}"
     yield from [""] if findings else []
     yield f"{verdict(findings)}."

@@ -1,14 +1,16 @@
 """Naming what the data service's events give only as ids."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
+from operator import attrgetter
 
 from runtime.data.dispatcher.state import State
 from runtime.data.pipeline.spans import Span
 from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import STARTED, STOPPED, Entry, Stream
 from runtime.replay.text.times import clock
-from runtime.replay.text.words import brief
+from runtime.replay.text.words import brief, listed, numbered
 from runtime.wire.pb import data_pb2 as data
 
 DISPATCHER, DATA_WORKER = "dispatcher", "data-worker"
@@ -81,10 +83,15 @@ def span_of(span: data.Span) -> Span:
     return Span(*(getattr(span, field) for field in Span._fields))
 
 
-def splits_text(span: Span) -> str:
-    last, unit = span.split + span.splits - 1, "part" if span.shares else "split"
-    splits = f"{unit}s {span.split} to {last}" if last > span.split else f"{unit} {span.split}"
-    return f"{splits} of epoch {span.epoch}" + (f" of source {span.source}" if span.source else "")
+def splits_text(*spans: Span) -> str:
+    parts = []
+    numbering = attrgetter("epoch", "source", "shares")
+    for (epoch, source, shares), some in itertools.groupby(spans, numbering):
+        numbers = (range(span.split, span.split + max(1, span.splits)) for span in some)
+        of_source = f" of source {source}" if source else ""
+        splits = numbered("part" if shares else "split", numbers)
+        parts.append(f"{splits} of epoch {epoch}{of_source}")
+    return listed(parts)
 
 
 def rank_text(info: data.ReaderInfo) -> str:

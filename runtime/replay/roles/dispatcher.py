@@ -29,7 +29,7 @@ from runtime.replay.roles.story_builder import StoryBuilder
 from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import Entry, Stream
 from runtime.replay.text.times import clock
-from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed
+from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed, numbered
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
@@ -91,10 +91,9 @@ def _of_work(event: Message, entry: Entry) -> str | None:
 def _of_jobs(event: Message) -> str | None:
     match event:
         case pb.BatchesRead():
-            ranges = (range_ for log in event.logs if (range_ := batch_range(log)))
-            read = listed(f"{r[0]} to {r[-1]}" if len(r) > 1 else str(r[0]) for r in ranges)
+            read = numbered("batch", map(batch_range, event.logs))
             marks = f", and marked {counted(len(event.marks), 'step')}" if event.marks else ""
-            return f"Rank {event.rank} of job {in_quotes(event.job)} read batches {read}{marks}"
+            return f"Rank {event.rank} of job {in_quotes(event.job)} read {read}{marks}"
         case pb.MixChanged():
             change, who = event.change, f"Rank {event.rank} of job {in_quotes(event.job)}"
             mixes = f"from {in_quotes(change.before)} to {in_quotes(change.after)}"
@@ -375,7 +374,7 @@ class _Splits(Rules):
         if event.outcome == data.OUTCOME_FINISHED and unread:
             message = (
                 f"Iteration {event.iteration} finished without all of "
-                f"{listed(map(splits_text, unread))}. Only drop_last=True should do that"
+                f"{splits_text(*unread)}. Only drop_last=True should do that"
             )
             self._about(unread[0], "note", "split-unread", entry, message)
 

@@ -3,26 +3,23 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from google.protobuf.message import Message
 
-from runtime.graphs.state import GRAPHS, GraphState, capture
+from runtime.graphs.state import GraphState, capture
 from runtime.graphs.variables.tables import Name
 from runtime.replay.roles import bookkeeping
-from runtime.replay.roles.rules import Rules
+from runtime.replay.roles.rules import AuditContext, Rules
 from runtime.replay.roles.story_builder import StoryBuilder
+from runtime.replay.roles.variable_health import WRITE_KINDS, Health, WriteReader, spoiling_writes
 from runtime.replay.roles.write_columns import are_finite_updates, is_plainly_finite
 from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import Entry, Stream
 from runtime.replay.text.plain import TensorSummary, plain_snapshot, summary_of
 from runtime.replay.text.times import clock
 from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed, named
-from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
-from runtime.wire.tensors import Array
 
 STEP_KINDS = frozenset(["StepCommitted", "PartialRunFed"])
 WORKER = "worker"
@@ -121,38 +118,12 @@ def plain_state(state: GraphState) -> dict[str, Any]:
 
 @dataclasses.dataclass
 class _History:
-    """One variable on one worker, and where its elements are not finite."""
+    """One variable on one worker."""
 
     last: Entry | None = None
     updates: int = 0
     ending: str = ""
-    # Sparse writes replace only some rows, so trouble is tracked by row.
-    bad_rows: dict[str, Array] = dataclasses.field(default_factory=dict)
-
-    def write(self, rows: Array | None, value: Array) -> str:
-        """Says what changed about its health, if anything did."""
-        if value.dtype.kind not in "fc" or (not self.bad_rows and np.isfinite(value).all()):
-            return ""
-        was, value = self.health, np.atleast_1d(value)
-        for trouble, test in (("NaN", np.isnan), ("infinite", np.isinf)):
-            bad = np.flatnonzero(test(value).any(axis=tuple(range(1, value.ndim))))
-            if rows is not None:
-                bad = np.union1d(np.setdiff1d(self.bad_rows.get(trouble, bad[:0]), rows), rows[bad])
-            self.bad_rows[trouble] = bad
-        self.bad_rows = {trouble: bad for trouble, bad in self.bad_rows.items() if len(bad)}
-        if self.health == was:
-            return ""
-        if not self.bad_rows:
-            return "became finite again"
-        if rows is None and value.size == 1:
-            return f"turned {self.health}"
-        bad = self.bad_rows[self.health]
-        first = f"row {bad[0]}" if len(bad) == 1 else f"{len(bad):,} rows, from row {bad[0]}"
-        return f"turned {self.health} ({first})"
-
-    @property
-    def health(self) -> str:
-        return next((each for each in ("NaN", "infinite") if each in self.bad_rows), "finite")
+    health: Health = dataclasses.field(default_factory=Health)
 
 
 class _VariableStory:
@@ -161,13 +132,13 @@ class _VariableStory:
         self._name = name
         self._may_be_non_finite = False
         self._histories: dict[tuple[Stream, Name], _History] = defaultdict(_History)
-        self._staging: dict[Stream, GraphState] = defaultdict(GraphState)
+        self._readers: dict[Stream, WriteReader] = defaultdict(WriteReader)
 
     def tell(self) -> None:
         search = Search(
             subjects=[f"variable:{self._name}"],
             kinds=["ValueStaged", "VariablesWentBack"],
-            routine=dict.fromkeys(["StepCommitted", "VariablesSaved"], self._is_routine),
+            routine=dict.fromkeys(WRITE_KINDS, self._is_routine),
             all_routine={"StepCommitted": self._are_routine},
         )
         workers = self._story.view.of_role(WORKER)
@@ -195,7 +166,7 @@ class _VariableStory:
         """What went wrong in pruned history still shows in the value."""
         for name, table in stream.earliest_state.graphs.variables.items():
             if name.name == self._name and (
-                change := self._histories[stream, name].write(None, table.array)
+                change := self._histories[stream, name].health.write(None, table.array)
             ):
                 self._may_be_non_finite = True
                 self._story.summarise(
@@ -224,8 +195,7 @@ class _VariableStory:
         event, story = entry.message, self._story
         match event:
             case pb.ValueStaged():
-                with suppress(KeyError):  # Its first piece was pruned.
-                    GRAPHS.kinds[entry.kind].apply(self._staging[entry.stream], event)
+                self._readers[entry.stream].stage(entry)
             case pb.StepCommitted() | pb.VariablesSaved():
                 self._written(entry, [w for w in event.writes if w.variable.name == self._name])
             case pb.VariablesCleared():
@@ -243,8 +213,8 @@ class _VariableStory:
         notes = []
         for write in writes:
             history = self._histories[entry.stream, Name.of(write.variable)]
-            rows = tensors.decode(write.rows) if write.HasField("rows") else None
-            if change := history.write(rows, self._value(entry, write)):
+            rows, value = self._readers[entry.stream].rows_and_value(entry, write)
+            if change := history.health.write(rows, value):
                 step = entry.message.step if entry.kind == "StepCommitted" else None
                 by = f"step {step.step_id} of {_session(step.session)}" if step else "a save"
                 notes.append(f"this write is where it {change}")
@@ -256,17 +226,8 @@ class _VariableStory:
                 notes.append("its initialiser ran")
             history.last, history.updates, history.ending = entry, write.updates, ""
             # A large write is not tested beforehand.
-            self._may_be_non_finite |= bool(history.bad_rows)
+            self._may_be_non_finite |= bool(history.health.bad_rows)
         self._story.add(entry, listed(notes) if notes else "", routine=not notes)
-
-    def _value(self, entry: Entry, write: pb.Write) -> Array:
-        if not write.staged:
-            return tensors.decode(write.value)
-        dtype, shape = tensors.layout(write.value)
-        staged = self._staging[entry.stream].staged.pop(write.staged, None)
-        if staged is None:
-            staged = entry.stream.replica_at(entry.position - 1).state.graphs.staged[write.staged]
-        return staged.buffer.view(dtype).reshape(shape)
 
 
 def variable_story(story: StoryBuilder, name: str) -> None:
@@ -279,18 +240,29 @@ def variable_story(story: StoryBuilder, name: str) -> None:
 class VariableRules(Rules):
     kinds = ("VariableReinitialised", "VariablesWentBack")
 
+    def __init__(self, audit: AuditContext) -> None:
+        super().__init__(audit)
+        self._last_note: Entry | None = None
+        self._initialiser: Entry | None = None
+
     def see(self, entry: Entry, state: Any) -> None:
         if entry.kind == "VariablesWentBack":
             self.audit.add("note", "variables-went-back", entry, entry.sentence())
-        else:
-            subject = f"variable:{entry.message.variable.name}"
-            self.audit.add("fault", "variable-reinitialised", entry, entry.sentence(), subject)
+            return
+        # One write is followed by a note for each variable that it initialised again.
+        last, self._last_note = self._last_note, entry
+        if last is None or (last.stream, last.position + 1) != (entry.stream, entry.position):
+            self._initialiser = entry.previous()
+        said, subject = entry.sentence(), f"variable:{entry.message.variable.name}"
+        self.audit.add("fault", "variable-reinitialised", entry, said, subject, self._initialiser)
 
     def conclude(self) -> None:
         for stream, ending in self.audit.ended(WORKER):
-            for name, table in ending.state.graphs.variables.items():
-                if (summary := TensorSummary.of(table.array)).get("nan"):
-                    message = f"Variable {in_quotes(label(name))} ends with NaN in it: {summary}"
-                    self.audit.add(
-                        "fault", "variable-nan", stream, message, f"variable:{name.name}"
-                    )
+            tables = ending.state.graphs.variables.items()
+            summaries = {name: TensorSummary.of(table.array) for name, table in tables}
+            spoiled = {name: summary for name, summary in summaries.items() if summary.get("nan")}
+            causes = spoiling_writes(stream, spoiled) if spoiled else {}
+            for name, summary in spoiled.items():
+                message = f"Variable {in_quotes(label(name))} ends with NaN in it: {summary}"
+                subject = f"variable:{name.name}"
+                self.audit.add("fault", "variable-nan", stream, message, subject, causes.get(name))

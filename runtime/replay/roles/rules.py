@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from runtime.replay.results import Finding, Level
 from runtime.replay.storage.view import Entry, JournalView, Stream
+from runtime.replay.text.times import to_datetime
 from runtime.replay.text.words import escaped
 
 GRACE_SECONDS = 60.0
@@ -53,19 +54,33 @@ class AuditContext:
     def level_since(self, since: int, until: int) -> Level:
         return "fault" if until - since > self.grace else "in flight"
 
-    def add(self, level: Level, rule: str, at: Place, message: str, subject: str = "") -> None:
+    def add(
+        self,
+        level: Level,
+        rule: str,
+        at: Place,
+        message: str,
+        subject: str = "",
+        cause: Entry | None = None,
+    ) -> None:
+        """`cause` is the event that did the harm. By default that is `at`, if it is an event."""
         self._counts[level, rule] += 1
-        if self._counts[level, rule] <= MOST_FINDINGS:
-            if not isinstance(at, tuple):
-                at = (at.stream, at.position) if isinstance(at, Entry) else (at, at.end)
-            message = f"{escaped(message).removesuffix('.')}."
-            self._findings.append(
-                Finding(
-                    level=level,
-                    rule=rule,
-                    message=message,
-                    stream=at[0].name,
-                    position=at[1],
-                    subject=subject,
-                )
+        if self._counts[level, rule] > MOST_FINDINGS:
+            return
+        if isinstance(at, Entry):
+            cause, stream, position = cause or at, at.stream, at.position
+        else:
+            stream, position = at if isinstance(at, tuple) else (at, at.end)
+        dated = cause or stream.entry_at(position) or stream.entry_at(position - 1)
+        self._findings.append(
+            Finding(
+                level=level,
+                rule=rule,
+                message=f"{escaped(message).removesuffix('.')}.",
+                stream=stream.name,
+                position=position,
+                subject=subject,
+                cause=cause.place if cause else "",
+                time=to_datetime(dated.time) if dated else None,
             )
+        )

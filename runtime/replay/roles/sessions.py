@@ -191,7 +191,7 @@ class _Leaks(Rules):
                         f"{in_quotes(session.master_task)} {how} at {end.place}"
                     )
                     level = audit.level_since(end.time, audit.last_time)
-                    audit.add(level, "leaked-session", created or stream, message, subject)
+                    audit.add(level, "leaked-session", created or stream, message, subject, end)
                 elif created and not session.master_task and audit.last_time - since > audit.grace:
                     message = (
                         f"Session {in_quotes(handle)} has been open for "

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,9 +18,15 @@ from runtime.wire.pb.core_pb2 import TensorProto
 SHOWN_BYTES = 32
 SHOWN_VALUES = 4
 _STRETCH = 1 << 20  # Elements at a time, so that summarising a large table copies little.
-
+# What our protos call a field that holds a moment.
+_TIME_FIELD = re.compile(r"time|since|deadline|to|as_of|\w+_(at|before)")
+_LATEST_TIME = 200_000_000_000 * 10**6  # Dates end with the year 9999.
 
 _describe = functools.lru_cache(1024)(tensors.describe)  # NumPy is slow to name a type.
+
+
+class Time(int):
+    """Microseconds since 1970: a number in JSON, and a date for people."""
 
 
 class BytesSummary(dict[str, Any]):
@@ -98,11 +105,18 @@ def _number(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
+@functools.cache
+def _holds_time(field: Any) -> bool:
+    return field.type == field.TYPE_INT64 and bool(_TIME_FIELD.fullmatch(field.name))
+
+
 def _value(field: Any, value: Any) -> Any:
     if field.enum_type is not None and isinstance(value, int):
         named = field.enum_type.values_by_number.get(value)
         return value if named is None else named.name
     match value:
+        case int() if 0 < value < _LATEST_TIME and _holds_time(field):
+            return Time(value)
         case str() | int():
             return value
         case bytes():

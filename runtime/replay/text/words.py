@@ -4,10 +4,11 @@ import difflib
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from runtime.replay.text.plain import BytesSummary, TensorSummary
+from runtime.replay.text.plain import BytesSummary, TensorSummary, Time
+from runtime.replay.text.times import local
 
 SHOWN_ITEMS = 8
 SHOWN_CHARACTERS = 200
@@ -35,7 +36,7 @@ def first_line(message: str) -> str:
     return escaped(line[:most]).rstrip(".:") + ("..." if len(line) > most else "")
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, show_time: Callable[[int], str] = local) -> str:
     """A value on one line, with long strings and lists cut short."""
     match value:
         case bool():
@@ -43,18 +44,23 @@ def brief(value: Any) -> str:
         case str():
             shown = value[:SHOWN_CHARACTERS]
             return shown + _cut_mark(value) if _BARE.fullmatch(shown) else in_quotes(value)
+        case Time():
+            return show_time(value)
         case BytesSummary() | TensorSummary():
             return f"<{value}>"
         case dict():
-            return f"{{{fields(value, most=2 * SHOWN_ITEMS)}}}"
+            return f"{{{fields(value, 2 * SHOWN_ITEMS, show_time)}}}"
         case list():
-            return f"[{', '.join(_first(map(brief, value), SHOWN_ITEMS, len(value)))}]"
+            items = (brief(item, show_time) for item in value)
+            return f"[{', '.join(_first(items, SHOWN_ITEMS, len(value)))}]"
     return str(value)
 
 
-def fields(values: Mapping[str, Any], most: int | None = None) -> str:
+def fields(
+    values: Mapping[str, Any], most: int | None = None, show_time: Callable[[int], str] = local
+) -> str:
     names = [name for name, value in values.items() if not is_blank(value)]
-    pairs = (f"{brief(name)}={brief(values[name])}" for name in names)
+    pairs = (f"{brief(name)}={brief(values[name], show_time)}" for name in names)
     return " ".join(_first(pairs, most or len(names), len(names)))
 
 
@@ -63,8 +69,23 @@ def is_blank(value: Any) -> bool:
 
 
 def counted(number: int, noun: str) -> str:
-    ending = "" if number == 1 else "es" if noun.endswith(("ch", "sh", "ss")) else "s"
-    return f"{number:,} {noun}{ending}"
+    return f"{number:,} {_plural(noun, number)}"
+
+
+def numbered(noun: str, ranges: Iterable[range]) -> str:
+    """Such as `batch 3`, or `batches 0 to 31 and 20 to 25`. Ranges that touch become one."""
+    joined: list[range] = []
+    for part in filter(None, ranges):
+        if joined and joined[-1].stop == part.start:
+            part = range(joined.pop().start, part.stop)
+        joined.append(part)
+    parts = [f"{r[0]} to {r[-1]}" if r[0] < r[-1] else str(r[0]) for r in joined]
+    noun = _plural(noun, sum(part.stop - part.start for part in joined))
+    return f"{noun} {listed(parts)}" if parts else f"no {noun}"
+
+
+def _plural(noun: str, count: int) -> str:
+    return noun + ("" if count == 1 else "es" if noun.endswith(("ch", "sh", "ss")) else "s")
 
 
 def listed(items: Iterable[str], most: int = SHOWN_ITEMS) -> str:
