@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-TAB, ENTER, RIGHT = "\ue004", "\ue007", "\ue014"
+TAB, ENTER, ESCAPE, RIGHT = "\ue004", "\ue007", "\ue00c", "\ue014"
 _FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -45,12 +45,21 @@ class Browser:
         assert reply.status == 200, value
         return value
 
-    def open(self, file, scheme="light"):
+    def open(self, page, scheme="light", width=1200):
+        """A file or an address, as a first visit."""
         features = [{"name": "prefers-color-scheme", "value": scheme}]
-        self.call(
-            "/goog/cdp/execute", cmd="Emulation.setEmulatedMedia", params={"features": features}
-        )
-        self.call("/url", url=file.as_uri())
+        self._emulate("setEmulatedMedia", features=features)
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self._emulate("setDeviceMetricsOverride", **size)
+        self.call("/url", url="about:blank")
+        self.call("/url", url=page if isinstance(page, str) else page.as_uri())
+
+    def _emulate(self, command, **params):
+        self.call("/goog/cdp/execute", cmd=f"Emulation.{command}", params=params)
+
+    def use(self, button):
+        """One of the browser's own: back, forward or refresh."""
+        self.call(f"/{button}", unused=True)
 
     def value(self, expression):
         return self.call("/execute/sync", script=f"return {expression}", args=[])
@@ -62,8 +71,45 @@ class Browser:
         steps = [{"type": step, "value": key} for key in keys for step in ("keyDown", "keyUp")]
         self.call("/actions", actions=[{"type": "key", "id": "keyboard", "actions": steps}])
 
+    def box(self, selector, text=""):
+        """Of the first match that has this text."""
+        return self.value(f"{_first(selector, text)}.getBoundingClientRect()")
+
+    def sees(self, selector, text=""):
+        """Whether all of it is in the window, with nothing on top of its middle."""
+        return self.value(
+            f"""(e => {{
+                const b = e.getClientRects()[0];
+                if (!b || b.top < 0 || b.bottom > innerHeight || b.right > innerWidth) return false;
+                return e.contains(document.elementFromPoint(b.x + b.width / 2, b.y + b.height / 2));
+            }})({_first(selector, text)})"""
+        )
+
+    def click(self, selector, text=""):
+        self.value(f"{_first(selector, text)}.scrollIntoView({{block: 'center'}})")
+        self.drag(centre(self.value(f"{_first(selector, text)}.getClientRects()[0]")))
+
+    def drag(self, first, *others):
+        moves = [{"type": "pointerMove", **point} for point in (first, *others)]
+        down, up = ({"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp"))
+        steps = [moves[0], down, *moves[1:], up]
+        self.call("/actions", actions=[{"type": "pointer", "id": "mouse", "actions": steps}])
+
+    def wheel(self, point, down=0, right=0):
+        steps = [{"type": "scroll", **point, "deltaX": right, "deltaY": down}]
+        self.call("/actions", actions=[{"type": "wheel", "id": "wheel", "actions": steps}])
+
     def complaints(self):
         return self.call("/se/log", type="browser")
+
+
+def centre(box):
+    return {"x": round(box["x"] + box["width"] / 2), "y": round(box["y"] + box["height"] / 2)}
+
+
+def _first(selector, text):
+    every = f"[...document.querySelectorAll({selector!r})]"
+    return f"{every}.find(e => e.textContent.includes({text!r}))"
 
 
 @contextmanager

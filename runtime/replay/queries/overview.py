@@ -1,5 +1,6 @@
 """All that the report shows, cut to a size that does not depend on the journal's."""
 
+import functools
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,19 +8,22 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from runtime.replay.queries.audit import Audit
-from runtime.replay.queries.states import Point, State, states
+from runtime.replay.queries.extent import Extent, Period
+from runtime.replay.queries.states import Point, State, positions, positions_before, state_of
 from runtime.replay.results import Finding
 from runtime.replay.roles import ROLES
 from runtime.replay.roles.base import BarEdge
+from runtime.replay.roles.outages import last_sign_of_life, outage_between
 from runtime.replay.roles.rules import Rules
-from runtime.replay.storage.view import STARTED, STOPPED, Entry, JournalView, Stream, merged
-from runtime.replay.text.words import brief
+from runtime.replay.storage.view import STARTED, Entry, JournalView, Stream, merged
 
 MOST_EVENTS = 10_000
 MOST_BARS = 2400  # Over all lanes.
 MOST_OUTAGES = 200  # In each lane.
-BUCKETS = 200
-FAULTS_WITH_STATE = 3
+MOST_CAUSES = 12  # Of faults, each with the state just before it.
+AT_THE_END = "At the end"
+_MOST_STRAYS = 5  # In each lane. The rest are only counted.
+_BUCKETS = 8000  # Of activity, over all lanes.
 _NEIGHBOURS = 5  # Events listed on either side of a finding.
 
 
@@ -32,6 +36,7 @@ class Bar(NamedTuple):
     label: str
     ending: str  # Empty if it is still open.
     position: int
+    doubt: int = 0  # It may have begun later, by as much as this.
 
 
 @dataclass
@@ -39,22 +44,32 @@ class StreamTimeline:
     stream: Stream
     start: int
     last: Entry
+    alive_at: int = 0  # The last sign of life.
+    crashes: int = 0
     kinds: Counter[str] = field(default_factory=Counter)
     outages: list[Bar] = field(default_factory=list)
     bars: list[Bar] = field(default_factory=list)
     left_out: int = 0
-    activity: list[int] = field(default_factory=lambda: [0] * BUCKETS)
-    begun: dict[str, Entry] = field(default_factory=dict)
+    activity: Counter[int] = field(default_factory=Counter)  # Events, by the start of a bucket.
+    strays: list[int] = field(default_factory=list)  # Positions dated outside the main period.
+    begun: dict[str, tuple[int, int]] = field(default_factory=dict)  # A bar's time and position.
 
 
-# An event in the page's list: its stream, position, time, kind, sentence and subjects.
-Line = tuple[str, int, int, str, str, str]
+class Line(NamedTuple):
+    """An event in the page's list."""
+
+    stream: str
+    position: int
+    time: int
+    kind: str
+    sentence: str
+    subjects: tuple[str, ...]
 
 
 @dataclass
 class Overview:
-    start: int
-    end: int
+    main: Period
+    whole: Period
     lanes: list[StreamTimeline]
     findings: list[Finding]
     lines: list[Line]
@@ -62,22 +77,44 @@ class Overview:
 
 
 def overview(view: JournalView, points: Sequence[Point], grace_seconds: float) -> Overview:
-    chosen = {f"At {point}": list(states(view, point)) for point in points}
+    chosen = {f"At {point}": positions(view, point) for point in points}
     audit = Audit(view, grace_seconds)
     timeline = _TimelineBuilder(audit)
     findings = audit.run(timeline)
-    lanes = list(timeline.lanes.values())
-    start = min((lane.start for lane in lanes), default=0)
-    end = max([start + 1, *(lane.last.time for lane in lanes)])
-    chosen["At the end"] = list(states(view, None))
-    faults = [f for f in findings if f.level == "fault" and f.position]
-    for fault in [] if points else faults[:FAULTS_WITH_STATE]:
-        stream = next(stream for stream in view.streams if stream.name == fault.stream)
-        if stream.first < fault.position <= stream.end and stream.entry_at(fault.position):
-            with view.deferring_problems():
-                before = states(view, f"{stream.name}@{fault.position - 1}")
-                chosen[f"Just before {stream.name}@{fault.position}"] = list(before)
-    return Overview(start, end, lanes, findings, _lines(lanes, findings, start, end), chosen)
+    lanes, main = list(timeline.lanes.values()), timeline.extent.main()
+    chosen[AT_THE_END] = positions(view, None)
+    for cause in _causes(findings):
+        if entry := view.entry_at(cause):
+            chosen[title_before(cause)] = positions_before(view, entry)
+    lines = _lines(view, lanes, findings, main)
+    return Overview(main, timeline.extent.whole(), lanes, findings, lines, _states(view, chosen))
+
+
+def title_before(cause: str) -> str:
+    return f"Just before {cause}"
+
+
+def _causes(findings: list[Finding]) -> list[str]:
+    """The rules take turns, so that the many faults of one leave room for the others'."""
+    by_rule: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        if finding.level == "fault" and finding.cause:
+            by_rule[finding.rule][finding.cause] = None
+    turns = sorted(pair for causes in by_rule.values() for pair in enumerate(causes))
+    return [*dict.fromkeys(cause for _, cause in turns)][:MOST_CAUSES]
+
+
+def _states(view: JournalView, points: dict[str, dict[Stream, int]]) -> dict[str, list[State]]:
+    @functools.cache  # Points often find a quiet stream at the same position.
+    def load(stream: Stream, position: int) -> State | None:
+        with view.deferring_problems():
+            return state_of(stream, stream.replica_at(position))
+        return None
+
+    return {
+        title: [state for place in point.items() if (state := load(*place))]
+        for title, point in points.items()
+    }
 
 
 class _TimelineBuilder(Rules):
@@ -86,6 +123,7 @@ class _TimelineBuilder(Rules):
     def __init__(self, audit: Audit) -> None:
         super().__init__(audit)
         self.lanes: dict[Stream, StreamTimeline] = {}
+        self.extent = Extent()
         self._most_bars = max(20, MOST_BARS // max(1, len(audit.view.streams)))
 
     def see(self, entry: Entry, state: Any) -> None:
@@ -93,30 +131,41 @@ class _TimelineBuilder(Rules):
         if lane is None:
             lane = self.lanes[entry.stream] = StreamTimeline(entry.stream, entry.time, entry)
         elif entry.kind == STARTED:
-            crashed, since = lane.last.kind != STOPPED, lane.last.time
-            label = "a crash in this stretch with no events" if crashed else "a clean stop"
-            outage = Bar(
-                crashed, max(0, entry.time - since), since, label, "restarted", entry.position
-            )
-            lane.left_out += _keep(lane.outages, outage, MOST_OUTAGES)
+            self._restart(lane, entry)
         lane.last = entry
         lane.kinds[entry.kind] += 1
+        self.extent.add(entry.time)
         if edges := ROLES[entry.stream.machine.role].edges.get(entry.kind):
             for edge in edges(entry.message, state):
                 if edge.ending:
                     self._end(lane, edge, entry.time, entry.position)
                 else:
-                    lane.begun.setdefault(edge.label, entry)
+                    lane.begun.setdefault(edge.label, (entry.time, entry.position))
 
     def conclude(self) -> None:
+        end = self.extent.main().end
         for lane in self.lanes.values():
-            for label, entry in list(lane.begun.items()):
-                self._end(lane, BarEdge(label), self.audit.last_time, entry.position)
+            lane.alive_at = last_sign_of_life(lane.last)
+            for label, (_, position) in list(lane.begun.items()):
+                self._end(lane, BarEdge(label), end, position)
+
+    def _restart(self, lane: StreamTimeline, start: Entry) -> None:
+        outage = outage_between(lane.last, start)
+        lane.crashes += outage.is_crash
+        bar = Bar(
+            is_trouble=outage.is_crash,
+            length=outage.restarted_at - outage.alive_at,
+            start=outage.alive_at,
+            label="a crash" if outage.is_crash else "a clean stop",
+            ending=f"down for {outage.length}",
+            position=start.position,
+            doubt=outage.down_by - outage.alive_at,
+        )
+        lane.left_out += _keep(lane.outages, bar, MOST_OUTAGES)
 
     def _end(self, lane: StreamTimeline, edge: BarEdge, time: int, position: int) -> None:
-        begun = lane.begun.pop(edge.label, None)
         # With no beginning on record, it began in pruned history or lasted no time at all.
-        start = begun.time if begun else lane.start if lane.stream.first else time
+        start, _ = lane.begun.pop(edge.label, (lane.start if lane.stream.first else time, 0))
         bar = Bar(edge.is_trouble, max(0, time - start), start, edge.label, edge.ending, position)
         lane.left_out += _keep(lane.bars, bar, self._most_bars)
 
@@ -128,33 +177,38 @@ def _keep(bars: list[Bar], bar: Bar, most: int) -> bool:
 
 
 def _lines(
-    lanes: list[StreamTimeline], findings: list[Finding], start: int, end: int
+    view: JournalView, lanes: list[StreamTimeline], findings: list[Finding], main: Period
 ) -> list[Line]:
-    """Rare kinds are listed whole, and common ones by both ends. Also fills `activity`."""
+    """Rare kinds are listed whole, and common ones by both ends. Also fills in the lanes."""
     share = _share([count for lane in lanes for count in lane.kinds.values()])
+    bucket = max(1, (main.end - main.start) // max(200, _BUCKETS // max(1, len(lanes))))
     near: dict[str, set[int]] = defaultdict(set)
     for finding in findings:
-        near[finding.stream].update(
-            range(finding.position - _NEIGHBOURS, finding.position + _NEIGHBOURS + 1)
-        )
+        cause, _, at = finding.cause.rpartition("@")
+        for name, position in (finding.stream, finding.position), (cause, int(at or 0)):
+            near[name].update(range(position - _NEIGHBOURS, position + _NEIGHBOURS + 1))
 
     def chosen(lane: StreamTimeline) -> Iterator[Entry]:
         seen: Counter[str] = Counter()
-        wanted = near[lane.stream.name] | {bar.position for bar in (*lane.outages, *lane.bars)}
+        wanted = near[lane.stream.name] | {b.position for b in lane.outages + lane.bars}
         for entry in lane.stream.entries(through=lane.last.position):
-            bucket = (entry.time - start) * BUCKETS // (end - start)
-            lane.activity[min(max(bucket, 0), BUCKETS - 1)] += 1
+            lane.activity[entry.time - (entry.time - main.start) % bucket] += 1
+            if entry.time not in main and len(lane.strays) < _MOST_STRAYS:
+                lane.strays.append(entry.position)
+                wanted.add(entry.position)
             number = seen[entry.kind] = seen[entry.kind] + 1
             is_middle = share // 4 < number <= lane.kinds[entry.kind] - share + share // 4
             if not is_middle or entry.position in wanted:
                 yield entry
 
+    # A data worker is known to people by its stream's name, and to events by its identity.
+    aliases = {f"worker:{key}": f"worker:{name}" for key, name in view.names_by_identity.items()}
     lines = []
     for entry in merged(map(chosen, lanes)):
-        with entry.stream.view.deferring_problems():
-            about = " ".join(map(brief, entry.record.subject_list()[:8]))
+        with view.deferring_problems():
+            about = tuple(aliases.get(each, each) for each in entry.record.subject_list())
             place = entry.stream.name, entry.position
-            lines.append((*place, entry.time, entry.kind, entry.sentence(), about))
+            lines.append(Line(*place, entry.time, entry.kind, entry.sentence(), about))
     return lines
 
 

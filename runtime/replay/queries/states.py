@@ -13,7 +13,7 @@ from runtime.errors import ConfigError
 from runtime.replay.results import Change
 from runtime.replay.roles import ROLES
 from runtime.replay.roles.graphs import WORKER, label
-from runtime.replay.storage.view import JournalView, Stream
+from runtime.replay.storage.view import Entry, JournalView, Stream
 from runtime.replay.text.plain import BytesSummary, TensorSummary, plain_snapshot
 from runtime.replay.text.times import clock, parse_time
 from runtime.replay.text.words import brief, listed, suggestion
@@ -67,6 +67,12 @@ def positions(view: JournalView, point: Point) -> dict[Stream, int]:
     others = [other for other in streams if other is not stream]
     found = {stream: position} | (_positions_at(view, others, entry.time) if entry else {})
     return {each: found[each] for each in streams if each in found}
+
+
+def positions_before(view: JournalView, entry: Entry) -> dict[Stream, int]:
+    """Where each stream stood at the instant before an event."""
+    others = [stream for stream in view.streams if stream is not entry.stream]
+    return {entry.stream: entry.position - 1} | _positions_at(view, others, entry.time - 1)
 
 
 def _positions_at(view: JournalView, streams: Iterable[Stream], time: int) -> dict[Stream, int]:
