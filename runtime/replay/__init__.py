@@ -10,6 +10,6 @@ The names below are public. The modules of this package are not.
 
 from eventstore.errors import JournalError
 from runtime.replay.journal import Journal
-from runtime.replay.results import Batch, Change, Event, Finding, Story
+from runtime.replay.results import Batch, Change, Event, Finding, Goodput, Story
 
-__all__ = ["Batch", "Change", "Event", "Finding", "Journal", "JournalError", "Story"]
+__all__ = ["Batch", "Change", "Event", "Finding", "Goodput", "Journal", "JournalError", "Story"]

@@ -10,13 +10,14 @@ from typing import Any
 from eventstore.closing import Closing
 from eventstore.databases.location import parse_location
 from eventstore.errors import DamageError, JournalError
+from runtime.replay.goodput.account import goodput
 from runtime.replay.queries import states
 from runtime.replay.queries.audit import Audit
 from runtime.replay.queries.batches import batches
 from runtime.replay.queries.log import Filter, Log
 from runtime.replay.queries.states import Point, value_at
 from runtime.replay.queries.stories import story
-from runtime.replay.results import Batch, Change, Event, Finding, Story
+from runtime.replay.results import Batch, Change, Event, Finding, Goodput, Story
 from runtime.replay.roles import ROLES
 from runtime.replay.roles.rules import GRACE_SECONDS
 from runtime.replay.storage.opening import open_to_read
@@ -110,6 +111,11 @@ class Journal(Closing):
             raise TypeError("give either a batch's number or step=")
         with self._reading(stream) as view:
             return batches(view, job=job, number=number, step=step, rank=rank)
+
+    def goodput(self, job: str | None = None) -> list[Goodput]:
+        """Where each job's wall time went, or one job's. The longest comes first."""
+        with self._reading() as view:
+            return goodput(view, job)
 
     def audit(self, *, grace: float = GRACE_SECONDS, stream: Names = ()) -> list[Finding]:
         """Faults come first, and damage is one of them. `grace` is in seconds."""

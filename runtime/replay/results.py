@@ -84,3 +84,40 @@ class Change:
     path: str
     before: Any
     after: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interruption:
+    time: datetime
+    cause: str
+    ranks: list[int]  # Those to blame. Empty if it was a server.
+    hosts: list[str]
+    seconds: float  # Its cost: until the job was as far on as before.
+    batches_repeated: int
+    event: str  # One that tells more, as `STREAM@POSITION`. It can be empty.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlowRank:
+    rank: int
+    host: str
+    seconds: float  # That the other ranks waited for it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goodput:
+    """Where one job's wall time went."""
+
+    job: str
+    start: datetime
+    end: datetime
+    # For "useful", "repeated", "waiting_for_data", "recovery" and "start_up".
+    seconds: dict[str, float]
+    shares: dict[str, float] = field(init=False)  # The same, as fractions of the whole.
+    interruptions: list[Interruption] = field(repr=False)
+    waited_for: list[SlowRank]
+
+    def __post_init__(self) -> None:
+        whole = sum(self.seconds.values()) or 1
+        shares = {purpose: round(spent / whole, 4) for purpose, spent in self.seconds.items()}
+        object.__setattr__(self, "shares", shares)

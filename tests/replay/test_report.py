@@ -72,7 +72,7 @@ def test_the_page_shows_lanes_outages_findings_and_state(browser, page):
 
 def test_it_works_by_keyboard_alone(browser, page):
     browser.open(page)
-    browser.press(TAB * 8)  # Past the four links and three buttons, to the first lane.
+    browser.press(TAB * 9)  # Past the five links and three buttons, to the first lane.
     assert browser.texts("#detail")[0].startswith("coordinator: task worker/0")
     browser.press(RIGHT * 3)
     assert "failed without task worker/2" in browser.texts("#detail")[0]
@@ -93,7 +93,7 @@ def test_it_follows_the_systems_dark_mode_and_has_a_switch(browser, page):
 
     browser.open(page, "dark")
     assert brightness() < 50
-    browser.press(TAB * 5 + ENTER)
+    browser.press(TAB * 6 + ENTER)
     assert brightness() > 200
     browser.use("refresh")
     assert brightness() > 200
@@ -307,3 +307,13 @@ def test_the_page_is_never_written_over_the_journal(sqlite_journal, tmp_path):
         "replay", "report", sqlite_journal, "-o", tmp_path / "no" / "p"
     )
     assert as_json("verify", sqlite_journal)[0]["ok"]
+
+
+def test_an_interruption_leads_to_its_moment_on_the_timeline(browser, page):
+    browser.open(page)
+    browser.value("document.querySelectorAll('#goodput details').forEach(e => e.open = true)")
+    assert len(browser.texts("#goodput .legend span")) == 3 * 5
+    assert any("10 batches came again" in row for row in browser.texts("#goodput tr"))
+    browser.click("#goodput td a")
+    assert browser.sees("#axis")
+    assert "from=" in browser.value("location.hash")

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from runtime.replay.goodput.account import goodput
 from runtime.replay.queries.audit import Audit
 from runtime.replay.queries.extent import Extent, Period
 from runtime.replay.queries.states import Point, State, positions, positions_before, state_of
-from runtime.replay.results import Finding
+from runtime.replay.results import Finding, Goodput
 from runtime.replay.roles import ROLES
 from runtime.replay.roles.base import BarEdge
 from runtime.replay.roles.outages import last_sign_of_life, outage_between
@@ -21,6 +22,7 @@ MOST_EVENTS = 10_000
 MOST_BARS = 2400  # Over all lanes.
 MOST_OUTAGES = 200  # In each lane.
 MOST_CAUSES = 12  # Of faults, each with the state just before it.
+MOST_JOBS = 20
 AT_THE_END = "At the end"
 _MOST_STRAYS = 5  # In each lane. The rest are only counted.
 _BUCKETS = 8000  # Of activity, over all lanes.
@@ -72,6 +74,7 @@ class Overview:
     whole: Period
     lanes: list[StreamTimeline]
     findings: list[Finding]
+    jobs: list[Goodput]
     lines: list[Line]
     states: dict[str, list[State]]  # By the point's title.
 
@@ -87,7 +90,8 @@ def overview(view: JournalView, points: Sequence[Point], grace_seconds: float) -
         if entry := view.entry_at(cause):
             chosen[title_before(cause)] = positions_before(view, entry)
     lines = _lines(view, lanes, findings, main)
-    return Overview(main, timeline.extent.whole(), lanes, findings, lines, _states(view, chosen))
+    whole, jobs = timeline.extent.whole(), goodput(view)[:MOST_JOBS]
+    return Overview(main, whole, lanes, findings, jobs, lines, _states(view, chosen))
 
 
 def title_before(cause: str) -> str:

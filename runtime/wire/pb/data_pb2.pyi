@@ -237,7 +237,7 @@ class GetDatasetRequest(_message.Message):
     def __init__(self, dataset: _Optional[str] = ...) -> None: ...
 
 class ReaderInfo(_message.Message):
-    __slots__ = ("job", "rank", "replica", "key", "host", "dataset", "since")
+    __slots__ = ("job", "rank", "replica", "key", "host", "dataset", "since", "started_at")
     JOB_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     REPLICA_FIELD_NUMBER: _ClassVar[int]
@@ -245,6 +245,7 @@ class ReaderInfo(_message.Message):
     HOST_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     SINCE_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     job: str
     rank: int
     replica: int
@@ -252,7 +253,8 @@ class ReaderInfo(_message.Message):
     host: str
     dataset: str
     since: int
-    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., host: _Optional[str] = ..., dataset: _Optional[str] = ..., since: _Optional[int] = ...) -> None: ...
+    started_at: int
+    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., host: _Optional[str] = ..., dataset: _Optional[str] = ..., since: _Optional[int] = ..., started_at: _Optional[int] = ...) -> None: ...
 
 class OpenReaderRequest(_message.Message):
     __slots__ = ("info", "world_size", "fingerprint", "definition")
@@ -314,7 +316,7 @@ class Runs(_message.Message):
     def __init__(self, gaps: _Optional[_Iterable[int]] = ..., lengths: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class BatchLog(_message.Message):
-    __slots__ = ("epoch", "first_batch", "sizes", "indices", "makers", "waited_us")
+    __slots__ = ("epoch", "first_batch", "sizes", "indices", "makers", "waited_us", "first_waited_us", "first_at", "last_at")
     class Makers(_message.Message):
         __slots__ = ("first_batch", "tasks")
         FIRST_BATCH_FIELD_NUMBER: _ClassVar[int]
@@ -328,13 +330,19 @@ class BatchLog(_message.Message):
     INDICES_FIELD_NUMBER: _ClassVar[int]
     MAKERS_FIELD_NUMBER: _ClassVar[int]
     WAITED_US_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WAITED_US_FIELD_NUMBER: _ClassVar[int]
+    FIRST_AT_FIELD_NUMBER: _ClassVar[int]
+    LAST_AT_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     first_batch: int
     sizes: Runs
     indices: Runs
     makers: _containers.RepeatedCompositeFieldContainer[BatchLog.Makers]
     waited_us: int
-    def __init__(self, epoch: _Optional[int] = ..., first_batch: _Optional[int] = ..., sizes: _Optional[_Union[Runs, _Mapping]] = ..., indices: _Optional[_Union[Runs, _Mapping]] = ..., makers: _Optional[_Iterable[_Union[BatchLog.Makers, _Mapping]]] = ..., waited_us: _Optional[int] = ...) -> None: ...
+    first_waited_us: int
+    first_at: int
+    last_at: int
+    def __init__(self, epoch: _Optional[int] = ..., first_batch: _Optional[int] = ..., sizes: _Optional[_Union[Runs, _Mapping]] = ..., indices: _Optional[_Union[Runs, _Mapping]] = ..., makers: _Optional[_Iterable[_Union[BatchLog.Makers, _Mapping]]] = ..., waited_us: _Optional[int] = ..., first_waited_us: _Optional[int] = ..., first_at: _Optional[int] = ..., last_at: _Optional[int] = ...) -> None: ...
 
 class StepMark(_message.Message):
     __slots__ = ("step", "batches")

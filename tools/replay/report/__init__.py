@@ -18,7 +18,17 @@ from ..output import json_line, show
 from .content import content
 
 # They run as one script, in this order.
-_SCRIPTS = ("elements", "address", "search", "events", "timeline", "states", "findings", "page")
+_SCRIPTS = (
+    "elements",
+    "address",
+    "search",
+    "events",
+    "timeline",
+    "states",
+    "findings",
+    "goodput",
+    "page",
+)
 
 
 @click.command()

@@ -6,14 +6,24 @@ from typing import Any
 
 from runtime.replay.queries.overview import AT_THE_END, Bar, Overview, StreamTimeline, title_before
 from runtime.replay.queries.states import State, is_table
-from runtime.replay.results import Finding
+from runtime.replay.results import Finding, Goodput
 from runtime.replay.storage.view import STOPPED, JournalView
 from runtime.replay.text.times import in_utc, to_datetime, to_micros
-from runtime.replay.text.words import SHOWN_CHARACTERS, brief, counted, escaped, is_blank
+from runtime.replay.text.words import (
+    SHOWN_CHARACTERS,
+    brief,
+    counted,
+    duration,
+    escaped,
+    is_blank,
+    listed,
+)
 
 from ..audit import verdict
+from ..goodput import PURPOSES, cause, headline, slow_ranks
 
 MOST_ROWS = 100  # Of each table in a state, beside those that findings are about.
+MOST_INTERRUPTIONS = 200  # Of each job.
 
 
 def content(view: JournalView, found: Overview) -> dict[str, Any]:
@@ -31,6 +41,7 @@ def content(view: JournalView, found: Overview) -> dict[str, Any]:
         "verdict": verdict(found.findings),
         "problems": [escaped(str(problem)) for problem in view.problems],
         "findings": [_finding(finding, titles) for finding in found.findings],
+        "goodput": list(map(_goodput, found.jobs)),
         "lanes": [_lane(lane, is_summarised) for lane in found.lanes],
         "subjects": [[each[:SHOWN_CHARACTERS] for each in some] for some in subjects],
         "events": [(*line[:-1], subjects[line.subjects]) for line in found.lines],
@@ -58,6 +69,29 @@ def _finding(finding: Finding, points: dict[str, int]) -> dict[str, Any]:
         "name": _name(finding),
         "time": finding.time and to_micros(finding.time),
         "point": points.get(point) if finding.stream else None,
+    }
+
+
+def _goodput(job: Goodput) -> dict[str, Any]:
+    def words(purpose: str, share: float) -> str:
+        return f"{PURPOSES[purpose]} {share:.1%} ({duration(1e6 * job.seconds[purpose])})"
+
+    costliest = sorted(job.interruptions, key=lambda each: -each.seconds)[:MOST_INTERRUPTIONS]
+    return {
+        "headline": headline(job),
+        "shares": [{"purpose": p, "share": s, "words": words(p, s)} for p, s in job.shares.items()],
+        "slow_ranks": slow_ranks(job),
+        "count": len(job.interruptions),
+        "interruptions": [
+            {
+                "time": to_micros(each.time),
+                "cost": round(1e6 * each.seconds),
+                "hosts": listed(map(brief, each.hosts), most=3) if each.hosts else "",
+                "event": each.event,
+                "cause": cause(each),
+            }
+            for each in sorted(costliest, key=lambda each: each.time)
+        ],
     }
 
 

@@ -61,6 +61,7 @@ function setUpHeader() {
 setUpTheme();
 setUpTimeline();
 setUpFindings();
+setUpGoodput();
 setUpState();
 setUpEvents();
 setUpHeader();
