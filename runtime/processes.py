@@ -158,6 +158,14 @@ class ServerProcess:
         return self._process
 
 
+def own_age() -> float:
+    """Seconds since this process began, or 0 where the system does not say."""
+    with suppress(OSError):
+        ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+        return max(0.0, time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"))
+    return 0.0
+
+
 def allow_many_connections() -> None:
     """Each peer takes a descriptor, and the usual soft limit is 1,024."""
     with suppress(OSError, ValueError):

@@ -5,6 +5,7 @@ The trainer's thread only appends. Another thread packs what has gathered and se
 
 import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,6 +28,9 @@ class _Stretch:
 
     first_batch: int
     epoch: int
+    first_at: float
+    first_waited: float
+    last_at: float = 0.0
     origins: list[Origin] = field(default_factory=list)
     elements: list[int] = field(default_factory=list)  # In each batch.
     makers: list[tuple[int, set[int]]] = field(default_factory=list)
@@ -41,6 +45,7 @@ class BatchLog:
         self._changes: list[pb.MixChange] = []
 
     def add(self, batch: int, epoch: int, taken: Taken, waited: float) -> None:
+        now = time.time()
         with self._lock:
             last = self._stretches[-1] if self._stretches else None
             if (
@@ -50,13 +55,14 @@ class BatchLog:
                 or len(last.origins) >= STRETCH_ELEMENTS
             ):
                 self._stretches.append(
-                    last := _Stretch(batch, epoch, makers=[(batch, taken.tasks)])
+                    last := _Stretch(batch, epoch, now, waited, makers=[(batch, taken.tasks)])
                 )
             elif last.makers[-1][1] != taken.tasks:
                 last.makers.append((batch, taken.tasks))
             last.origins += taken.origins
             last.elements.append(len(taken.origins))
             last.waited += waited
+            last.last_at = now
 
     def mark(self, step: int, batches: int) -> None:
         with self._lock:
@@ -95,6 +101,9 @@ def _pack(stretch: _Stretch) -> pb.BatchLog:
         indices=_runs(np.array(indices, np.int64), step=1),
         makers=[pb.BatchLog.Makers(first_batch=n, tasks=sorted(t)) for n, t in stretch.makers],
         waited_us=round(1e6 * stretch.waited),
+        first_waited_us=round(1e6 * stretch.first_waited),
+        first_at=round(1e6 * stretch.first_at),
+        last_at=round(1e6 * stretch.last_at),
     )
 
 

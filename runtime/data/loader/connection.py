@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -20,18 +21,28 @@ from runtime.data.loader.passes import LanePass, Pass, SplitPass
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.views import AnyPosition, RankView
 from runtime.data.pipeline.bundle import Bundle
+from runtime.processes import own_age
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.token import load_token
 
 _FIRST_TRY_SECONDS = 0.5
+_processes_with_loaders: set[int] = set()
+
+
+def _start_of_start_up() -> float:
+    """All that a process did before its first loader was start-up. For a later one it was not."""
+    is_first = os.getpid() not in _processes_with_loaders
+    _processes_with_loaders.add(os.getpid())
+    return time.time() - (own_age() if is_first else 0)
 
 
 class Connection:
     def __init__(
         self, bundle: Bundle, description: str, rank: RankView, settings: Settings
     ) -> None:
+        started_at = _start_of_start_up()
         self.batch_log = BatchLog()
         self.current: Pass | None = None
         self._bundle, self._rank, self._settings = bundle, rank, settings
@@ -53,6 +64,7 @@ class Connection:
                 rank=rank.rank,
                 replica=settings.replica,
                 dataset=definition.dataset,
+                started_at=round(1e6 * started_at),
             )
             request = pb.OpenReaderRequest(
                 info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)

@@ -25,6 +25,11 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 5.0
 _REPORT_SECONDS = 1.0
 _FAREWELL_SECONDS = 0.5
+# A kill takes the last report with it. So that this is a small part of even a short life, a young
+# loader reports more often, as far as the dispatcher can bear that from every rank.
+_REPORTS_IN_A_LIFE = 20
+_SHORTEST_REPORT_SECONDS = 0.1
+_MOST_REPORTS_A_SECOND = 100
 
 
 def is_lost(error: StatusError) -> bool:
@@ -140,7 +145,12 @@ class DispatcherClient:
             raise error
 
     def _keep_seat(self) -> None:
-        while not self._closing.wait(self._report_seconds) and self.replaced is None:
+        born = time.monotonic()
+        shortest = max(_SHORTEST_REPORT_SECONDS, self._request.world_size / _MOST_REPORTS_A_SECOND)
+        while True:
+            pause = max(shortest, (time.monotonic() - born) / _REPORTS_IN_A_LIFE)
+            if self._closing.wait(min(pause, self._report_seconds)) or self.replaced is not None:
+                return
             # The trainer's own next call meets the same errors, and can raise them.
             with suppress(StatusError, ReplacedError, StateError):
                 if self.first_reply is not None:
