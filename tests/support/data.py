@@ -43,6 +43,10 @@ class DataCluster:
         options.setdefault("timeout", 120)
         return Loader(dataset, batch_size=batch_size, dispatcher=self.dispatcher.address, **options)
 
+    def global_loader(self, dataset, size, **options):
+        address = self.dispatcher.address
+        return Loader(dataset, global_batch_size=size, dispatcher=address, timeout=120, **options)
+
     def state(self):
         return state_of(self.journal, "dispatcher", DISPATCHER)
 

@@ -18,6 +18,7 @@ from runtime.data.lanes.reading import (
     span_of,
 )
 from runtime.data.lanes.stages import Counter, Draw, Holder, Mixer, RowMapper, Ungrouper
+from runtime.data.pipeline.order import flatten
 from runtime.data.pipeline.shuffling import derive
 
 
@@ -37,9 +38,11 @@ class Lane:
         position: LanePosition,
         supply: Supply,
         locate: Callable[[int], str],
+        skipped: frozenset[int],
     ) -> None:
+        """Records that are `skipped` reach no stage that would join or divide them."""
         self._schedules, self._start, self._supply = schedules, position, supply
-        self._locate = locate
+        self._locate, self._skipped = locate, skipped
         self._readings: dict[int, Reading] = {}  # Of the sources whose weight is not 0.
         self._counters: list[Counter] = []
         self._holders: list[Holder] = []
@@ -60,6 +63,7 @@ class Lane:
             (held, self._above[source][len(held.path)], element)
             for source, elements in enumerate(self._unrestored)
             for held, element in elements
+            if self._is_kept(element)
         )
         for held, holder, element in sorted(found, key=lambda each: each[0].order):
             holder.held.append((element, held.used))
@@ -81,6 +85,14 @@ class Lane:
             own = sources[span.source]
             sources[span.source] = own._replace(held=(*own.held, Held(order, used, path, span)))
         return LanePosition(tuple(sources), snapshot.counts, self._start.surplus)
+
+    def _is_kept(self, element: Element) -> bool:
+        return self._skipped.isdisjoint(flatten([element[1]]))
+
+    def _kept_of(self, draw: Draw) -> Draw:
+        if not self._skipped:
+            return draw
+        return lambda: next(filter(self._is_kept, iter(draw, None)), None)
 
     def _build(self, node: nodes.Recipe, *, is_drawn: bool) -> Draw:
         first, lane = len(self._above), self._schedules[0].lane
@@ -107,9 +119,9 @@ class Lane:
                 own = OwnState([("map", node.function)], splits=1)
                 stage = RowMapper(node, child, derive(seed, lane, len(self._counters), epoch), own)
             elif isinstance(node, nodes.Pack):
-                stage = Packer(node, child, self._locate)
+                stage = Packer(node, self._kept_of(child), self._locate)
             else:
-                stage = Ungrouper(child)
+                stage = Ungrouper(self._kept_of(child))
         if isinstance(stage, Counter):
             self._counters.append(stage)
         else:

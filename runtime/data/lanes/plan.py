@@ -82,8 +82,16 @@ class LanePlan:
         """The elements left in a finite epoch of known length."""
         return sum(map(self.shares[0].weigh, position.sources[0].spans()))
 
-    def open(self, lane: int, lanes: int, position: LanePosition, supply: Supply) -> Lane:
-        return Lane(self.recipe, self.schedules(lane, lanes), position, supply, self.bundle.locate)
+    def open(
+        self,
+        lane: int,
+        lanes: int,
+        position: LanePosition,
+        supply: Supply,
+        skipped: frozenset[int] = frozenset(),
+    ) -> Lane:
+        schedules = self.schedules(lane, lanes)
+        return Lane(self.recipe, schedules, position, supply, self.bundle.locate, skipped)
 
     def deal(self, old: Mapping[int, LanePosition], lanes: int) -> list[LanePosition]:
         """Share what is left in all the old lanes among another number of them."""

@@ -35,6 +35,7 @@ class _Stretch:
     elements: list[int] = field(default_factory=list)  # In each batch.
     makers: list[tuple[int, set[int]]] = field(default_factory=list)
     waited: float = 0.0
+    skipped: int = 0  # Just before the first.
 
 
 class BatchLog:
@@ -43,8 +44,9 @@ class BatchLog:
         self._stretches: deque[_Stretch] = deque(maxlen=MAX_STRETCHES)
         self._marks: deque[pb.StepMark] = deque(maxlen=MAX_MARKS)
         self._changes: list[pb.MixChange] = []
+        self._skip, self._is_skip_new = pb.Skip(), False
 
-    def add(self, batch: int, epoch: int, taken: Taken, waited: float) -> None:
+    def add(self, batch: int, epoch: int, taken: Taken, waited: float, skipped: int = 0) -> None:
         now = time.time()
         with self._lock:
             last = self._stretches[-1] if self._stretches else None
@@ -54,9 +56,9 @@ class BatchLog:
                 or last.first_batch + len(last.elements) != batch
                 or len(last.origins) >= STRETCH_ELEMENTS
             ):
-                self._stretches.append(
-                    last := _Stretch(batch, epoch, now, waited, makers=[(batch, taken.tasks)])
-                )
+                makers = [(batch, taken.tasks)]
+                last = _Stretch(batch, epoch, now, waited, makers=makers, skipped=skipped)
+                self._stretches.append(last)
             elif last.makers[-1][1] != taken.tasks:
                 last.makers.append((batch, taken.tasks))
             last.origins += taken.origins
@@ -72,12 +74,20 @@ class BatchLog:
         with self._lock:
             self._changes.append(change)
 
+    def note_skip(self, skip: pb.Skip) -> None:
+        with self._lock:
+            if skip != self._skip:
+                self._skip, self._is_skip_new = skip, True
+
     def drain_into(self, report: pb.ReportRequest) -> None:
         with self._lock:
             stretches, self._stretches = self._stretches, deque(maxlen=MAX_STRETCHES)
             marks, self._marks = self._marks, deque(maxlen=MAX_MARKS)
             report.changes.extend(self._changes)
             self._changes.clear()
+            if self._is_skip_new:
+                report.skip.CopyFrom(self._skip)
+                self._is_skip_new = False
         report.logs.extend(map(_pack, stretches))
         report.marks.extend(marks)
 
@@ -104,6 +114,7 @@ def _pack(stretch: _Stretch) -> pb.BatchLog:
         first_waited_us=round(1e6 * stretch.first_waited),
         first_at=round(1e6 * stretch.first_at),
         last_at=round(1e6 * stretch.last_at),
+        skipped=stretch.skipped,
     )
 
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 from eventstore.status import Code, StatusError
 from runtime.data.encoding.programs import pack
@@ -91,7 +92,8 @@ class Connection:
         return list(self.dispatcher.first_reply.commits)
 
     def begin_pass(self, position: AnyPosition) -> Pass:
-        rank, settings = self._rank.current, self._settings
+        rank, settings = self._rank.current, replace(self._settings, skip=self._rank.skip)
+        self.batch_log.note_skip(settings.skip.for_journal())
         if isinstance(position, Lanes):
             self.current = LanePass(rank, position, settings, self._lane_pacings, self._fetcher)
         else:
@@ -100,7 +102,9 @@ class Connection:
 
     def _fetcher(self, opening: pb.OpenIterationRequest) -> Fetcher:
         timeout = self._settings.timeout
-        return RemoteFetcher(self._bundle, self.dispatcher, self._channels, opening, timeout)
+        fetcher = RemoteFetcher(self._bundle, self.dispatcher, self._channels, opening, timeout)
+        fetcher.excused = self._bundle.by_source(self._rank.skip.records)
+        return fetcher
 
     def end_pass(self, outcome: pb.Outcome, error: DataError | None = None) -> None:
         ended, self.current = self.current, None

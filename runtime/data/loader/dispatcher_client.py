@@ -38,7 +38,7 @@ def is_lost(error: StatusError) -> bool:
 
 
 def _has_content(report: pb.ReportRequest) -> bool:
-    return bool(report.logs or report.marks or report.changes)
+    return bool(report.logs or report.marks or report.changes or report.HasField("skip"))
 
 
 class Seat(NamedTuple):

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from eventstore.closing import Closing
@@ -18,6 +18,7 @@ from runtime.data.loader.fetching.strands import RestartError
 from runtime.data.loader.passes import Pass
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
+from runtime.data.loader.skipping import Skip
 from runtime.data.loader.states.checkpointable import Checkpointable
 from runtime.data.loader.states.views import AnyPosition, RankView
 from runtime.data.pipeline.order import Origin, flatten
@@ -45,6 +46,8 @@ class Loader(Closing):
         drop_last: Drop each epoch's short batch. Where the length is known, all ranks then get
             the same number of batches.
         repeat: Read on through the epochs without end. Batches span them.
+        skip: What to leave out, as {"records": source indices, "batches": numbers or ranges}.
+            Saved states keep it.
         collate_fn: Makes a batch from a list of elements, in place of stacking them.
         arrays: Whether batches hold "numpy" arrays or "torch" tensors. By default they are
             tensors if the source is a PyTorch dataset or its elements hold a tensor.
@@ -74,6 +77,7 @@ class Loader(Closing):
         lanes: int | None = None,
         drop_last: bool = False,
         repeat: bool = False,
+        skip: Mapping[str, Iterable[int | range]] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         arrays: Literal["numpy", "torch"] | None = None,
         lists: Literal["keep", "transpose"] = "keep",
@@ -109,6 +113,7 @@ class Loader(Closing):
             lanes=lanes,
             drop_last=drop_last,
             repeat=repeat,
+            skip=Skip.given(skip),
             uneven=uneven,
             arrays=arrays,
             dispatcher=dispatcher,
@@ -167,7 +172,7 @@ class Loader(Closing):
                 self._move_to(self._where(), error)
                 raise
             waited, current.fetcher.waited = current.fetcher.waited, 0.0
-            connection.batch_log.add(current.batches, current.epoch, taken, waited)
+            connection.batch_log.add(current.batches, current.epoch, taken, waited, current.skipped)
             current.yielded()
             self._last_origins = taken.origins
             try:
@@ -188,7 +193,8 @@ class Loader(Closing):
     @property
     def batches_left(self) -> int:
         """How many batches the next `for` will yield. Like `len`, it needs a known length."""
-        return len(self) if self._has_left_epoch() else self._count_batches(self._where())
+        count = len(self) if self._has_left_epoch() else self._count_batches(self._where())
+        return count - self._rank.skip.count_batches(first := self._batches(), first + count)
 
     @property
     def rank(self) -> int:

@@ -32,6 +32,8 @@ class Pass(ABC):
     fetcher: Fetcher
 
     def __init__(self, rank: Any, position: Position | Lanes, settings: Settings) -> None:
+        self._skip, self.skipped = settings.skip, 0  # Batches, just before the one last taken.
+        self._keeps_step = settings.has_ranks_in_step(rank.world_size)
         self.epoch, self.batches = position.epoch, position.batches
         self._size, drop_last = settings.size_for(rank.world_size), settings.drop_last
         self._smallest = self._size if drop_last else 1
@@ -43,10 +45,18 @@ class Pass(ABC):
 
     def take(self) -> Taken | None:
         """The next batch, or None at the end. Call `yielded` before taking another."""
-        if self.batches == self._stop_at:
-            return None
-        self._fill(taken := Taken([], [], set()))
-        return taken if len(taken.origins) >= self._smallest else None
+        self.skipped = 0
+        while self.batches != self._stop_at:
+            self._fill(taken := Taken([], [], set()))
+            if len(taken.origins) < self._smallest:
+                break
+            if not self._skip:
+                return taken
+            if kept := self._skip.left_of(self.batches, taken, keeps_step=self._keeps_step):
+                return kept
+            self.yielded()
+            self.skipped += 1
+        return None
 
     @abstractmethod
     def position(self) -> Position | Lanes: ...
@@ -117,7 +127,7 @@ class LanePass(Pass):
 
         self._each, self._slots = rank.slots(position.total)
         self._lanes = {
-            number: rank.plan.open(number, position.total, lane, supply)
+            number: rank.plan.open(number, position.total, lane, supply, settings.skip.records)
             for number, lane in position.lanes.items()
         }
         self._start = self._position = position

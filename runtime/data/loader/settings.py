@@ -2,10 +2,11 @@
 
 import bisect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from runtime.data.errors import whole_number
+from runtime.data.loader.skipping import Skip
 from runtime.data.pipeline.producer import MAX_SHARES
 from runtime.data.pipeline.spans import Layout
 
@@ -20,6 +21,7 @@ class Settings:
     lanes: int | None = None
     drop_last: bool = False
     repeat: bool = False
+    skip: Skip = field(default_factory=Skip)
     uneven: str = "error"
     arrays: str | None = None
     dispatcher: str | None = None
@@ -70,6 +72,9 @@ class Settings:
     def size_for(self, world_size: int) -> int:
         """The elements in one rank's batch."""
         return int(self.batch_size or (self.global_batch_size or world_size) // world_size)
+
+    def has_ranks_in_step(self, world_size: int) -> bool:
+        return world_size > 1 and self.uneven != "allow"
 
     def keeps_step(self, layout: Layout) -> Literal["by elements", "by batches"] | None:
         """What is equal among ranks that are at the same step."""

@@ -5,7 +5,7 @@ Each source counts its own indices from 0. The dataset's index of a record adds 
 
 import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from runtime.data.pipeline.pipeline import Pipeline
 from runtime.data.sources.base import SPLIT_SHIFT, Indexable, map_parts
@@ -37,6 +37,13 @@ class Bundle:
         if not 0 <= index - base < end:
             raise ValueError(f"index must be from {base:,} to {base + end - 1:,}, not {index:,}")
         return number, index - base
+
+    def by_source(self, indices: Iterable[int]) -> dict[int, list[int]]:
+        """Each source's own indices of these records."""
+        found: dict[int, list[int]] = {}
+        for number, own in map(self.source_of, indices):
+            found.setdefault(number, []).append(own)
+        return found
 
     def locate(self, index: int) -> str:
         number, own = self.source_of(index)

@@ -50,6 +50,7 @@ class Production:
     """
 
     has_offsets = False  # Whether a reader must be told them, since they do not simply count up.
+    excused: frozenset[int] = frozenset()  # As in `Tracker`.
 
     def __init__(self, pipeline: Pipeline, span: Span, tracker: Tracker, code: UserCode) -> None:
         self.pipeline = pipeline
@@ -68,7 +69,7 @@ class Production:
         self._asked_for = span.split + 1
 
     def fill(self, sink: Sink) -> Produced:
-        produced = Produced()
+        produced, self._tracker.excused = Produced(), self.excused
         try:
             with self._code.turn(self._span.epoch, self._own_states) as own, self._generators:
                 self._fill_pieces(sink, produced, own)

@@ -32,7 +32,13 @@ class Map(Step):
     def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         for indices, value in items:
             tracker.record = indices[0]
-            yield indices, self.function(value)
+            try:
+                value = self.function(value)
+            except Exception:
+                if not tracker.is_excused:
+                    raise
+                value = None
+            yield indices, value
 
 
 @dataclass(frozen=True)
@@ -71,8 +77,12 @@ class Filter(Step):
     def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         for item in items:
             tracker.record = item[0][0]
-            if self.predicate(item[1]):
-                yield item
+            try:
+                if self.predicate(item[1]):
+                    yield item
+            except Exception:
+                if not tracker.is_excused:
+                    raise
 
 
 @dataclass(frozen=True)
@@ -85,9 +95,13 @@ class FlatMap(Step):
     def run(self, items: Iterator[Item], seed: int, tracker: Tracker) -> Iterator[Item]:
         for indices, value in items:
             tracker.record = indices[0]
-            for output in self.function(value):
-                yield indices, output
-                tracker.record = indices[0]
+            try:
+                for output in self.function(value):
+                    yield indices, output
+                    tracker.record = indices[0]
+            except Exception:
+                if not tracker.is_excused:
+                    raise
 
 
 @dataclass(frozen=True)

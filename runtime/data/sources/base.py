@@ -47,6 +47,12 @@ class Tracker(ctypes.Structure):
     _fields_ = (("record", ctypes.c_int64), ("lines_end", ctypes.c_int64))
     record: int  # The source index being worked on, so that a failure can name it.
     lines_end: int  # From a source of lines: the index that follows a split's last line.
+    # Records that the reader will drop. An error in one is passed over, and its value is None.
+    excused: frozenset[int] = frozenset()
+
+    @property
+    def is_excused(self) -> bool:
+        return self.record in self.excused
 
 
 class Source(ABC):

@@ -37,7 +37,16 @@ class Items(Indexable):
         return self.keeps_records and fetches_groups(self.items)
 
     def read(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
-        return (self._read_groups if self.reads_groups else self._read_each)(indices, tracker)
+        read = self._read_groups if self.reads_groups else self._read_each
+        while indices:
+            try:
+                return (yield from read(indices, tracker))
+            except Exception:
+                if not tracker.is_excused:
+                    raise
+            failed = tracker.record
+            indices = indices[indices.index(failed) + 1 :]
+            yield (failed,), None
 
     def _read_each(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
         items = self.items

@@ -111,7 +111,7 @@ class TextLines(Streamed):
     def read(self, split: int, tracker: Tracker) -> Iterator[Item]:
         with self._explaining(tracker):
             for index, line in self._numbered_lines(split, tracker):
-                for value in self._parse(line):
+                for value in self._parse(line, tracker):
                     yield (index,), value
 
     def blocks(self, split: int, tracker: Tracker, most: BlockLimit) -> Iterator[Block]:
@@ -119,7 +119,7 @@ class TextLines(Streamed):
             with self._explaining(tracker):
                 for index, line in map(lines.__getitem__, places):
                     tracker.record = index
-                    for value in self._parse(line):
+                    for value in self._parse(line, tracker):
                         yield (index,), value
 
         with self._explaining(tracker):
@@ -160,7 +160,7 @@ class TextLines(Streamed):
         body = max(start - 1, 0), start + self._split_bytes + BUFFER_BYTES // 8
         return [(0, formats.HEAD_BYTES), body] if start > formats.HEAD_BYTES else [(0, body[1])]
 
-    def _parse(self, line: str) -> Sequence[Any]:
+    def _parse(self, line: str, tracker: Tracker) -> Sequence[Any]:
         return (line,)
 
     def _explain(self, error: Exception) -> str:
@@ -201,12 +201,14 @@ class TextLines(Streamed):
 class JsonLines(TextLines):
     kind = "JSON lines"
 
-    def _parse(self, line: str) -> Sequence[Any]:
+    def _parse(self, line: str, tracker: Tracker) -> Sequence[Any]:
         # Files that were joined with `cat` have byte order marks inside them too.
         line = line.removeprefix("\ufeff")
         try:
             return (json.loads(line),) if line.strip() else ()
         except json.JSONDecodeError as error:
+            if tracker.is_excused:
+                return ()
             raise _BadLineError(
                 f"not valid JSON at column {error.colno} ({error.msg}). "
                 "Each line must hold one whole JSON value."

@@ -144,6 +144,7 @@ class Runner:
         if not read.last_turn:
             command.dataset = dataset
             command.span.CopyFrom(read.request.span)
+            command.excused.extend(read.request.excused)
             if not self._datasets.get(dataset):
                 command.definition.CopyFrom(read.definition)
         read.last_turn, self.computing = next(self._counter), read

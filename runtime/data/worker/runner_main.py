@@ -115,6 +115,7 @@ class _Runner:
         if span.source >= len(producers):
             raise DataError(f"the dataset has no source {span.source}")
         production = producers[span.source].produce(span, self._tracker)
+        production.excused = frozenset(command.excused)
         self._productions[command.production] = production
         return production
 

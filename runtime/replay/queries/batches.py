@@ -121,7 +121,7 @@ class _Loader:
             pieces.appendleft(piece._replace(numbers=range(end, piece.numbers.stop)))
         step = [piece._replace(numbers=range(piece.numbers.start, end))]
         for earlier in reversed(taken[:-1]):
-            if earlier.numbers.stop != step[0].numbers.start:
+            if earlier.numbers.stop != step[0].numbers.start - step[0].log.skipped:
                 break
             step.insert(0, earlier)
         return step

@@ -35,6 +35,7 @@ from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 MOST_ASSIGNMENTS = 12  # In the story of a split, over all epochs.
 _ENDLESS = 1 << 64
+_NOTABLE = ("JobWarning", "SplitsOrphaned", "SkipChanged")
 _CLOSINGS = {
     pb.ReaderClosed.CLOSED: "closed",
     pb.ReaderClosed.REPLACED: "was replaced by a newer loader",
@@ -98,6 +99,12 @@ def _of_jobs(event: Message) -> str | None:
             change, who = event.change, f"Rank {event.rank} of job {in_quotes(event.job)}"
             mixes = f"from {in_quotes(change.before)} to {in_quotes(change.after)}"
             return f"{who} changed its mix at batch {change.batches}, {mixes}"
+        case pb.SkipChanged():
+            records = [range(record, record + 1) for record in event.skip.records]
+            batches = [range(part.start, part.stop) for part in event.skip.batches]
+            kinds = {"record": records, "batch": batches}
+            what = ", and ".join(numbered(*pair) for pair in kinds.items() if pair[1]) or "nothing"
+            return f"Rank {event.rank} of job {in_quotes(event.job)} now leaves out {what}"
         case pb.DatasetRegistered():
             dataset, description = event.definition.dataset, event.definition.description
             return f"Dataset {brief(dataset[:12])} was registered: {first_line(description)}"
@@ -185,7 +192,7 @@ def _job_story(story: StoryBuilder, job: str) -> None:
                     )
                 elif returns := rank.read(event):
                     because = f"the trainer went back to batch {listed(map(str, returns))}"
-            elif entry.kind in ("JobWarning", "SplitsOrphaned") or _is_failure(entry):
+            elif entry.kind in _NOTABLE or _is_failure(entry):
                 story.summarise(f"At {entry.place}: {entry.sentence()[:-1]}")
             is_routine = entry.kind in ("BatchesRead", "PositionCommitted") and not because
             story.add(entry, because, routine=is_routine)

@@ -316,7 +316,7 @@ class Runs(_message.Message):
     def __init__(self, gaps: _Optional[_Iterable[int]] = ..., lengths: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class BatchLog(_message.Message):
-    __slots__ = ("epoch", "first_batch", "sizes", "indices", "makers", "waited_us", "first_waited_us", "first_at", "last_at")
+    __slots__ = ("epoch", "first_batch", "sizes", "indices", "makers", "waited_us", "first_waited_us", "first_at", "last_at", "skipped")
     class Makers(_message.Message):
         __slots__ = ("first_batch", "tasks")
         FIRST_BATCH_FIELD_NUMBER: _ClassVar[int]
@@ -333,6 +333,7 @@ class BatchLog(_message.Message):
     FIRST_WAITED_US_FIELD_NUMBER: _ClassVar[int]
     FIRST_AT_FIELD_NUMBER: _ClassVar[int]
     LAST_AT_FIELD_NUMBER: _ClassVar[int]
+    SKIPPED_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     first_batch: int
     sizes: Runs
@@ -342,7 +343,8 @@ class BatchLog(_message.Message):
     first_waited_us: int
     first_at: int
     last_at: int
-    def __init__(self, epoch: _Optional[int] = ..., first_batch: _Optional[int] = ..., sizes: _Optional[_Union[Runs, _Mapping]] = ..., indices: _Optional[_Union[Runs, _Mapping]] = ..., makers: _Optional[_Iterable[_Union[BatchLog.Makers, _Mapping]]] = ..., waited_us: _Optional[int] = ..., first_waited_us: _Optional[int] = ..., first_at: _Optional[int] = ..., last_at: _Optional[int] = ...) -> None: ...
+    skipped: int
+    def __init__(self, epoch: _Optional[int] = ..., first_batch: _Optional[int] = ..., sizes: _Optional[_Union[Runs, _Mapping]] = ..., indices: _Optional[_Union[Runs, _Mapping]] = ..., makers: _Optional[_Iterable[_Union[BatchLog.Makers, _Mapping]]] = ..., waited_us: _Optional[int] = ..., first_waited_us: _Optional[int] = ..., first_at: _Optional[int] = ..., last_at: _Optional[int] = ..., skipped: _Optional[int] = ...) -> None: ...
 
 class StepMark(_message.Message):
     __slots__ = ("step", "batches")
@@ -362,21 +364,38 @@ class MixChange(_message.Message):
     after: str
     def __init__(self, batches: _Optional[int] = ..., before: _Optional[str] = ..., after: _Optional[str] = ...) -> None: ...
 
+class Skip(_message.Message):
+    __slots__ = ("records", "batches")
+    class Batches(_message.Message):
+        __slots__ = ("start", "stop")
+        START_FIELD_NUMBER: _ClassVar[int]
+        STOP_FIELD_NUMBER: _ClassVar[int]
+        start: int
+        stop: int
+        def __init__(self, start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    records: _containers.RepeatedScalarFieldContainer[int]
+    batches: _containers.RepeatedCompositeFieldContainer[Skip.Batches]
+    def __init__(self, records: _Optional[_Iterable[int]] = ..., batches: _Optional[_Iterable[_Union[Skip.Batches, _Mapping]]] = ...) -> None: ...
+
 class ReportRequest(_message.Message):
-    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds", "changes")
+    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds", "changes", "skip")
     READER_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     LOGS_FIELD_NUMBER: _ClassVar[int]
     MARKS_FIELD_NUMBER: _ClassVar[int]
     STARVED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CHANGES_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
     reader: int
     sequence: int
     logs: _containers.RepeatedCompositeFieldContainer[BatchLog]
     marks: _containers.RepeatedCompositeFieldContainer[StepMark]
     starved_seconds: float
     changes: _containers.RepeatedCompositeFieldContainer[MixChange]
-    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ..., changes: _Optional[_Iterable[_Union[MixChange, _Mapping]]] = ...) -> None: ...
+    skip: Skip
+    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ..., changes: _Optional[_Iterable[_Union[MixChange, _Mapping]]] = ..., skip: _Optional[_Union[Skip, _Mapping]] = ...) -> None: ...
 
 class CommitRequest(_message.Message):
     __slots__ = ("reader", "state")
@@ -503,18 +522,20 @@ class GetWorkerTasksResponse(_message.Message):
     def __init__(self, running: _Optional[_Iterable[_Union[TaskDef, _Mapping]]] = ..., finished: _Optional[_Iterable[_Union[TaskDef, _Mapping]]] = ..., unreported: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("task", "key", "span", "needed", "chunk_bytes")
+    __slots__ = ("task", "key", "span", "needed", "chunk_bytes", "excused")
     TASK_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     SPAN_FIELD_NUMBER: _ClassVar[int]
     NEEDED_FIELD_NUMBER: _ClassVar[int]
     CHUNK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EXCUSED_FIELD_NUMBER: _ClassVar[int]
     task: int
     key: int
     span: Span
     needed: int
     chunk_bytes: int
-    def __init__(self, task: _Optional[int] = ..., key: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., needed: _Optional[int] = ..., chunk_bytes: _Optional[int] = ...) -> None: ...
+    excused: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, task: _Optional[int] = ..., key: _Optional[int] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., needed: _Optional[int] = ..., chunk_bytes: _Optional[int] = ..., excused: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class GiveProgramRequest(_message.Message):
     __slots__ = ("dataset", "program")
@@ -568,7 +589,7 @@ class Chunk(_message.Message):
     def __init__(self, pieces: _Optional[_Iterable[int]] = ..., ends_split: bool = ..., digests: _Optional[_Iterable[int]] = ..., indices: _Optional[_Iterable[int]] = ..., index_counts: _Optional[_Iterable[int]] = ..., seconds: _Optional[float] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., is_last: bool = ..., line_counts: _Optional[_Mapping[int, int]] = ..., offsets: _Optional[_Iterable[int]] = ..., stalled_record: _Optional[int] = ...) -> None: ...
 
 class RunnerCommand(_message.Message):
-    __slots__ = ("production", "close", "unload", "dataset", "span", "definition", "chunk_bytes")
+    __slots__ = ("production", "close", "unload", "dataset", "span", "definition", "chunk_bytes", "excused")
     PRODUCTION_FIELD_NUMBER: _ClassVar[int]
     CLOSE_FIELD_NUMBER: _ClassVar[int]
     UNLOAD_FIELD_NUMBER: _ClassVar[int]
@@ -576,6 +597,7 @@ class RunnerCommand(_message.Message):
     SPAN_FIELD_NUMBER: _ClassVar[int]
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
     CHUNK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EXCUSED_FIELD_NUMBER: _ClassVar[int]
     production: int
     close: _containers.RepeatedScalarFieldContainer[int]
     unload: _containers.RepeatedScalarFieldContainer[str]
@@ -583,4 +605,5 @@ class RunnerCommand(_message.Message):
     span: Span
     definition: DatasetDef
     chunk_bytes: int
-    def __init__(self, production: _Optional[int] = ..., close: _Optional[_Iterable[int]] = ..., unload: _Optional[_Iterable[str]] = ..., dataset: _Optional[str] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ..., chunk_bytes: _Optional[int] = ...) -> None: ...
+    excused: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, production: _Optional[int] = ..., close: _Optional[_Iterable[int]] = ..., unload: _Optional[_Iterable[str]] = ..., dataset: _Optional[str] = ..., span: _Optional[_Union[Span, _Mapping]] = ..., definition: _Optional[_Union[DatasetDef, _Mapping]] = ..., chunk_bytes: _Optional[int] = ..., excused: _Optional[_Iterable[int]] = ...) -> None: ...

@@ -126,6 +126,20 @@ class MixChanged(_message.Message):
     change: _data_pb2.MixChange
     def __init__(self, reader: _Optional[int] = ..., job: _Optional[str] = ..., rank: _Optional[int] = ..., sequence: _Optional[int] = ..., change: _Optional[_Union[_data_pb2.MixChange, _Mapping]] = ...) -> None: ...
 
+class SkipChanged(_message.Message):
+    __slots__ = ("reader", "job", "rank", "sequence", "skip")
+    READER_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    SKIP_FIELD_NUMBER: _ClassVar[int]
+    reader: int
+    job: str
+    rank: int
+    sequence: int
+    skip: _data_pb2.Skip
+    def __init__(self, reader: _Optional[int] = ..., job: _Optional[str] = ..., rank: _Optional[int] = ..., sequence: _Optional[int] = ..., skip: _Optional[_Union[_data_pb2.Skip, _Mapping]] = ...) -> None: ...
+
 class IterationOpened(_message.Message):
     __slots__ = ("iteration", "reader", "job", "number", "key", "plan", "sharing", "lanes")
     ITERATION_FIELD_NUMBER: _ClassVar[int]

@@ -130,6 +130,8 @@ def report(state: State, request: data.ReportRequest, now: int) -> Decision[data
     sender: dict[str, Any] = {"reader": reader.reader, "job": info.job, "rank": info.rank}
     sender["sequence"] = request.sequence
     events: list[Message] = [pb.MixChanged(change=change, **sender) for change in request.changes]
+    if request.HasField("skip"):
+        events.append(pb.SkipChanged(skip=request.skip, **sender))
     if request.logs or request.marks:
         events.append(pb.BatchesRead(logs=request.logs, marks=request.marks, **sender))
     return Decision(events, data.Done())

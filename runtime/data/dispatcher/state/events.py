@@ -99,6 +99,11 @@ def _mix_changed(state: State, event: pb.MixChanged) -> None:
     state.readers[event.reader].reports = event.sequence
 
 
+@MACHINE.applies(pb.SkipChanged, lambda e: [f"reader:{e.reader}", f"job:{e.job}"])
+def _skip_changed(state: State, event: pb.SkipChanged) -> None:
+    state.readers[event.reader].reports = event.sequence
+
+
 @MACHINE.applies(pb.BatchesRead, lambda e: [f"reader:{e.reader}", f"job:{e.job}"])
 def _batches_read(state: State, event: pb.BatchesRead) -> None:
     reader = state.readers[event.reader]

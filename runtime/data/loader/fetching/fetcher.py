@@ -34,6 +34,7 @@ class Fetcher(ABC):
         self.ending: pb.CloseIterationRequest | None = None  # Once it is closed.
         self.error: Exception | None = None
         self.parallelism = parallelism
+        self.excused: dict[int, list[int]] = {}  # By source: records that will be dropped.
         self.waited = 0.0
         self.starved_since: float | None = None  # While the trainer waits for data.
         self._bundle, self._timeout = bundle, timeout
@@ -113,7 +114,11 @@ class Fetcher(ABC):
     def request_for(self, run: Run) -> pb.ReadRequest:
         chunk_bytes = min(max(self.quota_bytes(run) // 4, _SMALLEST_CHUNK), _LARGEST_CHUNK)
         span = pb.Span(**run.left._asdict())
-        return pb.ReadRequest(key=self.key, span=span, needed=run.needed, chunk_bytes=chunk_bytes)
+        request = pb.ReadRequest(
+            key=self.key, span=span, needed=run.needed, chunk_bytes=chunk_bytes
+        )
+        request.excused.extend(self.excused.get(span.source, ()))
+        return request
 
     def accept(self, run: Run, chunk: pb.Chunk, pieces: list[Piece], size: int) -> None:
         run.accept(chunk, pieces, size)

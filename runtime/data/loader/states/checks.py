@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from runtime.data.errors import StateError, warn
+from runtime.data.loader.skipping import STATE_KEY
 from runtime.errors import quoted
 
 NEWEST_FORMAT = 2
@@ -21,6 +22,11 @@ def format_of(saved: Any) -> int:
     if saved["format"] > NEWEST_FORMAT:
         raise StateError("a newer release of Perdure saved this state. Upgrade to load it.")
     return int(saved["format"])
+
+
+def keys_of(state: Mapping[str, Any]) -> set[str]:
+    """Its format's own. A state of any format may also say what to skip."""
+    return state.keys() - {STATE_KEY}
 
 
 def is_count(value: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from runtime.data.lanes.position import Held, LanePosition, Lanes, SourcePosition, Track
 from runtime.data.lanes.shares import Shares
-from runtime.data.loader.states.checks import format_of, is_count, require
+from runtime.data.loader.states.checks import format_of, is_count, keys_of, require
 from runtime.data.pipeline.producer import MAX_SHARES
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST, Span, check_disjoint
 
@@ -49,7 +49,7 @@ def write(header: Header, position: Lanes) -> dict[str, Any]:
 
 
 def read_header(state: Any) -> Header:
-    require(format_of([state]) == FORMAT and state.keys() == _KEYS, "its keys differ")
+    require(format_of([state]) == FORMAT and keys_of(state) == _KEYS, "its keys differ")
     require(all(is_count(state[name]) for name in _NUMBERS), "a bad number")
     require(state["rank"] < state["world_size"], "a bad number")
     require(0 < state["lane_count"] <= MAX_SHARES, "bad 'lane_count'")

@@ -144,7 +144,10 @@ class Rank:
         return [by_rank[rank] for rank in range(sizes[0])]
 
     def _parse(self, state: Any, strict: bool) -> tuple["Rank", Position]:
-        require(checks.format_of([state]) == FORMAT and state.keys() == _KEYS, "its keys differ")
+        require(
+            checks.format_of([state]) == FORMAT and checks.keys_of(state) == _KEYS,
+            "its keys differ",
+        )
         datasets = state["datasets"]
         require(isinstance(datasets, list | tuple) and len(datasets) == 1, "bad 'datasets'")
         saved = datasets[0]

@@ -11,6 +11,7 @@ from runtime.data.lanes.plan import LanePlan, known_length, needs_lanes
 from runtime.data.lanes.position import Lanes
 from runtime.data.lanes.recipe import Read, Recipe, describe
 from runtime.data.loader.settings import Settings
+from runtime.data.loader.skipping import Skip
 from runtime.data.loader.states.checks import format_of
 from runtime.data.loader.states.lanes import LaneRank
 from runtime.data.loader.states.splits import Position, Rank
@@ -35,6 +36,7 @@ class RankView:
         self.length = known_length(recipe)
         self._recipe, self._settings, self._version = recipe, settings, version
         self._splits: Rank | None = None
+        self.skip = self._skip_with([])
         self.fingerprint = {"source": describe(recipe), "version": version}
         if isinstance(recipe, Read):
             self.fingerprint = recipe.pipeline.fingerprint() | {"version": version}
@@ -58,19 +60,27 @@ class RankView:
         return int(self.current.count_batches(position, size, drop_last=drop_last))
 
     def save(self, position: AnyPosition) -> dict[str, Any]:
-        return dict(self.current.save(position))
+        return dict(self.current.save(position)) | self.skip.for_state()
 
     def load(self, saved: Any, *, strict: bool) -> AnyPosition:
         position = (reader := self._for_format(saved)).load(saved, strict=strict)
+        self.skip = self._skip_with(saved if isinstance(saved, list | tuple) else [saved])
         self.current = reader
         return position
 
     def resume(self, history: Sequence[Commits], *, has_all_ranks: bool) -> AnyPosition:
-        states = (json.loads(state) for commits in history for state in commits.states.values())
-        if (first := next(states, None)) is not None:
-            self.current = self._for_format(first)
+        states = [json.loads(state) for commits in history for state in commits.states.values()]
+        if states:
+            self.current, self.skip = self._for_format(states[0]), self._skip_with(states)
         position: AnyPosition = self.current.resume(history, has_all_ranks=has_all_ranks)
         return position
+
+    def _skip_with(self, states: Sequence[Any]) -> Skip:
+        settings, ranks = self._settings, self.world_size
+        if skip := settings.skip | Skip.saved_in(states):
+            needs_all = settings.has_ranks_in_step(ranks) and settings.size_for(ranks) == 1
+            skip.check_fits(self._recipe, needs_every_element=needs_all)
+        return skip
 
     @functools.cached_property
     def _lanes(self) -> LaneRank:
