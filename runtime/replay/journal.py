@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from eventstore.closing import Closing
 from eventstore.databases.location import parse_location
@@ -24,6 +24,9 @@ from runtime.replay.storage.opening import open_to_read
 from runtime.replay.storage.view import JournalView
 from runtime.replay.text.times import parse_time
 from runtime.wire.tensors import Array
+
+if TYPE_CHECKING:
+    from runtime.data.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +114,32 @@ class Journal(Closing):
             raise TypeError("give either a batch's number or step=")
         with self._reading(stream) as view:
             return batches(view, job=job, number=number, step=step, rank=rank)
+
+    def batch_of(
+        self,
+        dataset: "Dataset",
+        number: int | None = None,
+        *,
+        step: int | None = None,
+        job: str | None = None,
+        rank: int | None = None,
+        attempt: int | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        arrays: Literal["numpy", "torch"] | None = None,
+    ) -> Any:
+        """What a rank's loader yielded as batch `number` or for `step`, computed again here.
+
+        `dataset` is the one that the loader read. A step of several batches gives a list. After a
+        rollback it is the latest attempt, unless you give one, counted from 1.
+        """
+        # It brings in the whole data package, which other questions do without.
+        from runtime.replay.queries.batch_contents import Wanted, batch_of
+
+        if (number is None) == (step is None):
+            raise TypeError("give either a batch's number or step=")
+        with self._reading() as view:
+            wanted = Wanted(number, step, job, rank, attempt)
+            return batch_of(view, dataset, wanted, collate_fn, arrays)
 
     def goodput(self, job: str | None = None) -> list[Goodput]:
         """Where each job's wall time went, or one job's. The longest comes first."""

@@ -17,6 +17,8 @@ def test_every_measurement_runs_and_has_a_target():
         "verify",
         "state",
         "story",
+        "goodput",
+        "batch_of",
     }
     assert all(r["ours"] > 0 for r in results)
     assert_judged(results)

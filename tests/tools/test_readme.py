@@ -202,10 +202,11 @@ def test_the_jax_job(terminal, confined):
 def test_the_post_mortem(terminal):
     (terminal.folder / "corpus.txt").write_text("a\nb\nc\n")
     terminal.python(INCIDENT, terminal.serve("perdure worker --listen 127.0.0.1:0"))
-    story, batch, audit, _ = map(terminal.run, POST_MORTEM.splitlines())
+    story, batch, goodput, audit, _ = map(terminal.run, POST_MORTEM.splitlines())
     assert "deleted" in story
     assert re.findall(r"corpus\.txt.*line (\d)", batch) == ["1", "2"]
-    assert audit
+    assert "useful steps" in goodput
+    assert "No faults" in audit
     assert "train" in (terminal.folder / "incident.html").read_text()
 
 

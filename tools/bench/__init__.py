@@ -133,7 +133,7 @@ def _coordination(tasks: int, seconds: float, as_json: bool) -> None:
 @click.option("--rounds", type=click.IntRange(1, 99), default=3, help="Runs of each.")
 @json_option
 def _replay(events: int, rounds: int, as_json: bool) -> None:
-    """Measure log, audit, verify, state and story on a long journal."""
+    """Measure the replay commands on a long journal, and batch_of at a late step."""
     from .replay.measurements import measure_all
 
     report(measure_all(events, rounds), as_json=as_json)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from runtime.data.loader.waypoints import Spacing, Waypoint
 from runtime.data.pipeline.order import Origin, Taken, flatten
 from runtime.wire.pb import data_pb2 as pb
 
@@ -36,6 +37,7 @@ class _Stretch:
     makers: list[tuple[int, set[int]]] = field(default_factory=list)
     waited: float = 0.0
     skipped: int = 0  # Just before the first.
+    waypoints: list[pb.Waypoint] = field(default_factory=list)
 
 
 class BatchLog:
@@ -45,6 +47,9 @@ class BatchLog:
         self._marks: deque[pb.StepMark] = deque(maxlen=MAX_MARKS)
         self._changes: list[pb.MixChange] = []
         self._skip, self._is_skip_new = pb.Skip(), False
+        self.wants_waypoint = False
+        self._waypoint: pb.Waypoint | None = None  # It goes with the next batch.
+        self._spacing: Spacing | None = None
 
     def add(self, batch: int, epoch: int, taken: Taken, waited: float, skipped: int = 0) -> None:
         now = time.time()
@@ -65,6 +70,14 @@ class BatchLog:
             last.elements.append(len(taken.origins))
             last.waited += waited
             last.last_at = now
+            if self._waypoint is not None:
+                last.waypoints.append(self._waypoint)
+                self._waypoint = None
+        self.wants_waypoint = self._spacing is not None and self._spacing.is_due_after(taken, now)
+
+    def note_waypoint(self, waypoint: Waypoint, *, can_leap: bool) -> None:
+        self._waypoint, self.wants_waypoint = waypoint.packed(), False
+        self._spacing = Spacing(self._waypoint.ByteSize(), time.time(), can_leap=can_leap)
 
     def mark(self, step: int, batches: int) -> None:
         with self._lock:
@@ -115,6 +128,7 @@ def _pack(stretch: _Stretch) -> pb.BatchLog:
         first_at=round(1e6 * stretch.first_at),
         last_at=round(1e6 * stretch.last_at),
         skipped=stretch.skipped,
+        waypoints=stretch.waypoints,
     )
 
 

@@ -94,6 +94,7 @@ class Connection:
     def begin_pass(self, position: AnyPosition) -> Pass:
         rank, settings = self._rank.current, replace(self._settings, skip=self._rank.skip)
         self.batch_log.note_skip(settings.skip.for_journal())
+        self.batch_log.wants_waypoint = True
         if isinstance(position, Lanes):
             self.current = LanePass(rank, position, settings, self._lane_pacings, self._fetcher)
         else:

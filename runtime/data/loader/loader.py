@@ -21,6 +21,7 @@ from runtime.data.loader.settings import Settings
 from runtime.data.loader.skipping import Skip
 from runtime.data.loader.states.checkpointable import Checkpointable
 from runtime.data.loader.states.views import AnyPosition, RankView
+from runtime.data.loader.waypoints import Waypoint
 from runtime.data.pipeline.order import Origin, flatten
 from runtime.data.pipeline.prefixes import records_named
 from runtime.wire.pb import data_pb2 as pb
@@ -128,6 +129,12 @@ class Loader(Closing):
         self._rank = RankView(
             dataset._recipe, self._settings, version, *find_rank(rank, world_size, process_group)
         )
+        self._shaping = {
+            "settings": self._settings.shaping(),
+            "version": version,
+            "lists": lists,
+            "has_collate_fn": collate_fn is not None,
+        }
         self._process_group = process_group
         self._collate_fn = collate_fn
         self._convert = _converter(
@@ -160,6 +167,8 @@ class Loader(Closing):
         while True:
             if (current := connection.current) is None or connection.dispatcher.replaced:
                 current = self._begin_pass()
+            if connection.batch_log.wants_waypoint:
+                self._note_waypoint(current.position())
             try:
                 if (taken := current.take()) is None:
                     break
@@ -338,6 +347,10 @@ class Loader(Closing):
         if begun.ends_at != begun.batches:
             self._epoch_ends_at = begun.ends_at
         return begun
+
+    def _note_waypoint(self, position: AnyPosition) -> None:
+        waypoint = Waypoint(self._rank.save(position), self._shaping)
+        self._connection.batch_log.note_waypoint(waypoint, can_leap=self._rank.can_leap(position))
 
     def _end_epoch(self, ended: Pass) -> None:
         self._connection.end_pass(pb.OUTCOME_FINISHED)

@@ -3,7 +3,7 @@
 import bisect
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from runtime.data.errors import whole_number
 from runtime.data.loader.skipping import Skip
@@ -68,6 +68,13 @@ class Settings:
     @property
     def is_batched(self) -> bool:
         return self.batch_size is not None or self.global_batch_size is not None
+
+    def shaping(self) -> dict[str, Any]:
+        """Those that decide what is in a batch, as JSON can hold them."""
+        sizes = {name: getattr(self, name) for name in ("batch_size", "global_batch_size", "lanes")}
+        flags = {"drop_last": bool(self.drop_last), "repeat": bool(self.repeat)}
+        choices = {"uneven": self.uneven, "arrays": self.arrays}
+        return {name: size and int(size) for name, size in sizes.items()} | flags | choices
 
     def size_for(self, world_size: int) -> int:
         """The elements in one rank's batch."""

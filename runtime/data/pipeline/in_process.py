@@ -45,10 +45,13 @@ def read_epoch(pipeline: Pipeline, epoch: int) -> Iterator[Any]:
         producer.code.undo_epoch()
 
 
-def compute(producer: Producer, span: Span, base: int = 0) -> Iterator[Piece]:
+def compute(
+    producer: Producer, span: Span, base: int = 0, excused: frozenset[int] = frozenset()
+) -> Iterator[Piece]:
     """`base` is the first index of the span's source, in a mix."""
     tracker = Tracker(NO_RECORD, NO_RECORD)
     production = producer.produce(span, tracker)
+    production.excused = excused
     while True:
         made = production.fill(sink := _Values())
         origins = [tuple(base + i for i in each) for each in made.indices] if base else made.indices

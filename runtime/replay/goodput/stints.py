@@ -1,6 +1,5 @@
 """Each rank's progress over time, read from the dispatchers' streams."""
 
-import re
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from runtime.replay.roles.data_names import DISPATCHER, batch_range, earliest
+from runtime.replay.roles.data_names import DISPATCHER, batch_range, earliest, is_unnamed
 from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import Entry, JournalView, Stream
 from runtime.wire.pb import data_pb2 as data
@@ -18,7 +17,6 @@ Seat = tuple[int, int]  # A rank and a replica.
 
 _REPORT_MICROS = 1_000_000
 _RECENT_POINTS = 20
-_UNNAMED = re.compile(r"unnamed-[0-9a-f]{16}")
 _KINDS = ("JobOpened", "ReaderOpened", "ReaderClosed", "BatchesRead")
 
 
@@ -104,7 +102,7 @@ def read_jobs(view: JournalView) -> list[JobRecord]:
         reader.see(entry)
     named, unnamed = list[JobRecord](), list[JobRecord]()
     for job in (job for job in reader.jobs.values() if job.stints):
-        if not _UNNAMED.fullmatch(job.name):
+        if not is_unnamed(job.name):
             named.append(job)
         elif earlier := next((each for each in unnamed if each.may_go_on_as(job)), None):
             earlier.absorb(job)

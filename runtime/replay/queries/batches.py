@@ -1,10 +1,11 @@
 """Which source records went into a batch or a step, from the logs that loaders sent."""
 
 import bisect
+import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eventstore.errors import JournalError
 from runtime.data.loader.batch_log import unpack
@@ -30,17 +31,22 @@ MOST_LOGS_PER_STEP = 1024  # A loader sends about one a second.
 _UNITS = {"rows": "row", "row groups": "row", "samples": "sample"}
 
 
-class _Piece(NamedTuple):
+class Piece(NamedTuple):
     """Some of the batches of one log."""
 
     entry: Entry
     log: data.BatchLog
     numbers: range
+    waypoint: data.Waypoint | None  # Its loader's last, before this log.
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
     reader: data.ReaderInfo
-    pieces: list[_Piece]
+    pieces: list[Piece]
+
+    @property
+    def time(self) -> int:
+        return self.pieces[-1].entry.time
 
 
 def batches(
@@ -56,7 +62,7 @@ def batches(
 def _of_job(
     view: JournalView, job: str, number: int | None, step: int | None, rank: int | None
 ) -> list[Batch]:
-    finder, found = _Finder(job, number, step, rank), list[Batch]()
+    finder, found = Finder(job, number, step, rank), list[Batch]()
     for stream in view.of_role(DISPATCHER):
         if attempts := list(finder.attempts(stream)):
             found += _describe(stream, attempts, step)
@@ -73,14 +79,19 @@ def _of_job(
     return sorted(found, key=lambda batch: (batch.rank, batch.replica, batch.attempt, batch.number))
 
 
-def _jobs_meant(view: JournalView, dispatchers: list[Stream], step: int | None) -> list[str]:
+def all_jobs(view: JournalView, dispatchers: list[Stream]) -> list[str]:
     jobs = {job for stream in dispatchers for job in earliest(stream).jobs}
     jobs.update(entry.message.job for entry in view.find(Search(kinds=["JobOpened"]), dispatchers))
-    if len(jobs) == 1:
-        return list(jobs)
-    has = f"the journal has {named('job', [*map(brief, sorted(jobs))])}"
     if not jobs:
-        raise JournalError(f"{has}, so it has no batches.")
+        raise JournalError("the journal has no jobs, so it has no batches.")
+    return sorted(jobs)
+
+
+def _jobs_meant(view: JournalView, dispatchers: list[Stream], step: int | None) -> list[str]:
+    jobs = all_jobs(view, dispatchers)
+    if len(jobs) == 1:
+        return jobs
+    has = f"the journal has {named('job', [*map(brief, jobs)])}"
     if step is None:
         raise JournalError(f"{has}. Name one as the job.")
     # A loader with no job name gets a new one at each start, so one run may be several jobs.
@@ -98,9 +109,10 @@ class _Loader:
 
     sequence: int = 0
     mark: data.StepMark | None = None
-    unmarked: deque[_Piece] = field(default_factory=lambda: deque(maxlen=MOST_LOGS_PER_STEP))
+    waypoint: data.Waypoint | None = None
+    unmarked: deque[Piece] = field(default_factory=lambda: deque(maxlen=MOST_LOGS_PER_STEP))
 
-    def take_step(self, entry: Entry, mark: data.StepMark) -> list[_Piece]:
+    def take_step(self, entry: Entry, mark: data.StepMark) -> list[Piece]:
         """The batches since the last mark, leaving out any that a rollback undid."""
         last, self.mark = self.mark, mark
         if last is not None and last.batches == mark.batches and last.step < mark.step:
@@ -127,30 +139,40 @@ class _Loader:
         return step
 
 
-class _Finder:
+class Finder:
     def __init__(self, job: str, number: int | None, step: int | None, rank: int | None) -> None:
         self.ranks: set[int] = set()
+        # For each rank, its latest step before the one wanted, and how many steps before.
+        self.steps_before: dict[int, tuple[int, Attempt]] = {}
+        self.finished: set[int] = set()  # The keys of loaders that closed between two steps.
         self._job, self._number, self._step, self._rank = job, number, step, rank
         self._recorded: dict[int, tuple[int, int]] = {}  # Each rank's lowest and highest.
 
-    def attempts(self, stream: Stream) -> Iterator[_Attempt]:
+    def attempts(self, stream: Stream) -> Iterator[Attempt]:
         readers = {
             n: r.info for n, r in earliest(stream).readers.items() if r.info.job == self._job
         }
         self.ranks.update(info.rank for info in readers.values())
         loaders: dict[int, _Loader] = defaultdict(_Loader)
-        search = Search(subjects=[f"job:{self._job}"], among=["ReaderOpened", "BatchesRead"])
-        for entry in stream.find(search):
+        kinds = ["ReaderOpened", "ReaderClosed", "BatchesRead"]
+        for entry in stream.find(Search(subjects=[f"job:{self._job}"], among=kinds)):
             event = entry.message
             if entry.kind == "ReaderOpened":
                 readers[event.reader] = event.info
                 self.ranks.add(event.info.rank)
+            elif entry.kind == "ReaderClosed":
+                key = readers[event.reader].key
+                if event.reason == event.CLOSED and not loaders[key].unmarked:
+                    self.finished.add(key)
             # A loader that had to take its seat again may have sent its last report twice.
             elif self._rank in (None, event.rank):
                 info = readers[event.reader]
                 if event.sequence > (loader := loaders[info.key]).sequence:
                     loader.sequence = event.sequence
-                    yield from (_Attempt(info, pieces) for pieces in self._in_report(entry, loader))
+                    yield from self._in_report(entry, info, loader)
+
+    def highest(self, rank: int) -> int:
+        return self._recorded.get(rank, (-1, -1))[1]
 
     def not_recorded(self, ranks: list[int]) -> str:
         wanted, plural = f"batch {self._number}", "batches"
@@ -169,37 +191,57 @@ class _Finder:
             f"{opening} The journal has {plural} from {min(bounds)} to {max(bounds)} there. {why}"
         )
 
-    def _in_report(self, entry: Entry, loader: _Loader) -> Iterator[list[_Piece]]:
-        event = entry.message
-        pieces = [
-            _Piece(entry, log, numbers) for log in event.logs if (numbers := batch_range(log))
-        ]
+    def _in_report(self, entry: Entry, info: data.ReaderInfo, loader: _Loader) -> Iterator[Attempt]:
+        event, pieces = entry.message, []
+        for log in event.logs:
+            if numbers := batch_range(log):
+                pieces.append(Piece(entry, log, numbers, loader.waypoint))
+            loader.waypoint = log.waypoints[-1] if log.waypoints else loader.waypoint
         if (number := self._number) is not None:
             for piece in pieces:
                 self._saw(event.rank, piece.numbers[0], piece.numbers[-1])
                 if number in piece.numbers:
-                    yield [piece._replace(numbers=range(number, number + 1))]
+                    yield Attempt(info, [piece._replace(numbers=range(number, number + 1))])
             return
+        assert self._step is not None
         loader.unmarked += pieces
-        for mark in event.marks:
+        for mark in self._telling_marks(event.marks, loader):
+            previous = loader.mark
             if taken := loader.take_step(entry, mark):
                 self._saw(event.rank, mark.step, mark.step)
-                if mark.step == self._step:
-                    yield taken
+                distance = self._step - mark.step
+                nearest, _ = self.steps_before.get(event.rank, (distance, None))
+                if not distance:
+                    yield Attempt(info, taken)
+                # A trainer that marks only some steps does not show how many batches one has.
+                elif 0 < distance <= nearest and (
+                    previous is None or previous.step >= mark.step - 1
+                ):
+                    self.steps_before[event.rank] = distance, Attempt(info, taken)
+
+    def _telling_marks(self, marks: Any, loader: _Loader) -> Sequence[data.StepMark]:
+        """In a calm report that is far from the step, those at its ends tell as much as all."""
+        if len(marks) <= 3:
+            return list(marks)
+        pairs = itertools.pairwise(piece.numbers for piece in loader.unmarked)
+        steps = [mark.step for mark in marks]
+        is_calm = all(a.stop == b.start for a, b in pairs) and steps == sorted(steps)
+        is_far = self._step is not None and not steps[0] <= self._step <= steps[-1]
+        return [marks[0], marks[-2], marks[-1]] if is_calm and is_far else list(marks)
 
     def _saw(self, rank: int, low: int, high: int) -> None:
         lowest, highest = self._recorded.get(rank, (low, high))
         self._recorded[rank] = min(low, lowest), max(high, highest)
 
 
-def _describe(stream: Stream, attempts: list[_Attempt], step: int | None) -> Iterator[Batch]:
+def _describe(stream: Stream, attempts: list[Attempt], step: int | None) -> Iterator[Batch]:
     logs = (piece.log for attempt in attempts for piece in attempt.pieces)
     facts = task_facts(stream, {task for log in logs for made in log.makers for task in made.tasks})
     locators = _locators(stream, {attempt.reader.dataset for attempt in attempts})
     counts: Counter[tuple[int, int]] = Counter()
     for reader, pieces in attempts:
         counts[reader.rank, reader.replica] += 1
-        for entry, log, numbers in pieces:
+        for entry, log, numbers, _ in pieces:
             for number, indices in (each for each in unpack(log) if each[0] in numbers):
                 makers = [made.tasks for made in log.makers if made.first_batch <= number][-1:]
                 workers = {facts[task].worker or "unknown" for tasks in makers for task in tasks}

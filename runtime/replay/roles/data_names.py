@@ -1,6 +1,7 @@
 """Naming what the data service's events give only as ids."""
 
 import itertools
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from operator import attrgetter
@@ -92,6 +93,11 @@ def splits_text(*spans: Span) -> str:
         splits = numbered("part" if shares else "split", numbers)
         parts.append(f"{splits} of epoch {epoch}{of_source}")
     return listed(parts)
+
+
+def is_unnamed(job: str) -> bool:
+    """Whether the dispatcher made the name up, for one start of one loader."""
+    return bool(re.fullmatch(r"unnamed-[0-9a-f]{16}", job))
 
 
 def rank_text(info: data.ReaderInfo) -> str:

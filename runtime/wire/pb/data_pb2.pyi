@@ -316,7 +316,7 @@ class Runs(_message.Message):
     def __init__(self, gaps: _Optional[_Iterable[int]] = ..., lengths: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class BatchLog(_message.Message):
-    __slots__ = ("epoch", "first_batch", "sizes", "indices", "makers", "waited_us", "first_waited_us", "first_at", "last_at", "skipped")
+    __slots__ = ("epoch", "first_batch", "sizes", "indices", "makers", "waited_us", "first_waited_us", "first_at", "last_at", "skipped", "waypoints")
     class Makers(_message.Message):
         __slots__ = ("first_batch", "tasks")
         FIRST_BATCH_FIELD_NUMBER: _ClassVar[int]
@@ -334,6 +334,7 @@ class BatchLog(_message.Message):
     FIRST_AT_FIELD_NUMBER: _ClassVar[int]
     LAST_AT_FIELD_NUMBER: _ClassVar[int]
     SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    WAYPOINTS_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     first_batch: int
     sizes: Runs
@@ -344,7 +345,16 @@ class BatchLog(_message.Message):
     first_at: int
     last_at: int
     skipped: int
-    def __init__(self, epoch: _Optional[int] = ..., first_batch: _Optional[int] = ..., sizes: _Optional[_Union[Runs, _Mapping]] = ..., indices: _Optional[_Union[Runs, _Mapping]] = ..., makers: _Optional[_Iterable[_Union[BatchLog.Makers, _Mapping]]] = ..., waited_us: _Optional[int] = ..., first_waited_us: _Optional[int] = ..., first_at: _Optional[int] = ..., last_at: _Optional[int] = ..., skipped: _Optional[int] = ...) -> None: ...
+    waypoints: _containers.RepeatedCompositeFieldContainer[Waypoint]
+    def __init__(self, epoch: _Optional[int] = ..., first_batch: _Optional[int] = ..., sizes: _Optional[_Union[Runs, _Mapping]] = ..., indices: _Optional[_Union[Runs, _Mapping]] = ..., makers: _Optional[_Iterable[_Union[BatchLog.Makers, _Mapping]]] = ..., waited_us: _Optional[int] = ..., first_waited_us: _Optional[int] = ..., first_at: _Optional[int] = ..., last_at: _Optional[int] = ..., skipped: _Optional[int] = ..., waypoints: _Optional[_Iterable[_Union[Waypoint, _Mapping]]] = ...) -> None: ...
+
+class Waypoint(_message.Message):
+    __slots__ = ("batches", "content")
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    batches: int
+    content: bytes
+    def __init__(self, batches: _Optional[int] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class StepMark(_message.Message):
     __slots__ = ("step", "batches")

@@ -12,6 +12,7 @@ from runtime.replay.text.times import in_utc
 from ..results import Result, progress
 from ..storage import scratch_folder
 from .history import write_history
+from .recomputing import measure_batch_of
 from .timed import FULL_REPLAY, Cost, run
 
 GROWTH = 10
@@ -27,7 +28,7 @@ def measure_all(events: int, rounds: int) -> Iterator[Result]:
         progress(f"Writing journals of {events // GROWTH:,} and {events:,} events")
         write_history(short, events // GROWTH)
         middle = write_history(long, events) // 2 + 1
-        for name in ("log", "audit", "verify"):
+        for name in ("log", "audit", "verify", "goodput"):
             progress(f"Timing {name}")
             few, many = _in_turns(rounds, [name, short], [name, long])
             yield Result(
@@ -46,6 +47,7 @@ def measure_all(events: int, rounds: int) -> Iterator[Result]:
             yield Result(
                 name, "s", cost.seconds, full.seconds, "a full replay", at_most=MOST_OF_REPLAY
             )
+        yield measure_batch_of(folder / "loader.db", events, rounds)
 
 
 def _in_turns(rounds: int, *commands: list[object]) -> list[Cost]:

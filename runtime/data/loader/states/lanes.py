@@ -74,6 +74,15 @@ class LaneRank:
             return min(max(left[n] - position.lanes[n].surplus, 0) // each for n in own)
         return max(max(-(-(left[n] - slots.start) // each), 0) for n, slots in own.items())
 
+    def after(self, position: Lanes, batches: int, size: int, *, repeats: bool) -> Lanes:
+        """For a known length, and lanes that were set out at an epoch's start."""
+        assert position.origin is not None
+        taken = position.taken + batches * self.slots(position.total)[0]
+        lanes = {
+            n: self.plan.after(position.origin, taken, n, position.total) for n in position.lanes
+        }
+        return position._replace(batches=position.batches + batches, lanes=lanes, taken=taken)
+
     def save(self, position: Lanes) -> dict[str, Any]:
         pairs = zip(self._fingerprints, self._contents, strict=True)
         fingerprints = [fingerprint | content for fingerprint, content in pairs]

@@ -49,6 +49,15 @@ class Rank:
         left = self.layout.weigh(position.plan)
         return max(left - position.surplus, 0) // size if drop_last else -(-left // size)
 
+    def after(self, position: Position, batches: int, size: int, *, repeats: bool) -> Position:
+        """For a known length."""
+        count, batches = batches * size, position.batches + batches
+        while count > (left := self.layout.weigh(position.plan)) and repeats:
+            position, count = self.start_of(position.epoch + 1), count - left
+        return position._replace(
+            plan=self.layout.slice(position.plan, count, left), batches=batches
+        )
+
     def save(self, position: Position) -> dict[str, Any]:
         plan = position.plan
         if self.layout.length is not None:

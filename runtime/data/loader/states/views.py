@@ -59,6 +59,21 @@ class RankView:
         size, drop_last = self._settings.size_for(self.world_size), self._settings.drop_last
         return int(self.current.count_batches(position, size, drop_last=drop_last))
 
+    def can_leap(self, position: AnyPosition) -> bool:
+        return self.length is not None and getattr(position, "origin", 0) is not None
+
+    def leap(self, position: AnyPosition, batches: int) -> AnyPosition:
+        """Up to so many batches further on, as far as that takes no computing of them."""
+        if not self.can_leap(position):
+            return position
+        if not self._settings.repeat:
+            batches = min(batches, self.count_batches(position))
+        size = self._settings.size_for(self.world_size)
+        later: AnyPosition = self.current.after(
+            position, batches, size, repeats=self._settings.repeat
+        )
+        return later
+
     def save(self, position: AnyPosition) -> dict[str, Any]:
         return dict(self.current.save(position)) | self.skip.for_state()
 
