@@ -49,12 +49,14 @@ class Recomputation:
         fetcher = _OnDemand(self._bundle, self._rank.skip.records)
         position = self._rank.leap(self._start, first - self._start.batches)
         try:
-            for _ in range(2):  # A position can be at the very end of its epoch.
+            empty_epochs = 0
+            while empty_epochs < 2:  # A position can be at the very end of its epoch.
                 current = self._open(position, fetcher)
                 while (taken := current.take()) is not None:
                     if current.batches >= first:
                         yield current.batches, taken
                     current.yielded()
+                empty_epochs = empty_epochs + 1 if current.batches == position.batches else 0
                 position = self._rank.start_of(current.epoch + 1, current.batches)
         finally:
             fetcher.close()

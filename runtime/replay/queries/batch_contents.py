@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from runtime.data.pipeline.order import Taken, flatten
 from runtime.replay.queries import subjects
 from runtime.replay.queries.batches import Attempt, Finder, Piece, all_jobs
 from runtime.replay.roles.data_names import DISPATCHER, is_unnamed
-from runtime.replay.storage.view import JournalView
+from runtime.replay.storage.view import JournalView, Stream
 from runtime.replay.text.words import brief, counted, in_quotes, listed, named
 from runtime.wire.pb import data_pb2 as data
 
@@ -33,7 +34,14 @@ class Wanted(NamedTuple):
 
 class _Found(NamedTuple):
     attempt: Attempt
-    steps_later: int = 0  # If the step went unrecorded, and `attempt` is of an earlier one.
+    # If the rank did not record the step, `attempt` only leads towards it. Its batches are then so
+    # many, from this number on.
+    unrecorded: tuple[int, int] | None = None
+
+    @property
+    def waypoint(self) -> Waypoint:
+        first = self.unrecorded[0] if self.unrecorded else None
+        return Waypoint.of(_waypoint_before(self.attempt.pieces[0], first))
 
 
 def batch_of(
@@ -50,10 +58,10 @@ def batch_of(
     if arrays not in (None, "numpy", "torch") or (arrays and collate_fn):
         raise ValueError("arrays must be 'numpy' or 'torch', and a collate_fn takes its place")
     found = _choose(view, dataset, wanted)
-    if found.steps_later:
+    if found.unrecorded:
         view.notice(
-            f"{wanted} is not in the log of rank {found.attempt.reader.rank}, which ended first. "
-            "This is what its position leads to."
+            f"rank {found.attempt.reader.rank} left no mark of {wanted}. These are the batches "
+            "that its position leads to."
         )
     batches = []
     for recomputation, taken in _project(dataset, found) or _repeat(dataset, found.attempt):
@@ -78,7 +86,7 @@ def _choose(view: JournalView, dataset: Dataset, wanted: Wanted) -> _Found:
     if rank is None or rank not in ranks:
         raise JournalError(f"give one of the ranks, which are {listed(map(str, sorted(ranks)))}.")
     found = [_Found(each) for each in attempts if each.reader.rank == rank]
-    if not (found := found or _unrecorded(finders, attempts, rank)):
+    if not (found := found or _unrecorded(dispatchers, finders, attempts, rank)):
         fullest = max(finders, key=lambda finder: finder.highest(rank))
         raise JournalError(fullest.not_recorded([rank]))
     replica = min(each.attempt.reader.replica for each in found)  # All get the same batches.
@@ -91,24 +99,38 @@ def _choose(view: JournalView, dataset: Dataset, wanted: Wanted) -> _Found:
     return found[(wanted.attempt or 0) - 1]
 
 
-def _unrecorded(finders: list[Finder], attempts: list[Attempt], rank: int) -> list[_Found]:
+def _unrecorded(
+    dispatchers: list[Stream], finders: list[Finder], attempts: list[Attempt], rank: int
+) -> list[_Found]:
     """A rank that dies takes its last report with it, and never marks the step that it was in.
 
-    It was on that step if a rank of its world finished it, or the step before.
+    Ranks in step number their batches alike. So any that finished the step, or the step before,
+    shows which they were.
     """
-    befores = [pair for finder in finders for pair in finder.steps_before.values()]
-    witnesses = [*attempts, *(attempt for distance, attempt in befores if distance == 1)]
-    worlds = {_world_size(attempt) for attempt in witnesses}
-    own = [(n, attempt) for n, attempt in befores if attempt.reader.rank == rank]
-    if not own:
+    witnesses = attempts or [each for finder in finders for each in finder.steps_before]
+    if not witnesses:
         return []
-    distance, nearest = min(own, key=lambda pair: (pair[0], -pair[1].time))
+    witness = max(witnesses, key=lambda attempt: attempt.time)
+    first = witness.pieces[0].numbers.start if attempts else witness.pieces[-1].numbers.stop
+    count, world = sum(len(piece.numbers) for piece in witness.pieces), _world(witness, None)
+    found: list[Attempt] = []
+    for finder in (Finder(each.job, first, None, rank) for each in finders if rank in each.ranks):
+        for stream in dispatchers:
+            deque(finder.attempts(stream), maxlen=0)
+        found += (each for each in finder.approaches.values() if _world(each, first) == world)
+    if not found:
+        return []
+    nearest = max(
+        found, key=lambda each: (_waypoint_before(each.pieces[0], first).batches, each.time)
+    )
     has_finished = any(nearest.reader.key in finder.finished for finder in finders)
-    return [] if has_finished or _world_size(nearest) not in worlds else [_Found(nearest, distance)]
+    return [] if has_finished else [_Found(nearest, (first, count))]
 
 
-def _world_size(attempt: Attempt) -> int:
-    return int(Waypoint.of(_waypoint_before(attempt.pieces[-1], None)).state["world_size"])
+def _world(attempt: Attempt, number: int | None) -> tuple[Any, ...]:
+    """What the ranks of one run have in common."""
+    state = Waypoint.of(_waypoint_before(attempt.pieces[-1], number)).state
+    return state["world_size"], state["datasets"]
 
 
 def _of_dataset(dataset: Dataset, found: list[_Found]) -> list[_Found]:
@@ -117,7 +139,7 @@ def _of_dataset(dataset: Dataset, found: list[_Found]) -> list[_Found]:
     for each in found:
         try:
             with suppress(JournalError):  # That matters only if this attempt is the one chosen.
-                Recomputation(dataset, Waypoint.of(_waypoint_before(each.attempt.pieces[0], None)))
+                Recomputation(dataset, each.waypoint)
         except ValueError as error:
             why = re.sub(r"^the state is of [^:]*: |\. (Use|If|Resume) .*", "", str(error))
             refusals.append(f"job {in_quotes(each.attempt.reader.job)} read another dataset: {why}")
@@ -165,16 +187,9 @@ def _repeat(dataset: Dataset, attempt: Attempt) -> Iterator[tuple[Recomputation,
 
 
 def _project(dataset: Dataset, found: _Found) -> list[tuple[Recomputation, Taken]]:
-    """The steps after a recorded one, taken to have as many batches as that had."""
-    if not found.steps_later:
+    if found.unrecorded is None:
         return []
-    last, each = found.attempt.pieces[-1], sum(len(p.numbers) for p in found.attempt.pieces)
-    recomputation = Recomputation(dataset, Waypoint.of(_waypoint_before(last, last.numbers[-1])))
-    with closing(recomputation.batches(last.numbers.stop)) as computed:
-        step = itertools.islice(computed, (found.steps_later - 1) * each, found.steps_later * each)
-        batches = [(recomputation, taken) for _, taken in step]
-    if len(batches) < each:
-        raise JournalError(
-            "that step was not recorded, and lies more than an epoch after the last."
-        )
-    return batches
+    first, count = found.unrecorded
+    recomputation = Recomputation(dataset, found.waypoint)
+    with closing(recomputation.batches(first)) as computed:
+        return [(recomputation, taken) for _, taken in itertools.islice(computed, count)]

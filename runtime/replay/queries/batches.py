@@ -142,20 +142,19 @@ class _Loader:
 class Finder:
     def __init__(self, job: str, number: int | None, step: int | None, rank: int | None) -> None:
         self.ranks: set[int] = set()
-        # For each rank, its latest step before the one wanted, and how many steps before.
-        self.steps_before: dict[int, tuple[int, Attempt]] = {}
+        self.steps_before: list[Attempt] = []  # At the step just before the one wanted.
+        # By each loader's key, its last log with a waypoint that is not past the batch wanted.
+        self.approaches: dict[int, Attempt] = {}
         self.finished: set[int] = set()  # The keys of loaders that closed between two steps.
-        self._job, self._number, self._step, self._rank = job, number, step, rank
+        self.job, self._number, self._step, self._rank = job, number, step, rank
         self._recorded: dict[int, tuple[int, int]] = {}  # Each rank's lowest and highest.
 
     def attempts(self, stream: Stream) -> Iterator[Attempt]:
-        readers = {
-            n: r.info for n, r in earliest(stream).readers.items() if r.info.job == self._job
-        }
+        readers = {n: r.info for n, r in earliest(stream).readers.items() if r.info.job == self.job}
         self.ranks.update(info.rank for info in readers.values())
         loaders: dict[int, _Loader] = defaultdict(_Loader)
         kinds = ["ReaderOpened", "ReaderClosed", "BatchesRead"]
-        for entry in stream.find(Search(subjects=[f"job:{self._job}"], among=kinds)):
+        for entry in stream.find(Search(subjects=[f"job:{self.job}"], among=kinds)):
             event = entry.message
             if entry.kind == "ReaderOpened":
                 readers[event.reader] = event.info
@@ -179,7 +178,7 @@ class Finder:
         if self._step is not None:
             wanted, plural = f"step {self._step}", "steps"
         which = named("rank", [str(rank) for rank in ranks])
-        opening = f"{wanted} of job {in_quotes(self._job)} was not recorded for {which}."
+        opening = f"{wanted} of job {in_quotes(self.job)} was not recorded for {which}."
         bounds = [bound for rank in ranks for bound in self._recorded.get(rank, ())]
         if not bounds:
             hint = "" if self._step is None else " A trainer marks one with loader.mark(step=N)."
@@ -200,6 +199,8 @@ class Finder:
         if (number := self._number) is not None:
             for piece in pieces:
                 self._saw(event.rank, piece.numbers[0], piece.numbers[-1])
+                if any(waypoint.batches <= number for waypoint in piece.log.waypoints):
+                    self.approaches[info.key] = Attempt(info, [piece])
                 if number in piece.numbers:
                     yield Attempt(info, [piece._replace(numbers=range(number, number + 1))])
             return
@@ -209,15 +210,13 @@ class Finder:
             previous = loader.mark
             if taken := loader.take_step(entry, mark):
                 self._saw(event.rank, mark.step, mark.step)
-                distance = self._step - mark.step
-                nearest, _ = self.steps_before.get(event.rank, (distance, None))
-                if not distance:
+                if mark.step == self._step:
                     yield Attempt(info, taken)
                 # A trainer that marks only some steps does not show how many batches one has.
-                elif 0 < distance <= nearest and (
-                    previous is None or previous.step >= mark.step - 1
+                elif mark.step == self._step - 1 and not (
+                    previous and previous.step < mark.step - 1
                 ):
-                    self.steps_before[event.rank] = distance, Attempt(info, taken)
+                    self.steps_before.append(Attempt(info, taken))
 
     def _telling_marks(self, marks: Any, loader: _Loader) -> Sequence[data.StepMark]:
         """In a calm report that is far from the step, those at its ends tell as much as all."""

@@ -131,7 +131,7 @@ def test_the_steps_that_a_dead_rank_never_reported(cluster, journal, caplog):
         got = rank.communicate("\n")[0].splitlines()
     for step in 9, 11, 12, 14:
         assert str(journal.batch_of(dataset, step=step, rank=1, job="dying").tolist()) == got[step]
-    assert "step 14 is not in the log of rank 1" in caplog.text
+    assert "rank 1 left no mark of step 14" in caplog.text
     with pytest.raises(JournalError, match=r"step 15 .* was not recorded for rank 1"):
         journal.batch_of(dataset, step=15, rank=1, job="dying")
 
