@@ -29,8 +29,15 @@ def anonymous_file() -> IO[bytes]:
     create = getattr(ctypes.CDLL(None), "memfd_create", None)
     if create and (descriptor := create(b"perdure", _MFD_CLOEXEC)) >= 0:
         return open(descriptor, "r+b")
-    return tempfile.TemporaryFile(dir=next(local_temporary_folders(), None))
+    return tempfile.TemporaryFile(dir=temporary_folder())
+
+
 def folder_for_sockets() -> tempfile.TemporaryDirectory[str]:
     """A new one, which only this user can open."""
     fitting = (f for f in local_temporary_folders() if len(bytes(f)) <= _MAX_FOLDER_BYTES)
     return tempfile.TemporaryDirectory(prefix="perdure-", dir=next(fitting, "/tmp"))
+
+
+def temporary_folder() -> Path:
+    """The first local one. Where there is none, TMPDIR, whose use then says what is wrong."""
+    return next(local_temporary_folders(), None) or Path(tempfile.gettempdir())

@@ -18,6 +18,7 @@ from eventstore import journal_pb2 as pb
 from eventstore.errors import ApplyError, DeposedError, DiskFullError, JournalError, OutageError
 from eventstore.hosting.committer import Batch, Committer
 from eventstore.hosting.environment import Clock, SerialExecutor, SerialThread, SystemClock
+from eventstore.hosting.ownership import RENEWALS_PER_LEASE
 from eventstore.hosting.snapshotter import FLOOR_BYTES, Snapshotter
 from eventstore.hosting.store import SqlStore
 from eventstore.hosting.tasks import TaskGroup, first_of
@@ -32,7 +33,6 @@ log = logging.getLogger(__name__)
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
 
-RENEWALS_PER_LEASE = 5
 RECOVERY_PAUSE_SECONDS = 0.5
 STOP_SECONDS = 5.0
 _REMEMBERED_CHECKSUMS = 4096
@@ -80,7 +80,7 @@ class Host(Generic[S]):
         self.identity = store.claim.identity
         self.replay_seconds = 0.0  # Of the last recovery.
         self._store = store
-        self._make_lane = make_executor
+        self._make_executor = make_executor
         self._writer = make_executor("journal-writer")
         self._chores = make_executor("journal-chores")  # Replay and snapshots, which take long.
         self._own_tasks = TaskGroup(self.clock)
@@ -105,7 +105,7 @@ class Host(Generic[S]):
     async def sibling(self, machine: Machine[T], stream: str) -> "Host[T]":
         """A host for a second machine in this process, on another stream of the same journal."""
         store = await self._chores.run(self._store.sibling, stream, machine.role)
-        return Host(machine, store, clock=self.clock, make_executor=self._make_lane)
+        return Host(machine, store, clock=self.clock, make_executor=self._make_executor)
 
     async def start(self) -> None:
         """Replay the stream and begin to serve. Whatever happens, call `stop` afterwards."""
@@ -298,10 +298,11 @@ class Host(Generic[S]):
         is_full = False
         while True:
             try:
-                if is_full:
-                    await self._chores.run(self._store.make_room, self._durable)
                 if self._trouble is not None:
                     await self.clock.sleep(RECOVERY_PAUSE_SECONDS)
+                    if is_full:
+                        with suppress(DiskFullError):  # A commit needs less room than pruning.
+                            await self._chores.run(self._store.make_room, self._durable)
                     await self._writer.run(self.claim.raise_epoch)
                 await self._serve_epoch()
             except (OutageError, ApplyError) as error:
@@ -328,7 +329,9 @@ class Host(Generic[S]):
         self._serving = replica, committer
         self.tasks = TaskGroup(self.clock, self._own_tasks)
         try:
-            self._append([pb.ServerStarted(owner=self.claim.owner)], self.clock.now(), "")
+            previous = None if self._ready.is_set() else self.claim.previous_lease
+            started = pb.ServerStarted(owner=self.claim.owner, previous_lease=previous)
+            self._append([started], self.clock.now(), "")
             for observer in self._observers:
                 observer.recovered(replica.state)
             await committer.run()
@@ -362,7 +365,7 @@ class Host(Generic[S]):
     async def _renew(self) -> None:
         sent = self.clock.monotonic()
         try:
-            await self._writer.run(self.claim.renew, self._durable.position)
+            await self._writer.run(self.claim.renew, self._durable.position, self.clock.now())
         except DeposedError:
             self._lease_ends = float("-inf")
             raise

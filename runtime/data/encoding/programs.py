@@ -61,12 +61,14 @@ class Unpacked(NamedTuple):
         adopt_open_files([named for pipeline in pipelines for named in pipeline.user_objects()])
         return cls(list(map(Producer, pipelines)), files)
 
-    def produce(self, span: Span, tracker: Tracker) -> Production:
+    def produce(self, span: Span, tracker: Tracker, excused: Iterable[int]) -> Production:
         for file in self.files:
             file.check_unchanged()
         if span.source >= len(self.producers):
             raise DataError(f"the dataset has no source {span.source}")
-        return self.producers[span.source].produce(span, tracker)
+        production = self.producers[span.source].produce(span, tracker)
+        production.excused = frozenset(excused)
+        return production
 
 
 class Packed(NamedTuple):

@@ -5,6 +5,7 @@ The trainer's thread only appends. Another thread packs what has gathered and se
 
 import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from runtime.data.loader.waypoints import Spacing, Waypoint
 from runtime.data.pipeline.order import Origin, Taken, flatten
 from runtime.wire.pb import data_pb2 as pb
 
@@ -29,10 +31,15 @@ class _Stretch:
 
     first_batch: int
     epoch: int
+    first_at: float
+    first_waited: float
+    last_at: float = 0.0
     origins: list[Origin] = field(default_factory=list)
     elements: list[int] = field(default_factory=list)  # In each batch.
     makers: list[tuple[int, set[int]]] = field(default_factory=list)
     waited: float = 0.0
+    skipped: int = 0  # Just before the first.
+    waypoints: list[pb.Waypoint] = field(default_factory=list)
 
 
 class BatchLog:
@@ -43,8 +50,13 @@ class BatchLog:
         self._changes: list[pb.MixChange] = []
         self._tasks: dict[int, int] = {}  # By the negative numbers that stand in for them.
         self._named = threading.Condition(self._lock)
+        self._skip, self._is_skip_new = pb.Skip(), False
+        self.wants_waypoint = False
+        self._waypoint: pb.Waypoint | None = None  # It goes with the next batch.
+        self._spacing: Spacing | None = None
 
-    def add(self, batch: int, epoch: int, taken: Taken, waited: float) -> None:
+    def add(self, batch: int, epoch: int, taken: Taken, waited: float, skipped: int = 0) -> None:
+        now = time.time()
         with self._lock:
             last = self._stretches[-1] if self._stretches else None
             if (
@@ -53,14 +65,23 @@ class BatchLog:
                 or last.first_batch + len(last.elements) != batch
                 or len(last.origins) >= STRETCH_ELEMENTS
             ):
-                self._stretches.append(
-                    last := _Stretch(batch, epoch, makers=[(batch, taken.tasks)])
-                )
+                makers = [(batch, taken.tasks)]
+                last = _Stretch(batch, epoch, now, waited, makers=makers, skipped=skipped)
+                self._stretches.append(last)
             elif last.makers[-1][1] != taken.tasks:
                 last.makers.append((batch, taken.tasks))
             last.origins += taken.origins
             last.elements.append(len(taken.origins))
             last.waited += waited
+            last.last_at = now
+            if self._waypoint is not None:
+                last.waypoints.append(self._waypoint)
+                self._waypoint = None
+        self.wants_waypoint = self._spacing is not None and self._spacing.is_due_after(taken, now)
+
+    def note_waypoint(self, waypoint: Waypoint, *, can_leap: bool) -> None:
+        self._waypoint, self.wants_waypoint = waypoint.packed(), False
+        self._spacing = Spacing(self._waypoint.ByteSize(), time.time(), can_leap=can_leap)
 
     def mark(self, step: int, batches: int) -> None:
         with self._lock:
@@ -77,12 +98,20 @@ class BatchLog:
         with self._lock:
             self._changes.append(change)
 
+    def note_skip(self, skip: pb.Skip) -> None:
+        with self._lock:
+            if skip != self._skip:
+                self._skip, self._is_skip_new = skip, True
+
     def drain_into(self, report: pb.ReportRequest) -> None:
         with self._lock:
             stretches, self._stretches = self._stretches, deque(maxlen=MAX_STRETCHES)
             marks, self._marks = self._marks, deque(maxlen=MAX_MARKS)
             report.changes.extend(self._changes)
             self._changes.clear()
+            if self._is_skip_new:
+                report.skip.CopyFrom(self._skip)
+                self._is_skip_new = False
             stand_ins = {t for each in stretches for _, made in each.makers for t in made if t < 0}
             self._named.wait_for(lambda: stand_ins <= self._tasks.keys(), _NAMING_SECONDS)
             tasks = {stand_in: self._tasks.get(stand_in, 0) for stand_in in stand_ins}
@@ -110,6 +139,11 @@ def _pack(stretch: _Stretch, tasks: dict[int, int]) -> pb.BatchLog:
         indices=_runs(np.array(indices, np.int64), step=1),
         makers=[pb.BatchLog.Makers(first_batch=n, tasks=sorted(t)) for n, t in makers],
         waited_us=round(1e6 * stretch.waited),
+        first_waited_us=round(1e6 * stretch.first_waited),
+        first_at=round(1e6 * stretch.first_at),
+        last_at=round(1e6 * stretch.last_at),
+        skipped=stretch.skipped,
+        waypoints=stretch.waypoints,
     )
 
 

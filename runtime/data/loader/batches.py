@@ -3,26 +3,27 @@
 import copy
 import importlib
 import sys
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from runtime.data.collate import holds_tensor, is_tensor, to_numpy, to_torch, transposes
 from runtime.data.errors import warn
 from runtime.data.local.columns import collate_parts
+from runtime.data.pipeline.bundle import Bundle
 from runtime.data.pipeline.order import Taken
 
 
 class Assembler:
     def __init__(
         self,
-        sources: Iterable[object],
+        bundle: Bundle,
         *,
         is_batched: bool,
         collate_fn: Callable[[list[Any]], Any] | None,
         arrays: str | None,
         lists: str,
-        pin_memory: bool,
-        device: Any,
+        pin_memory: bool = False,
+        device: Any = None,
     ) -> None:
         if collate_fn is not None and (not is_batched or arrays is not None):
             raise ValueError("collate_fn needs a batch_size, and takes the place of arrays=")
@@ -33,6 +34,8 @@ class Assembler:
             raise ValueError('pin_memory= and device= are for tensors. Leave out arrays="numpy".')
         self._is_batched, self._collate_fn = is_batched, collate_fn
         torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
+        self.shaping = {"lists": lists, "has_collate_fn": collate_fn is not None}
+        sources = (getattr(pipeline.source, "items", None) for pipeline in bundle.pipelines)
         is_torch = pin_memory or device is not None or arrays == "torch"
         is_torch = is_torch or any(isinstance(source, torch_dataset) for source in sources)
         # None leaves it to the first element.

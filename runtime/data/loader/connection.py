@@ -4,8 +4,10 @@ import functools
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 
 from eventstore.status import Code, StatusError
 from runtime.data.encoding.programs import Packed, described_only, pack
@@ -28,18 +30,28 @@ from runtime.data.loader.states.views import AnyPosition, RankView
 from runtime.data.local import starting
 from runtime.data.local.pool import Pool
 from runtime.data.pipeline.bundle import Bundle
+from runtime.processes import own_age
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
 from runtime.wire.token import load_token
 
 _FIRST_TRY_SECONDS = 0.5
+_processes_with_loaders: set[int] = set()
+
+
+def _start_of_start_up() -> float:
+    """All that a process did before its first loader was start-up. For a later one it was not."""
+    is_first = os.getpid() not in _processes_with_loaders
+    _processes_with_loaders.add(os.getpid())
+    return time.time() - (own_age() if is_first else 0)
 
 
 class Connection:
     """Its workers start at once. A dispatcher has to wait until the loader's rank is known."""
 
     def __init__(self, bundle: Bundle, description: str, settings: Settings) -> None:
+        self._started_at = _start_of_start_up()
         self.batch_log = BatchLog()
         self.current: Pass | None = None
         self.dispatcher: DispatcherClient | None = None
@@ -79,13 +91,17 @@ class Connection:
                 self._channels = stack.enter_context(closing(Channels(dialer, withheld)))
             else:
                 definition = described_only(self._bundle, self._description, self._packed)
-                dialer, self._heartbeats = PLAINTEXT, Heartbeats(address, self._suffix(), self._pool)
+                dialer, self._heartbeats = (
+                    PLAINTEXT,
+                    Heartbeats(address, self._suffix(), self._pool),
+                )
                 stack.callback(self._heartbeats.close)
             info = pb.ReaderInfo(
                 job=settings.job,
                 rank=rank.rank,
                 replica=settings.replica,
                 dataset=definition.dataset,
+                started_at=round(1e6 * (self._started_at or time.time())),
             )
             request = pb.OpenReaderRequest(
                 info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)
@@ -109,7 +125,10 @@ class Connection:
         return list(self.dispatcher.first_reply.commits)
 
     def begin_pass(self, position: AnyPosition) -> Pass:
-        rank, settings = self._rank.current, self._settings
+        rank, settings = self._rank.current, replace(self._settings, skip=self._rank.skip)
+        self.batch_log.note_skip(settings.skip.for_journal())
+        self.batch_log.wants_waypoint = self.dispatcher is not None
+        self._started_at = 0.0  # A later rank of ours starts up only then.
         if isinstance(position, Lanes):
             self.current = LanePass(rank, position, settings, self._lane_pacings, self._fetcher)
         else:
@@ -143,13 +162,17 @@ class Connection:
 
     def _fetcher(self, reading: Reading) -> Fetcher:
         bundle, timeout = self._bundle, self._settings.timeout
+        fetcher: Fetcher
         if self._pool is None:
             assert self.dispatcher is not None
-            return RemoteFetcher(bundle, self.dispatcher, self._channels, reading.opening, timeout)
-        fetcher = LocalFetcher(bundle, self._pool, reading, timeout)
-        if self.dispatcher is not None and self._heartbeats is not None:
-            fetcher.worker_names = self._heartbeats.worker_names
-            Conversation(self.dispatcher, fetcher, reading.opening, self._note_task)
+            opening = reading.opening
+            fetcher = RemoteFetcher(bundle, self.dispatcher, self._channels, opening, timeout)
+        else:
+            fetcher = LocalFetcher(bundle, self._pool, reading, timeout)
+            if self.dispatcher is not None and self._heartbeats is not None:
+                fetcher.worker_names = self._heartbeats.worker_names
+                Conversation(self.dispatcher, fetcher, reading.opening, self._note_task)
+        fetcher.excused = bundle.by_source(self._rank.skip.records)
         return fetcher
 
     def _note_task(self, run: Run, placement: pb.AdvanceResponse.Placement) -> None:

@@ -17,6 +17,7 @@ from runtime.data.loader.passes import Pass
 from runtime.data.loader.ranks import UnsettledRankError
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.views import AnyPosition, RankView
+from runtime.data.loader.waypoints import Waypoint
 from runtime.data.pipeline.order import Origin, Taken
 from runtime.wire.pb import data_pb2 as pb
 
@@ -92,6 +93,8 @@ class Cursor:
         while True:
             if (current := connection.current) is None or connection.replaced:
                 current = self._begin_pass()
+            if connection.batch_log.wants_waypoint:
+                self._note_waypoint(current.position())
             try:
                 if (taken := current.take()) is None:
                     break
@@ -105,7 +108,9 @@ class Cursor:
                 raise
             if connection.dispatcher is not None:
                 waited, current.fetcher.waited = current.fetcher.waited, 0.0
-                connection.batch_log.add(current.batches, current.epoch, taken, waited)
+                connection.batch_log.add(
+                    current.batches, current.epoch, taken, waited, current.skipped
+                )
             current.yielded()
             self.last_origins = taken.origins
             try:
@@ -121,6 +126,10 @@ class Cursor:
             why = "it repeats" if self.settings.repeat else "its dataset's length is not known"
             raise TypeError(f"this loader has no length, because {why}")
         return self.view.count_batches(position)
+
+    def count_skipped(self, batches: int) -> int:
+        """Of so many that come next."""
+        return self.view.skip.count_batches(first := self._batches(), first + batches)
 
     def set_epoch(self, epoch: int) -> None:
         position = self.where()
@@ -217,6 +226,11 @@ class Cursor:
         if begun.ends_at != begun.batches:
             self._epoch_ends_at = begun.ends_at
         return begun
+
+    def _note_waypoint(self, position: AnyPosition) -> None:
+        options = {"settings": self.settings.shaping(), "version": self._version}
+        waypoint = Waypoint(self.view.save(position), options | self.assemble.shaping)
+        self.connection.batch_log.note_waypoint(waypoint, can_leap=self.view.can_leap(position))
 
     def _end_epoch(self, ended: Pass) -> None:
         self.connection.end_pass(pb.OUTCOME_FINISHED)

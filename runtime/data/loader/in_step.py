@@ -84,12 +84,13 @@ class InStep:
         """The batches that this rank has left, and the most that any has."""
         cursor, view = self.cursor, self.cursor.view
         own = cursor.count_batches(position := cursor.where())
-        if cursor.settings.drop_last or view.world_size == 1:
-            return own, own
-        counts = from_all_ranks((own, view.current.count_elements(position)), self._group)
-        steps, size = max(counts)[0], cursor.settings.size_for(view.world_size)
-        self.last_sizes = [max(left - (steps - 1) * size, 0) for _, left in counts]
-        return own, steps
+        steps = own
+        if not cursor.settings.drop_last and view.world_size > 1:
+            counts = from_all_ranks((own, view.current.count_elements(position)), self._group)
+            steps, size = max(counts)[0], cursor.settings.size_for(view.world_size)
+            if cursor.count_skipped(steps) == cursor.count_skipped(steps - 1):
+                self.last_sizes = [max(left - (steps - 1) * size, 0) for _, left in counts]
+        return own - cursor.count_skipped(own), steps - cursor.count_skipped(steps)
 
     def _open_ended(self, skips_empty: bool, reads_ahead: Callable[[], bool]) -> Generator[Any]:
         cursor, is_ahead = self.cursor, reads_ahead()

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
 from eventstore.closing import Closing
@@ -15,6 +15,7 @@ from runtime.data.loader.cursor import Cursor
 from runtime.data.loader.in_step import InStep
 from runtime.data.loader.ranks import find_rank
 from runtime.data.loader.settings import Settings
+from runtime.data.loader.skipping import Skip
 from runtime.data.loader.states.checkpointable import Checkpointable, ungathered
 from runtime.data.pipeline.order import flatten
 from runtime.data.pipeline.prefixes import records_named
@@ -38,6 +39,8 @@ class Loader(Closing):
         drop_last: Drop each epoch's short batch. Where the length is known, all ranks then get
             the same number of batches.
         repeat: Read on through the epochs without end. Batches span them.
+        skip: What to leave out, as {"records": source indices, "batches": numbers or ranges}.
+            Saved states keep it.
         collate_fn: Makes a batch from a list of elements, in place of stacking them.
         arrays: Whether batches hold "numpy" arrays or "torch" tensors. By default they are
             tensors if the source is a PyTorch dataset or its elements hold a tensor.
@@ -70,6 +73,7 @@ class Loader(Closing):
         lanes: int | None = None,
         drop_last: bool = False,
         repeat: bool = False,
+        skip: Mapping[str, Iterable[int | range]] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         arrays: Literal["numpy", "torch"] | None = None,
         lists: Literal["keep", "transpose"] = "keep",
@@ -102,6 +106,7 @@ class Loader(Closing):
             lanes=lanes,
             drop_last=drop_last,
             repeat=repeat,
+            skip=Skip.given(skip),
             uneven=uneven,
             arrays=arrays,
             dispatcher=dispatcher,
@@ -115,7 +120,7 @@ class Loader(Closing):
         )
         bundle, version = dataset._bundle, "" if version is None else str(version)
         assemble = Assembler(
-            [getattr(pipeline.source, "items", None) for pipeline in bundle.pipelines],
+            bundle,
             is_batched=settings.is_batched,
             collate_fn=collate_fn,
             arrays=arrays,
@@ -172,7 +177,8 @@ class Loader(Closing):
     def batches_left(self) -> int:
         """How many batches the next `for` will yield. Like `len`, it needs a known length."""
         cursor = self._cursor
-        return len(self) if cursor.has_left_epoch() else cursor.count_batches(cursor.where())
+        count = len(self) if cursor.has_left_epoch() else cursor.count_batches(cursor.where())
+        return count - cursor.count_skipped(count)
 
     @property
     def rank(self) -> int:

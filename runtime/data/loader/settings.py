@@ -2,10 +2,11 @@
 
 import bisect
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from runtime.data.errors import whole_number
+from runtime.data.loader.skipping import Skip
 from runtime.data.pipeline.producer import MAX_SHARES
 from runtime.data.pipeline.spans import Layout
 
@@ -20,6 +21,7 @@ class Settings:
     lanes: int | None = None
     drop_last: bool = False
     repeat: bool = False
+    skip: Skip = field(default_factory=Skip)
     uneven: str = "error"
     arrays: str | None = None
     dispatcher: str | None = None
@@ -70,9 +72,19 @@ class Settings:
     def is_batched(self) -> bool:
         return self.batch_size is not None or self.global_batch_size is not None
 
+    def shaping(self) -> dict[str, Any]:
+        """Those that decide what is in a batch, as JSON can hold them."""
+        sizes = {name: getattr(self, name) for name in ("batch_size", "global_batch_size", "lanes")}
+        flags = {"drop_last": bool(self.drop_last), "repeat": bool(self.repeat)}
+        choices = {"uneven": self.uneven, "arrays": self.arrays}
+        return {name: size and int(size) for name, size in sizes.items()} | flags | choices
+
     def size_for(self, world_size: int) -> int:
         """The elements in one rank's batch."""
         return int(self.batch_size or (self.global_batch_size or world_size) // world_size)
+
+    def has_ranks_in_step(self, world_size: int) -> bool:
+        return world_size > 1 and self.uneven != "allow"
 
     def keeps_step(self, layout: Layout) -> Literal["by elements", "by batches"] | None:
         """What is equal among ranks that are at the same step."""

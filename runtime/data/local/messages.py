@@ -1,6 +1,7 @@
 """What a trainer and its own workers tell each other. They are the same release, on one host."""
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from runtime.data.pipeline.spans import Span
@@ -19,6 +20,7 @@ class Read(NamedTuple):
     batch_size: int
     left_in_batch: int
     is_urgent: bool  # The trainer waits for its first batch.
+    excused: Sequence[int]  # Records that the trainer will drop.
 
 
 class Commands(NamedTuple):

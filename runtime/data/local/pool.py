@@ -8,7 +8,6 @@ import pickle
 import select
 import signal
 import socket
-import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 

@@ -86,7 +86,7 @@ class Worker:
         try:
             if chosen.production is None:
                 self._loaded = self._loaded or self._load()
-                chosen.production = self._loaded.produce(read.span, tracker)
+                chosen.production = self._loaded.produce(read.span, tracker, read.excused)
         except (Exception, SystemExit) as error:
             return chunks.not_loaded(error), None
         production, rows = chosen.production, RowSink(self._buffer, read.chunk_bytes)

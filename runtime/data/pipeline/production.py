@@ -52,6 +52,7 @@ class Production:
     """
 
     has_offsets = False  # Whether a reader must be told them, since they do not simply count up.
+    excused: frozenset[int] = frozenset()  # As in `Tracker`.
 
     def __init__(self, pipeline: Pipeline, span: Span, tracker: Tracker, code: UserCode) -> None:
         self.pipeline = pipeline
@@ -73,6 +74,7 @@ class Production:
     def fill(self, sink: Sink, *, is_timed: bool = True) -> Produced:
         """Until the sink is full or, if it `is_timed`, until its turn has lasted long enough."""
         produced, started = Produced(), time.monotonic()
+        self._tracker.excused = self.excused
         deadline = started + self._slice_seconds if is_timed else math.inf
         self._slice_seconds = min(2 * self._slice_seconds, SLICE_SECONDS)
         try:

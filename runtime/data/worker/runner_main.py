@@ -56,7 +56,7 @@ class _Runner:
         if command.HasField("definition"):
             self._pipelines[command.dataset] = unpack(command.definition, self._token)
         span = Span(*(getattr(command.span, field) for field in Span._fields))
-        production = self._pipelines[command.dataset].produce(span, self._tracker)
+        production = self._pipelines[command.dataset].produce(span, self._tracker, command.excused)
         self._productions[command.production] = production
         return production
 

@@ -29,12 +29,13 @@ from runtime.replay.roles.story_builder import StoryBuilder
 from runtime.replay.storage.search import Search
 from runtime.replay.storage.view import Entry, Stream
 from runtime.replay.text.times import clock
-from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed
+from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed, numbered
 from runtime.wire.pb import data_pb2 as data
 from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 MOST_ASSIGNMENTS = 12  # In the story of a split, over all epochs.
 _ENDLESS = 1 << 64
+_NOTABLE = ("JobWarning", "SplitsOrphaned", "SkipChanged")
 _CLOSINGS = {
     pb.ReaderClosed.CLOSED: "closed",
     pb.ReaderClosed.REPLACED: "was replaced by a newer loader",
@@ -93,14 +94,19 @@ def _of_work(event: Message, entry: Entry) -> str | None:
 def _of_jobs(event: Message) -> str | None:
     match event:
         case pb.BatchesRead():
-            ranges = (range_ for log in event.logs if (range_ := batch_range(log)))
-            read = listed(f"{r[0]} to {r[-1]}" if len(r) > 1 else str(r[0]) for r in ranges)
+            read = numbered("batch", map(batch_range, event.logs))
             marks = f", and marked {counted(len(event.marks), 'step')}" if event.marks else ""
-            return f"Rank {event.rank} of job {in_quotes(event.job)} read batches {read}{marks}"
+            return f"Rank {event.rank} of job {in_quotes(event.job)} read {read}{marks}"
         case pb.MixChanged():
             change, who = event.change, f"Rank {event.rank} of job {in_quotes(event.job)}"
             mixes = f"from {in_quotes(change.before)} to {in_quotes(change.after)}"
             return f"{who} changed its mix at batch {change.batches}, {mixes}"
+        case pb.SkipChanged():
+            records = [range(record, record + 1) for record in event.skip.records]
+            batches = [range(part.start, part.stop) for part in event.skip.batches]
+            kinds = {"record": records, "batch": batches}
+            what = ", and ".join(numbered(*pair) for pair in kinds.items() if pair[1]) or "nothing"
+            return f"Rank {event.rank} of job {in_quotes(event.job)} now leaves out {what}"
         case pb.DatasetRegistered():
             dataset, description = event.definition.dataset, event.definition.description
             return f"Dataset {brief(dataset[:12])} was registered: {first_line(description)}"
@@ -188,7 +194,7 @@ def _job_story(story: StoryBuilder, job: str) -> None:
                     )
                 elif returns := rank.read(event):
                     because = f"the trainer went back to batch {listed(map(str, returns))}"
-            elif entry.kind in ("JobWarning", "SplitsOrphaned") or _is_failure(entry):
+            elif entry.kind in _NOTABLE or _is_failure(entry):
                 story.summarise(f"At {entry.place}: {entry.sentence()[:-1]}")
             is_routine = entry.kind in ("BatchesRead", "PositionCommitted") and not because
             story.add(entry, because, routine=is_routine)
@@ -377,7 +383,7 @@ class _Splits(Rules):
         if event.outcome == data.OUTCOME_FINISHED and unread:
             message = (
                 f"Iteration {event.iteration} finished without all of "
-                f"{listed(map(splits_text, unread))}. Only drop_last=True should do that"
+                f"{splits_text(*unread)}. Only drop_last=True should do that"
             )
             self._about(unread[0], "note", "split-unread", entry, message)
 

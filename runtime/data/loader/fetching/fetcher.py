@@ -44,6 +44,7 @@ class Fetcher(ABC):
         self.ending: pb.CloseIterationRequest | None = None  # Once it is closed.
         self.error: Exception | None = None
         self.parallelism = parallelism
+        self.excused: dict[int, list[int]] = {}  # By source: records that will be dropped.
         self.waited = 0.0
         self.starved_since: float | None = None  # While the trainer waits for data.
         self._bundle, self._timeout = bundle, timeout

@@ -84,6 +84,7 @@ class LocalFetcher(Fetcher):
             batch_size=size,
             left_in_batch=size - (assignment.first_in_batch + run.receipt.outputs) % size,
             is_urgent=run.number == 1,
+            excused=self.excused.get(run.span.source, ()),
         )
         worker.commands.opened.append(read)
         self._tasks[worker] = self._tasks.get(worker) or next(_stand_ins)

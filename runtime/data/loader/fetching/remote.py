@@ -137,6 +137,7 @@ class RemoteFetcher(Fetcher):
                 span=pb.Span(**run.left._asdict()),
                 needed=run.needed,
                 chunk_bytes=self.chunk_bytes(run),
+                excused=self.excused.get(run.span.source),
             )
             frames = transfer.stream = self._channels.read(placement.address, request)
         try:

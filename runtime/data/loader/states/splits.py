@@ -52,6 +52,15 @@ class Rank:
     def count_elements(self, position: Position) -> int:
         return self.layout.weigh(position.plan)
 
+    def after(self, position: Position, batches: int, size: int, *, repeats: bool) -> Position:
+        """For a known length."""
+        count, batches = batches * size, position.batches + batches
+        while count > (left := self.layout.weigh(position.plan)) and repeats:
+            position, count = self.start_of(position.epoch + 1), count - left
+        return position._replace(
+            plan=self.layout.slice(position.plan, count, left), batches=batches
+        )
+
     def save(self, position: Position) -> dict[str, Any]:
         plan = position.plan
         if self.layout.length is not None:
@@ -147,7 +156,10 @@ class Rank:
         return [by_rank[rank] for rank in range(sizes[0])]
 
     def _parse(self, state: Any, strict: bool) -> tuple["Rank", Position]:
-        require(checks.format_of([state]) == FORMAT and state.keys() == _KEYS, "its keys differ")
+        require(
+            checks.format_of([state]) == FORMAT and checks.keys_of(state) == _KEYS,
+            "its keys differ",
+        )
         datasets = state["datasets"]
         require(isinstance(datasets, list | tuple) and len(datasets) == 1, "bad 'datasets'")
         saved = datasets[0]
