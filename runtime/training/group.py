@@ -70,6 +70,8 @@ class Group:
             brief = _FORMING_SECONDS + _FORMING_SECONDS_PER_RANK * began.world_size
             # We abort NCCL ourselves. Its watchdog would end the process, and the state with it.
             os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "0"
+            # Or after an error it sleeps for a minute, which the group's end would wait for.
+            os.environ.setdefault("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "10")
             self._initialize(
                 self._timeout if self.is_the_scripts else timedelta(seconds=brief),
                 store=dist.PrefixStore("default_pg", self._store),  # As a script's own call has.

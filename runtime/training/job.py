@@ -89,6 +89,7 @@ class Job:
         self._link: Link | None = None
         self._resources = ExitStack()
         self._round = 0
+        self._lost_step: int | None = None  # Which the other ranks may have finished.
         self._was_entered = self._is_open = self._is_whole = False
         self._is_in_step = self._has_committed = False
         self._is_preempted = self._is_save_due = self._is_anyone_preempted = False
@@ -258,6 +259,7 @@ class Job:
             return Outcome.FAILED
         self._leave_step()
         if not self._is_whole:
+            self._lost_step = self._replica.step
             return Outcome.LOST
         self._feed.loader.mark(step=self._replica.step)
         self._replica.end_step()
@@ -309,8 +311,8 @@ class Job:
         if not (is_suspect or is_from_collective(error)):
             return False
         self._is_whole = False
+        self._link.send(messages.Broken(self._round, time.time(), str(error).partition("\n")[0]))
         self._group.interrupt()  # So that ranks which wait for this one hear of it at once.
-        self._link.send(messages.Broken(self._round, str(error).partition("\n")[0]))
         return True
 
     def _retrying(self, work: Callable[[], Any]) -> Any:
@@ -326,6 +328,9 @@ class Job:
                 is_saved = resumed.source == TrainingResumed.CHECKPOINT
                 self._saved_step = resumed.step if is_saved else -1
                 self._is_whole, self._is_save_due, self._is_anyone_preempted = True, False, False
+                lost_step, self._lost_step = self._lost_step, None
+                if lost_step == resumed.step - 1:  # Its gradient went into that step all the same.
+                    self._feed.loader.mark(step=resumed.step - 1)
                 if self.rank == 0:
                     self._announce(resumed)
 

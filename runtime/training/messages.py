@@ -42,6 +42,7 @@ class Broken(NamedTuple):
     """A collective failed, and this trainer waits for another round."""
 
     round: int
+    time: float  # The first to fail makes the others fail.
     error: str
 
 

@@ -209,7 +209,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
 
     def _broken(self, trainers: list[Trainer]) -> messages.Broken | None:
         number = self._handler.seat.round.number
-        return next((t.broken for t in trainers if t.broken and t.broken.round == number), None)
+        broken = (t.broken for t in trainers if t.broken and t.broken.round == number)
+        return min(broken, key=lambda each: each.time, default=None)
 
     def _verdict(self, lost: dict[int, TrainerEnded]) -> str:
         """Counts the setbacks, and says if one keeps coming back."""
@@ -227,7 +228,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
     # Recovering
 
     def _recover(self, group: Any, reason: str, lost: Container[int]) -> None:
-        self._noticed_at, self._broken_since = time.time(), None
+        waited = time.monotonic() - (self._broken_since or time.monotonic())
+        self._noticed_at, self._broken_since = time.time() - waited, None
         for trainer in self._trainers.values():
             trainer.outbox.put(messages.RoundOver(self._handler.seat.round.number))
         joined = self._handler.next_rendezvous(reason)
