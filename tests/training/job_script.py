@@ -107,6 +107,9 @@ loader = Loader(dataset, arrays="torch", num_workers=1, **S["loader"])
 
 def train(wrapped, number, batches):
     at["step"] = number
+    if (pause := S.get("pause")) is not None:
+        say(began=number, time=time.time(), batches=[batch.tolist() for batch in batches])
+        time.sleep(pause)
     optimizer.zero_grad()
     for index, batch in enumerate(batches, 1):
         is_quiet = index < len(batches) and not S.get("sharded")

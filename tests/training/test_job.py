@@ -6,8 +6,10 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from runtime.data import Dataset
 from runtime.replay import Journal
 from runtime.wire.pb.rendezvous_events_pb2 import TrainingResumed
 from tests.support.commands import perdure
@@ -17,6 +19,8 @@ from tests.support.torchrun import OURS, STOCK, launcher, runs_in
 from tests.support.waiting import wait_until
 
 SCRIPT = Path(__file__).with_name("job_script.py")
+ROWS = np.random.default_rng(0).random((72, 5), np.float32)
+DATASET = Dataset.from_indexable(ROWS).shuffle(seed=3)  # As in the script.
 
 
 def start(launch, *flags, ranks=3, agent=OURS, **settings):
@@ -35,6 +39,17 @@ def pids(run, rank):
 def story(journal):
     with Journal(journal) as reader:
         return "\n".join(reader.story("run:r").summary)
+
+
+def assert_batches_come_back(path, *runs):
+    """Those of each rank's last try at each step."""
+    rows = sorted((row for run in runs for row in run.said("began")), key=lambda row: row["time"])
+    had = {(row["rank"], row["began"]): row["batches"] for row in rows}
+    with Journal(path) as journal:
+        for (rank, step), batches in had.items():
+            found = journal.batch_of(DATASET, step=step, rank=rank)
+            assert [each.tolist() for each in found] == batches, (rank, step)
+    return len(had)
 
 
 @pytest.fixture(scope="module")
@@ -174,9 +189,9 @@ def test_a_sharded_model_goes_back_to_its_checkpoint_in_the_same_processes(launc
 def test_another_node_takes_a_lost_nodes_ranks(servers, postgres_journal, launch, calm):
     journal = postgres_journal
     server = servers("coordinator", journal, "--node-timeout=3").start()
-    flags = f"--rdzv-endpoint={server.address}", "--nnodes=2", "--rdzv-id=r"
+    flags = f"--rdzv-endpoint={server.address}", "--nnodes=2", "--rdzv-id=r", f"--journal={journal}"
     faults = {"backward 0 5": "wait"}
-    first = start(launch, *flags, ranks=2, faults=faults)
+    first = start(launch, *flags, ranks=2, faults=faults, pause=0.3)
     wait_until(lambda: runs_in(journal))
     second = start(launch, *flags, ranks=1, faults=faults)
     first.until("waiting")
@@ -184,13 +199,18 @@ def test_another_node_takes_a_lost_nodes_ranks(servers, postgres_journal, launch
     server.start()
     assert weights(start(launch, *flags, ranks=2, faults=faults), second) == calm
     assert len(pids(second, 2)) == 1
+    with Journal(journal) as reader:
+        ((loss,),) = (each.interruptions for each in reader.goodput())
+    assert loss.cause == f"Node {os.uname().nodename}:{first.pid} went silent for 3 s."
+    assert (loss.ranks, loss.seconds > 3) == ([0, 1], True)
 
 
 @pytest.mark.slow
 def test_it_shrinks_and_grows_on_the_same_global_batches(servers, sqlite_journal, launch, tmp_path):
     server = servers("coordinator", sqlite_journal, "--node-timeout=3").start()
-    same = {"noise": False, "loader": {"global_batch_size": 8}, "ranks": 1}
+    same = {"noise": False, "loader": {"global_batch_size": 8}, "ranks": 1, "pause": 0.1}
     flags = f"--rdzv-endpoint={server.address}", "--nnodes=1:2", "--rdzv-conf=last_call_timeout=8"
+    flags += (f"--journal={sqlite_journal}",)
     faults = {"backward 0 3": "wait", "end 0 7": "wait"}
     nodes = [start(launch, *flags, faults=faults, **same) for _ in range(2)]
     wait_until(lambda: any(node.said("waiting") for node in nodes), timeout=120)
@@ -205,6 +225,12 @@ def test_it_shrinks_and_grows_on_the_same_global_batches(servers, sqlite_journal
     assert [row["world"] for row in kept.said("step")] == [2] * 3 + [1] * 5 + [2] * 4
     sources = [event.source for event in events(sqlite_journal, TrainingResumed)]
     assert sources == [TrainingResumed.START, *[TrainingResumed.SURVIVORS] * 2]
+    assert assert_batches_come_back(sqlite_journal, *nodes, newcomer) == 12 + 4 + 4
+    with Journal(sqlite_journal) as reader:
+        (found,) = reader.goodput()
+    shrinking, growing = (each.cause for each in found.interruptions)
+    assert shrinking.endswith(f":{lost.pid} went silent for 3 s.")
+    assert growing.endswith(f"there is room for {os.uname().nodename}:{newcomer.pid}.")
 
 
 MISUSES = """

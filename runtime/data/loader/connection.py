@@ -102,6 +102,7 @@ class Connection:
                 replica=settings.replica,
                 dataset=definition.dataset,
                 started_at=round(1e6 * (self._started_at or time.time())),
+                run=os.environ.get("TORCHELASTIC_RUN_ID"),
             )
             request = pb.OpenReaderRequest(
                 info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)

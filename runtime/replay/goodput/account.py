@@ -6,6 +6,7 @@ from eventstore.errors import JournalError
 from runtime.replay.goodput.causes import Cause, absences, cause_of
 from runtime.replay.goodput.halts import Halt, halts
 from runtime.replay.goodput.ledger import Ledger, in_seconds
+from runtime.replay.goodput.regroupings import with_rounds
 from runtime.replay.goodput.stints import JobRecord, read_jobs
 from runtime.replay.results import Goodput, Interruption, SlowRank
 from runtime.replay.storage.view import JournalView
@@ -28,7 +29,7 @@ def goodput(view: JournalView, job: str | None = None) -> list[Goodput]:
 
 
 def _account(view: JournalView, job: JobRecord) -> Goodput:
-    halted = halts(job)
+    halted = with_rounds(view, job, halts(job))
     ledger = Ledger(job, halted)
     found = [*_of_trainers(halted, ledger), *_of_servers(view, job, halted, ledger)]
     slowest = sorted(ledger.waited_for().items(), key=lambda pair: -pair[1])[:MOST_SLOW_RANKS]
@@ -49,12 +50,12 @@ def _account(view: JournalView, job: JobRecord) -> Goodput:
 def _of_trainers(halted: list[Halt], ledger: Ledger) -> Iterator[Interruption]:
     next_stop = ledger.end
     for halt in reversed(halted):
-        cost = repeated = 0.0
+        cost, repeated = 0.0, 0
         if halt.holds_up_job:
             catching_up = ledger.repeating(halt.resumed_at, min(halt.caught_up_at, next_stop))
             cost, next_stop = halt.resumed_at - halt.stopped_at + catching_up, halt.stopped_at
-            repeated = max(each.repeated for each in halt.breaks)
-        yield _interruption(cause_of(halt), halt.stopped_at, cost, round(repeated))
+            repeated = halt.batches_repeated
+        yield _interruption(cause_of(halt), halt.stopped_at, cost, repeated)
 
 
 def _of_servers(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runtime.coordination.blame import is_sudden
 from runtime.replay.goodput.halts import Halt
 from runtime.replay.goodput.stints import JobRecord
 from runtime.replay.roles.data_names import DATA_WORKER, earliest
@@ -37,6 +38,8 @@ class Absence(NamedTuple):
 
 def cause_of(halt: Halt) -> Cause:
     """Of the ways in which its ranks ended, the gravest explains the others."""
+    if halt.rounds:
+        return _end_of_rounds(halt)
     ended = [each.before for each in halt.breaks]
     failure = next((stint.failure for stint in ended if stint.failure), None)
     if failure is not None:
@@ -53,6 +56,28 @@ def cause_of(halt: Halt) -> Cause:
     rest = "" if halt.holds_up_job else ", while the other ranks went on"
     hosts = sorted({stint.loader.host for stint in blamed})
     return Cause(f"{who} {what}{rest}", ranks, hosts, failure)
+
+
+def _end_of_rounds(halt: Halt) -> Cause:
+    """Of the first. A later one ended during the recovery, and adds only who else was lost."""
+    first = halt.rounds[0]
+    if (cause := first.cause) is None:
+        assert first.ended is not None
+        reason = first_line(first.ended.message.reason)
+        return Cause(f"Round {first.opened.round} ended, since {reason}", [], [], first.ended)
+    ends = (end for each in halt.rounds for end in each.ends)
+    lost = [end for end in ends if end is cause.trainer or is_sudden(end)]
+    ranks, nodes = {end.rank for end in lost}, {end.node for end in lost}
+    words = first_line(cause.text[:1].upper() + cause.text[1:])
+    if others := sorted(ranks - {cause.trainer.rank} if cause.trainer else ranks):
+        words += f". Also lost: {numbered('rank', (range(rank, rank + 1) for rank in others))}"
+    event = next((entry for entry in first.failures if entry.message is cause.trainer), first.loss)
+    if cause.trainer is None and first.loss is not None:
+        nodes.add(first.loss.message.name)
+        ranks.update(
+            each.before.loader.rank for each in halt.breaks if each.before.ending == "silence"
+        )
+    return Cause(words, sorted(ranks), sorted({node.rpartition(":")[0] for node in nodes}), event)
 
 
 def absences(view: JournalView, job: JobRecord) -> Iterator[Absence]:

@@ -4,10 +4,11 @@ A killed loader takes its last report with it, so the moment at which it stopped
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from runtime.replay.goodput.stints import JobRecord, Stint
+from runtime.replay.roles.rounds import Round
 
 # A rank that is away for longer, while another reads more batches, does not hold up the job.
 _LONG_MICROS = 3_000_000
@@ -27,6 +28,10 @@ class Break(NamedTuple):
         return self.after.times[0]
 
     @property
+    def recorded_twice(self) -> int:
+        return max(0, self.before.batches[-1] + 1 - self.after.batches[0])
+
+    @property
     def caught_up_at(self) -> float:
         done = self.after.batches[0] + self.repeated
         return end_of(self.after) if done > self.after.batches[-1] else self.after.time_of(done)
@@ -40,10 +45,36 @@ class Halt:
     stopped_at: float
     resumed_at: float
     holds_up_job: bool = True
+    rounds: list[Round] = field(default_factory=list)  # Of torchrun, that ended meanwhile.
+    is_in_place: bool = False  # A `Job` went on from its survivors' memory.
+    lost_work: float = 0.0  # If so, how far into its step it had come.
+
+    @property
+    def last_seen_at(self) -> int:
+        return min(each.before.times[-1] for each in self.breaks)
 
     @property
     def caught_up_at(self) -> float:
-        return max(self.resumed_at, *(each.caught_up_at for each in self.breaks))
+        if self.is_in_place:
+            return self.resumed_at + self.lost_work
+        return max([self.resumed_at, *(each.caught_up_at for each in self.breaks)])
+
+    @property
+    def batches_repeated(self) -> int:
+        if self.is_in_place:  # Survivors lose no report, so nothing need be estimated.
+            return max(each.recorded_twice for each in self.breaks)
+        return round(max((each.repeated for each in self.breaks), default=0))
+
+    def stop_at(self, struck_at: float) -> None:
+        """For a recovery in place, which costs only the part of a step that had been done."""
+        recorded = max(each.before.times[-1] for each in self.breaks)
+        self.stopped_at = min(max(struck_at, recorded), self.resumed_at)
+        if again := [each for each in self.breaks if each.recorded_twice]:
+            began = max(each.before.time_of(each.after.batches[0]) for each in again)
+            # A rank that hangs is struck long after the step would have ended.
+            length = max(each.recorded_twice * each.after.pace for each in again)
+            self.stopped_at = min(self.stopped_at, max(began + length, recorded))
+            self.lost_work = max(0, self.stopped_at - began)
 
 
 def end_of(stint: Stint) -> float:
@@ -69,7 +100,10 @@ def halts(job: JobRecord) -> list[Halt]:
     every = [each for stints in job.stints.values() for each in _breaks(stints)]
     found, groups, until = list[Halt](), list[list[Break]](), float("-inf")
     for each in sorted(every, key=lambda each: each.before.times[-1]):
-        if _others_went_on(job, each):
+        meanwhile = _meanwhile(job, each)
+        if any(0 < stint.world_size <= each.before.loader.rank for stint in meanwhile):
+            continue  # The job shrank and grew again, which the other ranks' breaks show.
+        if _others_went_on(each, meanwhile):
             found.append(Halt([each], each.stopped_at, each.resumed_at, holds_up_job=False))
             continue
         if each.before.times[-1] >= until:
@@ -96,14 +130,16 @@ def _breaks(stints: list[Stint]) -> list[Break]:
     return found
 
 
-def _others_went_on(job: JobRecord, away: Break) -> bool:
+def _meanwhile(job: JobRecord, away: Break) -> list[Stint]:
+    """Those of another rank. The lowest is there at every world size."""
+    lowest = min((seat for seat in job.stints if seat != away.before.seat), default=None)
+    stints = [] if lowest is None else job.stints[lowest]
+    return [s for s in stints if s.times[0] < away.resumed_at and s.times[-1] > away.stopped_at]
+
+
+def _others_went_on(away: Break, meanwhile: list[Stint]) -> bool:
     start, end = away.stopped_at, away.resumed_at
-    witness = next((stints for seat, stints in job.stints.items() if seat != away.before.seat), [])
-    counts = [
-        (stint.batches_between(start, end), stint.pace)
-        for stint in witness
-        if stint.times[0] < end and stint.times[-1] > start
-    ]
+    counts = [(stint.batches_between(start, end), stint.pace) for stint in meanwhile]
     return (
         end - start > _LONG_MICROS
         and sum(count for count, _ in counts) > _MANY_BATCHES

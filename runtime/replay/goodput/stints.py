@@ -25,6 +25,7 @@ class Stint:
     """Consecutive batches of one loader. Between two of its points, the pace is taken as even."""
 
     loader: data.ReaderInfo
+    world_size: int
     first_epoch: int
     last_epoch: int = 0
     ending: Literal["silence", "close", "jump"] = "silence"
@@ -76,6 +77,15 @@ class JobRecord:
     dispatchers: set[Stream] = field(default_factory=set)
     stints: dict[Seat, list[Stint]] = field(default_factory=lambda: defaultdict(list))
 
+    @property
+    def runs(self) -> list[str]:
+        """Of torchrun, the earliest first."""
+        every = sorted((s for each in self.stints.values() for s in each), key=lambda s: s.times[0])
+        return list(dict.fromkeys(stint.loader.run for stint in every if stint.loader.run))
+
+    def was_reading_at(self, time: float) -> bool:
+        return any(each[0].times[0] < time < each[-1].times[-1] for each in self.stints.values())
+
     def may_go_on_as(self, later: "JobRecord") -> bool:
         """A loader with no job name is a job of its own. Its dataset and its turn must tell."""
         return self.fingerprint == later.fingerprint and all(
@@ -100,21 +110,38 @@ def read_jobs(view: JournalView) -> list[JobRecord]:
     failed = {"IterationClosed": lambda event: event.outcome == data.OUTCOME_FAILED}
     for entry in view.find(Search(kinds=_KINDS, filters=failed), dispatchers):
         reader.see(entry)
-    named, unnamed = list[JobRecord](), list[JobRecord]()
-    for job in (job for job in reader.jobs.values() if job.stints):
-        if not is_unnamed(job.name):
-            named.append(job)
-        elif earlier := next((each for each in unnamed if each.may_go_on_as(job)), None):
+    jobs = [job for job in reader.jobs.values() if job.stints]
+    named = [job for job in jobs if not is_unnamed(job.name)]
+    # Each run's loaders come together first, since two runs may read one dataset at once.
+    by_run: dict[str, list[JobRecord]] = defaultdict(list)
+    for job in jobs:
+        if is_unnamed(job.name):
+            by_run[next(iter(job.runs), "")].append(job)
+    launches = [job for loaders in by_run.values() for job in _in_turn(loaders)]
+    unnamed = _in_turn(sorted(launches, key=lambda job: job.began_at or 0))
+    taken = {job.name for job in named}
+    for job in unnamed:
+        if (run := next(iter(job.runs), None)) and run not in taken:
+            taken.add(run)
+            job.name = run
+    return named + unnamed
+
+
+def _in_turn(jobs: list[JobRecord]) -> list[JobRecord]:
+    joined: list[JobRecord] = []
+    for job in jobs:
+        if earlier := next((each for each in joined if each.may_go_on_as(job)), None):
             earlier.absorb(job)
         else:
-            unnamed.append(job)
-    return named + unnamed
+            joined.append(job)
+    return joined
 
 
 @dataclass
 class _Loader:
     info: data.ReaderInfo
     job: JobRecord
+    world_size: int
     heard_at: int = 0
     sequence: int = 0
     stint: Stint | None = None
@@ -140,7 +167,7 @@ class _Loader:
         if self.stint is None or log.first_batch <= self.stint.batches[-1]:
             if self.stint is not None:
                 self.stint.ending = "jump"
-            self.stint = Stint(self.info, log.epoch)
+            self.stint = Stint(self.info, self.world_size, log.epoch)
             self.job.stints[self.stint.seat].append(self.stint)
         return self.stint
 
@@ -150,12 +177,14 @@ class _JobReader:
         self.jobs: dict[str, JobRecord] = {}
         self._loaders: dict[tuple[str, int, int, int], _Loader] = {}
         self._readers: dict[tuple[Stream, int], _Loader] = {}
+        self._world_sizes: dict[tuple[Stream, str], int] = {}
         self._last_to_fail: dict[tuple[Stream, str], Entry] = {}
 
     def inherit(self, stream: Stream) -> None:
         state = earliest(stream)
         for name, job in state.jobs.items():
             self.jobs.setdefault(name, JobRecord(name, job.fingerprint, None))
+            self._world_sizes[stream, name] = job.world_size
         for number, reader in state.readers.items():
             self._open_reader(stream, number, reader.info, 0)
 
@@ -164,6 +193,7 @@ class _JobReader:
         match event:
             case pb.JobOpened():
                 self.jobs.setdefault(event.job, JobRecord(event.job, event.fingerprint, entry.time))
+                self._world_sizes[stream, event.job] = event.world_size
             case pb.ReaderOpened():
                 self._open_reader(stream, event.reader, event.info, entry.time)
             case pb.BatchesRead():
@@ -183,4 +213,5 @@ class _JobReader:
         if job.began_at is not None and info.started_at and not job.stints:
             job.began_at = min(job.began_at, info.started_at)
         key = job.name, info.rank, info.replica, info.key
-        self._readers[stream, number] = self._loaders.setdefault(key, _Loader(info, job, time))
+        loader = _Loader(info, job, self._world_sizes.get((stream, info.job), 0), time)
+        self._readers[stream, number] = self._loaders.setdefault(key, loader)

@@ -14,7 +14,7 @@ from runtime.data.loader.recomputing import Recomputation
 from runtime.data.loader.waypoints import Waypoint
 from runtime.data.pipeline.order import Taken, flatten
 from runtime.replay.queries import subjects
-from runtime.replay.queries.batches import Attempt, Finder, Piece, all_jobs
+from runtime.replay.queries.batches import Attempt, Finder, Piece, streams_by_job
 from runtime.replay.roles.data_names import DISPATCHER, is_unnamed
 from runtime.replay.storage.view import JournalView, Stream
 from runtime.replay.text.words import brief, counted, in_quotes, listed, named
@@ -75,18 +75,16 @@ def batch_of(
 def _choose(view: JournalView, dataset: Dataset, wanted: Wanted) -> _Found:
     dispatchers = view.of_role(DISPATCHER)
     view.mention_pruning(dispatchers)
-    finders = [
-        Finder(job, wanted.number, wanted.step, None)
-        for job in ([wanted.job] if wanted.job else all_jobs(view, dispatchers))
-    ]
-    attempts = [each for f in finders for stream in dispatchers for each in f.attempts(stream)]
+    streams = {wanted.job: dispatchers} if wanted.job else streams_by_job(view, dispatchers)
+    finders = [Finder(job, wanted.number, wanted.step, None) for job in streams]
+    attempts = [each for f in finders for s in streams[f.job] for each in f.attempts(s)]
     if not (ranks := {rank for finder in finders for rank in finder.ranks}):
         raise subjects.unknown(view, f"job:{wanted.job}")
     rank = min(ranks) if wanted.rank is None and len(ranks) == 1 else wanted.rank
     if rank is None or rank not in ranks:
         raise JournalError(f"give one of the ranks, which are {listed(map(str, sorted(ranks)))}.")
     found = [_Found(each) for each in attempts if each.reader.rank == rank]
-    if not (found := found or _unrecorded(dispatchers, finders, attempts, rank)):
+    if not (found := found or _unrecorded(streams, finders, attempts, rank)):
         fullest = max(finders, key=lambda finder: finder.highest(rank))
         raise JournalError(fullest.not_recorded([rank]))
     replica = min(each.attempt.reader.replica for each in found)  # All get the same batches.
@@ -100,22 +98,32 @@ def _choose(view: JournalView, dataset: Dataset, wanted: Wanted) -> _Found:
 
 
 def _unrecorded(
-    dispatchers: list[Stream], finders: list[Finder], attempts: list[Attempt], rank: int
+    streams: dict[str, list[Stream]], finders: list[Finder], attempts: list[Attempt], rank: int
 ) -> list[_Found]:
     """A rank that dies takes its last report with it, and never marks the step that it was in.
 
     Ranks in step number their batches alike. So any that finished the step, or the step before,
     shows which they were.
     """
-    witnesses = attempts or [each for finder in finders for each in finder.steps_before]
-    if not witnesses:
-        return []
-    witness = max(witnesses, key=lambda attempt: attempt.time)
-    first = witness.pieces[0].numbers.start if attempts else witness.pieces[-1].numbers.stop
+    if witness := max(attempts, key=lambda attempt: attempt.time, default=None):
+        first = witness.pieces[0].numbers.start
+        if found := _led_to(streams, finders, rank, witness, first):
+            return found
+    # No rank finished it, or only after the job had shrunk.
+    before = (each for finder in finders for each in finder.steps_before)
+    if witness := max(before, key=lambda attempt: attempt.time, default=None):
+        return _led_to(streams, finders, rank, witness, witness.pieces[-1].numbers.stop)
+    return []
+
+
+def _led_to(
+    streams: dict[str, list[Stream]], finders: list[Finder], rank: int, witness: Attempt, first: int
+) -> list[_Found]:
+    """As many batches as the witness has, from `first` on."""
     count, world = sum(len(piece.numbers) for piece in witness.pieces), _world(witness, None)
     found: list[Attempt] = []
     for finder in (Finder(each.job, first, None, rank) for each in finders if rank in each.ranks):
-        for stream in dispatchers:
+        for stream in streams[finder.job]:
             deque(finder.attempts(stream), maxlen=0)
         found += (each for each in finder.approaches.values() if _world(each, first) == world)
     if not found:
@@ -130,7 +138,7 @@ def _unrecorded(
 def _world(attempt: Attempt, number: int | None) -> tuple[Any, ...]:
     """What the ranks of one run have in common."""
     state = Waypoint.of(_waypoint_before(attempt.pieces[-1], number)).state
-    return state["world_size"], state["datasets"]
+    return state["world_size"], [each["fingerprint"] for each in state["datasets"]]
 
 
 def _of_dataset(dataset: Dataset, found: list[_Found]) -> list[_Found]:

@@ -79,16 +79,20 @@ def _of_job(
     return sorted(found, key=lambda batch: (batch.rank, batch.replica, batch.attempt, batch.number))
 
 
-def all_jobs(view: JournalView, dispatchers: list[Stream]) -> list[str]:
-    jobs = {job for stream in dispatchers for job in earliest(stream).jobs}
-    jobs.update(entry.message.job for entry in view.find(Search(kinds=["JobOpened"]), dispatchers))
+def streams_by_job(view: JournalView, dispatchers: list[Stream]) -> dict[str, list[Stream]]:
+    """Where each rank is a job and each node has a stream, few pairs need a search."""
+    jobs: dict[str, list[Stream]] = defaultdict(list)
+    for stream in dispatchers:
+        opened = (entry.message.job for entry in view.find(Search(kinds=["JobOpened"]), [stream]))
+        for job in {*earliest(stream).jobs, *opened}:
+            jobs[job].append(stream)
     if not jobs:
         raise JournalError("the journal has no jobs, so it has no batches.")
-    return sorted(jobs)
+    return dict(sorted(jobs.items()))
 
 
 def _jobs_meant(view: JournalView, dispatchers: list[Stream], step: int | None) -> list[str]:
-    jobs = all_jobs(view, dispatchers)
+    jobs = list(streams_by_job(view, dispatchers))
     if len(jobs) == 1:
         return jobs
     has = f"the journal has {named('job', [*map(brief, jobs)])}"
@@ -109,6 +113,7 @@ class _Loader:
 
     sequence: int = 0
     mark: data.StepMark | None = None
+    step_start: int | None = None  # The first batch of that mark's step.
     waypoint: data.Waypoint | None = None
     unmarked: deque[Piece] = field(default_factory=lambda: deque(maxlen=MOST_LOGS_PER_STEP))
 
@@ -136,6 +141,15 @@ class _Loader:
             if earlier.numbers.stop != step[0].numbers.start - step[0].log.skipped:
                 break
             step.insert(0, earlier)
+        # The last step had two tries at its batches, and its mark was paired with the first.
+        began_again = step[0].numbers.start == self.step_start
+        if began_again and last is not None and last.step < mark.step and last.batches < end:
+            step = [
+                each._replace(numbers=range(max(each.numbers.start, last.batches), stop))
+                for each in step
+                if (stop := each.numbers.stop) > last.batches
+            ]
+        self.step_start = step[0].numbers.start
         return step
 
 

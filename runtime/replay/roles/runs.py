@@ -1,7 +1,6 @@
 """Reading torchrun's runs in a coordinator's stream: rounds, losses, recoveries and checkpoints."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from google.protobuf.message import Message
@@ -9,6 +8,7 @@ from google.protobuf.message import Message
 from runtime.coordination import blame
 from runtime.coordination.state import MACHINE, State
 from runtime.replay.roles.base import BarEdge
+from runtime.replay.roles.rounds import Round, add_to_rounds
 from runtime.replay.roles.rules import Rules
 from runtime.replay.roles.story_builder import StoryBuilder
 from runtime.replay.storage.search import Search
@@ -77,8 +77,9 @@ def _resumption(event: pb.TrainingResumed) -> str:
     text = f"at step {event.step:,} on {counted(event.world_size, 'rank')}, "
     text += _SOURCES.get(event.source, "") + (event.why and f", since {first_line(event.why)}")
     if event.kept:
-        new = named("rank", list(map(str, event.new_ranks)))
-        text += f", with {counted(event.kept, 'process')} kept and {new} new"
+        text += f", with {counted(event.kept, 'process')} kept"
+        if event.new_ranks:
+            text += f" and {named('rank', list(map(str, event.new_ranks)))} new"
     parts = event.gathering_seconds, event.grouping_seconds, event.restoring_seconds
     gathering, grouping, restoring = (duration(1e6 * seconds) for seconds in parts)
     return (
@@ -90,71 +91,42 @@ def _resumption(event: pb.TrainingResumed) -> str:
 # Stories
 
 
-@dataclass
-class _Round:
-    opened: pb.RoundOpened
-    late: list[str] = field(default_factory=list)
-    ends: list[pb.TrainerEnded] = field(default_factory=list)
-    loss: pb.NodeLeft | None = None
-    resumed: pb.TrainingResumed | None = None
-    ended: pb.RoundEnded | None = None
-
-    def see(self, event: Message) -> None:
-        match event:
-            case pb.TrainerEnded() if event.status:
-                self.ends.append(event)
-            case pb.NodeLeft() if event.silent_since:
-                self.loss = self.loss or event
-            case pb.TrainingResumed():
-                self.resumed = event
-            case pb.RoundEnded():
-                self.ended = event
-
-    def summary(self) -> Iterator[str]:
-        yield f"Round {self.opened.round} ran on {_members(self.opened)}"
-        if self.resumed is not None:
-            yield f"It trained {_resumption(self.resumed)}"
-        if self.late:
-            yield f"Late for it: {listed(map(brief, self.late))}"
-        ends = sorted(self.ends, key=blame.in_order_of_blame)
-        cause = blame.first_cause(next(iter(ends), None), self.loss)
-        if cause is None:
-            if self.ended is not None:
-                yield f"It ended since {first_line(self.ended.reason)}"
-            return
-        yield f"First, {first_line(cause.text)}"
-        if cause.trainer is not None:
-            if cause.trainer.records:
-                yield f"Its records in that step: {blame.records_of(cause.trainer)}"
-            if lines := cause.trainer.traceback.splitlines()[-_TRACEBACK_LINES:]:
-                yield "Its traceback: " + " | ".join(first_line(line) for line in lines)
-        others = [end for end in ends if end is not cause.trainer]
-        if killed := [end for end in others if blame.is_sudden(end)]:
-            yield f"Also lost: {listed(f'rank {end.rank} ({_ending(end)})' for end in killed)}"
-        if followers := sorted(end.rank for end in others if not blame.is_sudden(end)):
-            yield f"Only followed: {named('rank', list(map(str, followers)))}"
+def _summary(told: Round) -> Iterator[str]:
+    yield f"Round {told.opened.round} ran on {_members(told.opened)}"
+    if told.resumed is not None:
+        yield f"It trained {_resumption(told.resumed.message)}"
+    if told.late:
+        yield f"Late for it: {listed(map(brief, told.late))}"
+    if (cause := told.cause) is None:
+        if told.ended is not None:
+            yield f"It ended since {first_line(told.ended.message.reason)}"
+        return
+    yield f"First, {first_line(cause.text)}"
+    if cause.trainer is not None:
+        if cause.trainer.records:
+            yield f"Its records in that step: {blame.records_of(cause.trainer)}"
+        if lines := cause.trainer.traceback.splitlines()[-_TRACEBACK_LINES:]:
+            yield "Its traceback: " + " | ".join(first_line(line) for line in lines)
+    others = [end for end in told.ends if end is not cause.trainer]
+    if killed := [end for end in others if blame.is_sudden(end)]:
+        yield f"Also lost: {listed(f'rank {end.rank} ({_ending(end)})' for end in killed)}"
+    if followers := sorted(end.rank for end in others if not blame.is_sudden(end)):
+        yield f"Only followed: {named('rank', list(map(str, followers)))}"
 
 
 def story(builder: StoryBuilder, name: str) -> None:
     for stream in builder.view.of_role(MACHINE.role):
-        rounds: list[_Round] = []
+        rounds: list[Round] = []
         closed = saved = last = None
         for entry in builder.gather(Search(subjects=[f"run:{name}"]), [stream]):
             builder.add(last := entry, routine=entry.kind == "CheckpointSaved")
-            match event := entry.message:
-                case pb.RoundOpened():
-                    rounds.append(_Round(event))
-                case pb.NodeJoined() if event.late and rounds:
-                    rounds[-1].late.append(event.name)
-                case pb.RunOpened() | pb.RunClosed():
-                    closed = entry if entry.kind == "RunClosed" else None
-                case pb.CheckpointSaved():
-                    saved = entry
-                case _ if number := getattr(event, "round", 0):
-                    its = next((r for r in reversed(rounds) if r.opened.round == number), None)
-                    if its is not None:
-                        its.see(event)
-        for line in (line for each in rounds for line in each.summary()):
+            if entry.kind in ("RunOpened", "RunClosed"):
+                closed = entry if entry.kind == "RunClosed" else None
+            elif entry.kind == "CheckpointSaved":
+                saved = entry
+            else:
+                add_to_rounds(rounds, entry)
+        for line in (line for each in rounds for line in _summary(each)):
             builder.summarise(line)
         for ending in filter(None, (saved, closed)):
             builder.summarise(ending.sentence()[:-1])

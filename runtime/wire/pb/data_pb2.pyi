@@ -241,7 +241,7 @@ class GetDatasetRequest(_message.Message):
     def __init__(self, dataset: _Optional[str] = ...) -> None: ...
 
 class ReaderInfo(_message.Message):
-    __slots__ = ("job", "rank", "replica", "key", "host", "dataset", "since", "started_at")
+    __slots__ = ("job", "rank", "replica", "key", "host", "dataset", "since", "started_at", "run")
     JOB_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     REPLICA_FIELD_NUMBER: _ClassVar[int]
@@ -250,6 +250,7 @@ class ReaderInfo(_message.Message):
     DATASET_FIELD_NUMBER: _ClassVar[int]
     SINCE_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
     job: str
     rank: int
     replica: int
@@ -258,7 +259,8 @@ class ReaderInfo(_message.Message):
     dataset: str
     since: int
     started_at: int
-    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., host: _Optional[str] = ..., dataset: _Optional[str] = ..., since: _Optional[int] = ..., started_at: _Optional[int] = ...) -> None: ...
+    run: str
+    def __init__(self, job: _Optional[str] = ..., rank: _Optional[int] = ..., replica: _Optional[int] = ..., key: _Optional[int] = ..., host: _Optional[str] = ..., dataset: _Optional[str] = ..., since: _Optional[int] = ..., started_at: _Optional[int] = ..., run: _Optional[str] = ...) -> None: ...
 
 class OpenReaderRequest(_message.Message):
     __slots__ = ("info", "world_size", "fingerprint", "definition")
