@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("readme")]
 ROOT = Path(__file__).parents[2]
 EXAMPLES = re.findall(r"```(?:sh|python)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
 # A new one needs a test.
-MAKE, JOB, TORCHRUN, LOADER, PARAMETER_SERVER, JAX_JOB, POST_MORTEM, CLUSTER = EXAMPLES
+MAKE, JOB, TORCHRUN, LOADER, CORPUS, PARAMETER_SERVER, JAX_JOB, POST_MORTEM, CLUSTER = EXAMPLES
 
 # What the examples leave to the reader.
 TORCH_DATASET = """
@@ -48,6 +48,18 @@ scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 5)
 pairs = torch.utils.data.TensorDataset(torch.ones(8, 1), torch.ones(8, 1))
 loader = Loader(Dataset.from_indexable(pairs), batch_size=2, num_workers=1)
 loss_of = torch.nn.functional.mse_loss
+"""
+CORPUS_FILES = """
+import os, pyarrow, pyarrow.parquet
+from runtime.data import Dataset, Loader
+os.makedirs("corpus/web"), os.makedirs("corpus/code")
+pyarrow.parquet.write_table(pyarrow.table({"text": ["w" * 2048] * 50}), "corpus/web/0.parquet")
+with pyarrow.output_stream("corpus/code/0.jsonl.zst") as file:
+    file.write(b'{"text": "%s"}\\n' % (b"c" * 2048) * 50)
+def tokenize(row):
+    return list(row["text"].encode())
+def train(batch):
+    print(batch["input_ids"].shape, round((batch["input_ids"] == ord("w")).mean(), 1))
 """
 GRADIENT = """
 ids = [7, 999_999]
@@ -190,6 +202,12 @@ def assert_loads(terminal, dataset):
 def test_the_loader(terminal):
     pytest.importorskip("torch")
     assert_loads(terminal, TORCH_DATASET)
+
+
+def test_the_corpus(terminal):
+    pytest.importorskip("pyarrow")
+    example = replaced(CORPUS, "s3://", f"file://{terminal.folder}/")
+    assert terminal.python(CORPUS_FILES + example) == "(512, 2048) 0.7\n"
 
 
 def test_the_loader_on_the_python_of_conda_forge(open_terminal, wheel, tmp_path, private_network):

@@ -28,12 +28,33 @@ class _Stateful(NamedTuple):
 
 class OwnState:
     def __init__(self, roots: Iterable[Named], splits: int) -> None:
-        shared = {id(generator) for generator in global_generators()}
+        self._roots, self._splits = list(roots), splits
         self._held: dict[str, tuple[_Stateful, bytes]] = {}
-        for name, value in find_held(roots, _is_stateful).items():
+        self._late: set[str] = set()  # Generators that the user's code made as it ran.
+        self._has_looked_late = False
+        self.search()
+
+    def search(self) -> None:
+        shared = {id(generator) for generator in global_generators()}
+        self._held = {}
+        for name, value in find_held(self._roots, _is_stateful).items():
             if id(value) not in shared:
-                held = _describe(value, splits)
-                self._held[name] = held, ascii((name, held.chosen_seed)).encode()
+                held = _describe(value, self._splits)
+                # A late one's seed may be from whichever split this process happened to get first.
+                seed = None if name in self._late else held.chosen_seed
+                self._held[name] = held, ascii((name, seed)).encode()
+
+    def finds_late_generators(self) -> bool:
+        """Datasets often make theirs on first use. So look again, once, after the first record."""
+        if self._has_looked_late:
+            return False
+        self._has_looked_late, before = True, self._held
+        self.search()
+        late = {n for n, (held, _) in self._held.items() if n not in before and not held.is_file}
+        self._late, self._held = late, before
+        if late:
+            self.search()
+        return bool(late)
 
     def start(self, seed: int) -> None:
         for held, salt in self._held.values():
@@ -56,7 +77,7 @@ class OwnState:
         finally:
             for name, (held, _) in self._held.items():
                 states[name] = held.get()
-                held.set(theirs[name])
+                held.set(theirs.get(name, states[name]))
 
 
 def _is_stateful(value: object) -> bool:

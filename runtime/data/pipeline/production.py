@@ -113,6 +113,8 @@ class Production:
         self._offset = self._digest = 0
         self._outputs = self._compute_split(own)
         self._next = next(self._outputs, None)
+        if self._next is not None and own.finds_late_generators():
+            return self._begin_split(own)
         return self._outputs
 
     def _compute_split(self, own: OwnState) -> Iterator[Item]:

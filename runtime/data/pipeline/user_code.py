@@ -23,7 +23,7 @@ class UserCode:
         self._pipeline = pipeline
         functions = [value for _, value in pipeline.user_objects()]
         self._listeners = find_listeners([*functions, *pipeline.source.datasets()])
-        self._own_state = self._find_own_state()
+        self._own_state = OwnState(pipeline.user_objects(), pipeline.layout.splits)
         self._epoch: int | None = None
         self._changes: list[EpochChange] = []
 
@@ -39,9 +39,6 @@ class UserCode:
         self._epoch = None
         while self._changes:
             self._changes.pop().undo()
-
-    def _find_own_state(self) -> OwnState:
-        return OwnState(self._pipeline.user_objects(), self._pipeline.layout.splits)
 
     def _is_at(self, epoch: int) -> bool:
         setters = (_last_setters.get(id(listener)) for listener in self._listeners)
@@ -66,5 +63,5 @@ class UserCode:
                 f"{len(source.items):,}, and a Dataset has one length. Keep the length and filter "
                 "the records, or make a Dataset for each epoch from an object without set_epoch."
             )
-        self._own_state = self._find_own_state()  # It may have made new generators.
+        self._own_state.search()  # It may have made new generators.
         self._epoch = epoch

@@ -1,4 +1,4 @@
-"""Arrow's columns as plain values, with nothing lost. docs/data.md has the table."""
+"""Arrow's columns as plain values, with nothing lost. docs/corpora.md has the table."""
 
 from typing import Any
 

@@ -86,6 +86,26 @@ def test_a_generator_is_seeded_for_each_split_wherever_it_is_computed(cluster, n
     assert [first, second] == [list(make()), list(make().iterate(epoch=1))]
 
 
+class MakesItsGeneratorLate:
+    generator = None
+
+    def __len__(self):
+        return 70
+
+    def __getitem__(self, index):
+        self.generator = self.generator or np.random.default_rng(random.getrandbits(32))
+        return self.generator.random()
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_generator_made_on_first_use_does_not_depend_on_the_workers(workers):
+    expected = list(Dataset.from_indexable(MakesItsGeneratorLate(), split_size=4))
+    dataset = Dataset.from_indexable(MakesItsGeneratorLate(), split_size=4)
+    with Loader(dataset, batch_size=None, num_workers=workers, fork=True) as loader:
+        assert list(loader) == expected
+    assert len(set(expected)) == 70
+
+
 def test_generators_differ_by_name_and_by_seed_and_the_callers_are_left_alone():
     twins = [np.random.default_rng(0), np.random.default_rng(0)]
     assert all(a != b for a, b in holding(twins, lambda held, _: [g.random() for g in held]))

@@ -1,4 +1,4 @@
-"""State format 2, which holds lanes, as plain data. docs/data.md describes it."""
+"""State format 2, which holds lanes, as plain data. docs/corpora.md describes it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
