@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -30,6 +32,15 @@ def anonymous_file() -> IO[bytes]:
     if create and (descriptor := create(b"perdure", _MFD_CLOEXEC)) >= 0:
         return open(descriptor, "r+b")
     return tempfile.TemporaryFile(dir=temporary_folder())
+
+
+@contextmanager
+def self_cleaning_folder() -> Iterator[Path]:
+    """It goes when this process does, even by SIGKILL: a shell waits for the end of a pipe."""
+    folder = tempfile.mkdtemp(prefix="perdure-", dir=temporary_folder())
+    command = ["sh", "-c", 'read _; rm -rf "$0"', folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        yield Path(folder)
 
 
 def folder_for_sockets() -> tempfile.TemporaryDirectory[str]:

@@ -17,7 +17,7 @@ from typing import NoReturn
 import click
 
 from eventstore.databases.location import Location, parse_location
-from runtime.data.loader.own_dispatcher import NODE_DISPATCHER_VARIABLE, own_dispatcher
+from runtime.data.pools.own_dispatcher import NODE_DISPATCHER_VARIABLE, own_dispatcher
 from runtime.errors import ConfigError
 from runtime.processes import ServerProcess, StartError, follow_parent, journal_setting
 from runtime.scratch import folder_for_sockets

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-_EXTRAS = {"pyarrow": "parquet", "fsspec": "s3", "s3fs": "s3"}
+_EXTRAS = {"pyarrow": "parquet", "fsspec": "s3", "s3fs": "s3", "ray": "ray", "cryptography": "ray"}
 
 
 def optional(module: str, needed_for: str) -> Any:

@@ -20,6 +20,7 @@ OPEN_ITERATION = Method(
 ADVANCE = Method(f"{_DISPATCHER}/Advance", pb.AdvanceRequest, pb.AdvanceResponse)
 CLOSE_ITERATION = Method(f"{_DISPATCHER}/CloseIteration", pb.CloseIterationRequest, pb.Done)
 DELETE = Method(f"{_DISPATCHER}/Delete", pb.DeleteRequest, pb.Done, needs_id=True)
+RESCALE = Method(f"{_DISPATCHER}/Rescale", pb.RescaleRequest, pb.RescaleResponse, needs_id=True)
 
 _WORKER = "/perdure.data.DataWorker"
 PROCESS_TASK = Method(f"{_WORKER}/ProcessTask", pb.ProcessTaskRequest, pb.Done)

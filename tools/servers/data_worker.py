@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from runtime.data.pools.ray.options import MAX_WORKERS
 from runtime.data.tfdata.worker import DataWorkerWithTfData
 from runtime.data.worker.state import MACHINE
 from runtime.processes import ServerProcess, journal_setting
@@ -37,6 +38,10 @@ MAX_TASK = 65_535
     help="Run this many workers, on consecutive tasks and ports, and restart those that die.",
 )
 @option("--transfer-address", type=ADDRESS, help="Where loaders reach us, if not at --advertise.")
+@option("--ray", is_flag=True, help="Run a pool of workers on Ray, which grows and shrinks.")
+@option("--min-workers", type=click.IntRange(1, MAX_WORKERS), default=1, help="With --ray.")
+@option("--max-workers", type=click.IntRange(1, MAX_WORKERS), default=64, help="With --ray.")
+@option("--ray-options", metavar="JSON", default="{}", help="Ray's own, for each actor.")
 @server_options(port=0)
 def command(
     options: ServerOptions,
@@ -44,9 +49,15 @@ def command(
     task: int | None,
     processes: int,
     transfer_address: Address | None,
+    ray: bool,
+    **pool: Any,
 ) -> None:
     """Compute datasets' splits for loaders."""
     token = load_token()
+    if ray:
+        from .ray_pool import run_pool  # A single worker need not load it.
+
+        run_pool(options, dispatcher, token, **pool)
     if options.standby and task is None and options.stream is None:
         raise click.UsageError("--standby needs --task or --stream, to say whom to stand by for.")
     if processes > 1:

@@ -1,6 +1,7 @@
 """The dispatcher's live half: its calls, and its watch on silent peers."""
 
 import logging
+import math
 import secrets
 from collections.abc import Iterable
 from functools import partial
@@ -9,7 +10,7 @@ from google.protobuf.message import Message
 
 from eventstore.machine import Decide, Q, R
 from runtime.data import methods
-from runtime.data.dispatcher.decide import iterations, readers, storage, workers
+from runtime.data.dispatcher.decide import iterations, pools, readers, storage, workers
 from runtime.data.dispatcher.decide.policy import Policy
 from runtime.data.dispatcher.decide.shared_tasks import HeardFrom, settle
 from runtime.data.dispatcher.pushes import Push, Pusher
@@ -36,6 +37,7 @@ class Dispatcher(Service[State]):
         self._dialer = cluster_dialer()
         self._pusher = Pusher(host, self._make_push)
         self._starved: dict[int, float] = {}  # By reader, as of its last report.
+        self._use = data.Use()
         lose = partial(workers.lose, policy)
         self._workers = Watchdog(host, policy.worker_timeout, lambda state: state.workers, lose)
         self._readers = Watchdog(host, policy.job_timeout, self._watched_readers, readers.abandon)
@@ -44,6 +46,7 @@ class Dispatcher(Service[State]):
         server.query(methods.GET_DATASET, workers.get_dataset)
         server.unary(methods.OPEN_READER, self._open_reader)
         server.unary(methods.REPORT, self._report)
+        server.unary(methods.RESCALE, self._rescale)
         server.command(methods.COMMIT, self._capped(readers.commit))
         server.command(methods.DELETE, storage.delete)
         server.command(methods.CLOSE_READER, readers.close_reader)
@@ -105,6 +108,17 @@ class Dispatcher(Service[State]):
         self._readers.heard(request.reader)
         reply = await call.execute(readers.report, request, data.Done)
         self._starved[request.reader] = request.starved_seconds
+        for field, seconds in request.use.ListFields():
+            if 0 < seconds < math.inf:
+                setattr(self._use, field.name, getattr(self._use, field.name) + seconds)
+        return reply
+
+    async def _rescale(
+        self, request: data.RescaleRequest, call: Call[State]
+    ) -> data.RescaleResponse:
+        await call.execute(partial(pools.rescale, self._policy), request, data.Done)
+        reply = await self._host.read(pools.describe_workers)
+        reply.use.CopyFrom(self._use)
         return reply
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from runtime.data.encoding import own_modules
 from runtime.data.encoding.pickling import dump
 from runtime.data.errors import DataError, SourceError
 from runtime.data.files.local import File
@@ -93,7 +94,10 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(_MOVED.get(f"{module}.{name}", _MOVED.get(module, module)), name)
 
 
-def pack(bundle: Bundle, description: str, *, same_host: bool = False) -> Packed:
+def pack(
+    bundle: Bundle, description: str, *, same_host: bool = False, with_code: bool = False
+) -> Packed:
+    """`with_code` adds the user's own modules. No journal gets those, as they may hold secrets."""
     pickled = dump(bundle.pipelines, same_host=same_host)
     directory, paths, modules = os.getcwd(), _own_import_paths(), _own_modules(list(sys.modules))
     program = Program(
@@ -102,6 +106,7 @@ def pack(bundle: Bundle, description: str, *, same_host: bool = False) -> Packed
         directory=directory,
         import_paths=paths,
         modules=modules,
+        own_modules=own_modules.archive(modules) if with_code else None,
         files=[
             Program.File(path=os.fsencode(file.path), size=file.size, modified_ns=file.modified_ns)
             for file in pickled.files
@@ -114,7 +119,7 @@ def pack(bundle: Bundle, description: str, *, same_host: bool = False) -> Packed
         environment=_hash(repr((directory, paths, sorted(modules.items()))).encode()).hex(),
         source_map=bundle.source_map(),
     )
-    return Packed(definition, pickled.may_hold_credentials, pickled.names_torch)
+    return Packed(definition, with_code or pickled.may_hold_credentials, pickled.names_torch)
 
 
 def described_only(bundle: Bundle, description: str, packed: Packed | None) -> DatasetDef:
@@ -161,6 +166,7 @@ def load_program(trusted: bytes) -> Unpacked:
     with suppress(OSError):
         os.chdir(program.directory)
     sys.path[:0] = [path for path in program.import_paths if path not in sys.path]
+    own_modules.adopt(program.own_modules)
     files = [File(os.fsdecode(file.path), file.size, file.modified_ns) for file in program.files]
     for file in files:
         file.check_unchanged()

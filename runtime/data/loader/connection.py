@@ -1,40 +1,27 @@
 """All that a loader holds open, so that it can be closed without a reference to the loader."""
 
-import functools
 import json
 import os
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from eventstore.status import Code, StatusError
-from runtime.data.encoding.programs import Packed, described_only, pack
 from runtime.data.errors import DataError, ReplacedError
 from runtime.data.lanes.position import Lanes
 from runtime.data.loader.batch_log import BatchLog
 from runtime.data.loader.dispatcher_client import DispatcherClient
-from runtime.data.loader.fetching.channels import Channels
-from runtime.data.loader.fetching.conversation import Conversation
 from runtime.data.loader.fetching.fetcher import Fetcher, Reading
-from runtime.data.loader.fetching.local import LocalFetcher
 from runtime.data.loader.fetching.pacing import Budget, Pacing
-from runtime.data.loader.fetching.remote import RemoteFetcher
-from runtime.data.loader.fetching.runs import Run
-from runtime.data.loader.heartbeats import Heartbeats
-from runtime.data.loader.own_dispatcher import NODE_DISPATCHER_VARIABLE, own_dispatcher
 from runtime.data.loader.passes import LanePass, Pass, SplitPass
 from runtime.data.loader.settings import Settings
 from runtime.data.loader.states.views import AnyPosition, RankView
-from runtime.data.local import starting
-from runtime.data.local.pool import Pool
+from runtime.data.loader.workers import start_workers
 from runtime.data.pipeline.bundle import Bundle
 from runtime.processes import own_age
 from runtime.wire.addresses import parse_addresses
-from runtime.wire.client.dialing import PLAINTEXT, cluster_dialer
 from runtime.wire.pb import data_pb2 as pb
-from runtime.wire.token import load_token
 
 _FIRST_TRY_SECONDS = 0.5
 _processes_with_loaders: set[int] = set()
@@ -56,17 +43,12 @@ class Connection:
         self.current: Pass | None = None
         self.dispatcher: DispatcherClient | None = None
         self.owner = os.getpid()
-        self._bundle, self._description, self._settings = bundle, description, settings
-        is_local = settings.dispatcher is None
+        self._bundle, self._settings = bundle, settings
         budget = Budget(settings.prefetch_bytes)
         self._split_pacing = Pacing(budget, bundle.pipelines[0].layout.interleave)
         self._lane_pacings = [Pacing(budget) for _ in bundle.pipelines]
         self._seated = ExitStack()
-        self._heartbeats: Heartbeats | None = None
-        self._pool: Pool | None = None
-        self._packed = None if settings.fork else pack(bundle, description, same_host=is_local)
-        if is_local:
-            self._pool = Pool(settings.num_workers, _starter(bundle, self._packed))
+        self._workers = start_workers(bundle, description, settings)
 
     @property
     def replaced(self) -> ReplacedError | None:
@@ -76,26 +58,10 @@ class Connection:
         """Take that rank's seat in the job, if there is a journal to keep one."""
         self._seated.close()
         settings, self._rank, self.dispatcher = self._settings, rank, None
-        address = settings.dispatcher or os.environ.get(NODE_DISPATCHER_VARIABLE)
-        if not (address or settings.journal):
-            return
         with ExitStack() as stack:
-            if settings.journal is not None:
-                address = stack.enter_context(own_dispatcher(settings.journal, self._suffix()))
-            assert address is not None
-            if self._pool is None:
-                assert self._packed is not None
-                definition, dialer = self._packed.signed(load_token()), cluster_dialer()
-                program = self._packed.unsigned.program if self._packed.is_withheld else b""
-                withheld = pb.GiveProgramRequest(dataset=definition.dataset, program=program)
-                self._channels = stack.enter_context(closing(Channels(dialer, withheld)))
-            else:
-                definition = described_only(self._bundle, self._description, self._packed)
-                dialer, self._heartbeats = (
-                    PLAINTEXT,
-                    Heartbeats(address, self._suffix(), self._pool),
-                )
-                stack.callback(self._heartbeats.close)
+            if (contact := self._workers.connect(stack, self._suffix())) is None:
+                return
+            address, dialer, definition, meter = contact
             info = pb.ReaderInfo(
                 job=settings.job,
                 rank=rank.rank,
@@ -107,9 +73,9 @@ class Connection:
                 info=info, world_size=rank.world_size, fingerprint=json.dumps(rank.fingerprint)
             )
             self.dispatcher = DispatcherClient(
-                parse_addresses(address), dialer, request, definition, self.batch_log
+                parse_addresses(address), dialer, request, definition, self.batch_log, meter
             )
-            stack.callback(self.dispatcher.close, is_own=self._pool is not None)
+            stack.callback(self.dispatcher.close, is_own=settings.dispatcher is None)
             # Fence off a predecessor now if we can. If not, the first read does the waiting.
             with suppress(TimeoutError), self.patiently():
                 self.dispatcher.seat(_FIRST_TRY_SECONDS)
@@ -125,6 +91,8 @@ class Connection:
         return list(self.dispatcher.first_reply.commits)
 
     def begin_pass(self, position: AnyPosition) -> Pass:
+        if self._workers.has_moved:
+            self.join(self._rank)
         rank, settings = self._rank.current, replace(self._settings, skip=self._rank.skip)
         self.batch_log.note_skip(settings.skip.for_journal())
         self.batch_log.wants_waypoint = self.dispatcher is not None
@@ -132,7 +100,7 @@ class Connection:
         if isinstance(position, Lanes):
             self.current = LanePass(rank, position, settings, self._lane_pacings, self._fetcher)
         else:
-            if self._pool is not None and rank.length is not None:
+            if settings.has_own_workers and rank.length is not None:
                 size = settings.size_for(rank.world_size)
                 self._split_pacing.align(size, rank.layout.split_length)
             self.current = SplitPass(rank, position, settings, self._split_pacing, self._fetcher)
@@ -145,10 +113,7 @@ class Connection:
 
     def close(self) -> None:
         if os.getpid() == self.owner:  # A forked child must leave its parent's workers alone.
-            with ExitStack() as stack:
-                if self._pool is not None:
-                    stack.callback(self._pool.close)
-                stack.enter_context(self._seated)
+            with self._workers.resources, self._seated:
                 self.end_pass(pb.OUTCOME_STOPPED)
 
     @contextmanager
@@ -161,36 +126,11 @@ class Connection:
             raise TimeoutError(error.message) from None
 
     def _fetcher(self, reading: Reading) -> Fetcher:
-        bundle, timeout = self._bundle, self._settings.timeout
-        fetcher: Fetcher
-        if self._pool is None:
-            assert self.dispatcher is not None
-            opening = reading.opening
-            fetcher = RemoteFetcher(bundle, self.dispatcher, self._channels, opening, timeout)
-        else:
-            fetcher = LocalFetcher(bundle, self._pool, reading, timeout)
-            if self.dispatcher is not None and self._heartbeats is not None:
-                fetcher.worker_names = self._heartbeats.worker_names
-                Conversation(self.dispatcher, fetcher, reading.opening, self._note_task)
-        fetcher.excused = bundle.by_source(self._rank.skip.records)
+        fetcher = self._workers.fetcher(reading, self.dispatcher)
+        fetcher.excused = self._bundle.by_source(self._rank.skip.records)
         return fetcher
-
-    def _note_task(self, run: Run, placement: pb.AdvanceResponse.Placement) -> None:
-        if placement.worker == run.worker:  # If not, it has moved since we asked.
-            self.batch_log.name_task(run.stand_in, placement.task)
-        run.placement = placement
 
     def _suffix(self) -> str:
         rank, replica = self._rank.rank, self._settings.replica
         seat = f"rank-{rank}.{replica}" if rank or replica else None
         return "".join(f"/{part}" for part in (self._settings.job, seat) if part)
-
-
-def _starter(bundle: Bundle, packed: Packed | None) -> starting.Start:
-    if packed is None:
-        return functools.partial(starting.fork, bundle.pipelines)
-    # Torch is slow to import and safe to fork, so the template imports it for all the workers.
-    datasets = [each for pipeline in bundle.pipelines for each in pipeline.source.datasets()[:1]]
-    torch_dataset = getattr(sys.modules.get("torch.utils.data"), "Dataset", ())
-    uses_torch = packed.names_torch or any(isinstance(each, torch_dataset) for each in datasets)
-    return functools.partial(starting.spawn, packed.unsigned.program, ["torch"] * uses_torch)

@@ -174,12 +174,16 @@ class Cursor:
         if self._position is None:
             self._check_open()
             commits = self.connection.committed()
-            if settings.journal and any(c.world_size != view.world_size for c in commits):
+            if (
+                settings.has_own_workers
+                and settings.journal
+                and any(c.world_size != view.world_size for c in commits)
+            ):
                 raise StateError(
                     f"job {settings.job!r} committed with another world size. Each rank's "
                     "own dispatcher knows only that rank, so resizing needs a shared dispatcher=."
                 )
-            self._position = view.resume(commits, has_all_ranks=settings.dispatcher is not None)
+            self._position = view.resume(commits, has_all_ranks=not settings.has_own_workers)
             if commits:
                 self._resumed_at, self._restored_batches = self._position, self._position.batches
         return self._position

@@ -14,6 +14,7 @@ from eventstore.status import HISTORY_DIFFERS, Code, StatusError
 from runtime.data import methods
 from runtime.data.errors import ReplacedError, StateError
 from runtime.data.loader.batch_log import BatchLog
+from runtime.data.pools.meter import Meter
 from runtime.wire.addresses import Address
 from runtime.wire.client.dialing import Dialer
 from runtime.wire.client.peer import Peer
@@ -56,6 +57,7 @@ class DispatcherClient:
         request: pb.OpenReaderRequest,
         definition: pb.DatasetDef,
         batch_log: BatchLog,
+        meter: Meter | None = None,
     ) -> None:
         self.peer = Peer("dispatcher", dispatcher, max_outage=PATIENCE_SECONDS, dialer=dialer)
         self.starved_since: Callable[[], float | None] = lambda: None  # While the trainer waits.
@@ -69,7 +71,7 @@ class DispatcherClient:
         self._definition = definition
         self._seat: Seat | None = None
         self._seating = threading.Lock()
-        self._batch_log = batch_log
+        self.batch_log, self._meter = batch_log, meter
         self._report_seconds = _REPORT_SECONDS
         self._unsent = pb.ReportRequest(sequence=1)
         self._reporting = threading.Lock()
@@ -163,10 +165,12 @@ class DispatcherClient:
             report = self._unsent
             # One that may have arrived has to be sent again as it was.
             if not _has_content(report):
-                self._batch_log.drain_into(report)
+                self.batch_log.drain_into(report)
             report.reader = seat.reader
             since = self.starved_since()
             report.starved_seconds = 0 if since is None else time.monotonic() - since
+            if self._meter is not None:
+                _, report.use.seconds, report.use.waited, report.use.computed = self._meter.read()
             seat.peer.call(methods.REPORT, report)
             self._unsent = pb.ReportRequest(sequence=report.sequence + 1)
 

@@ -17,14 +17,18 @@ _BEAT_SECONDS = 1.0
 
 class Heartbeats:
     def __init__(self, dispatcher: str, suffix: str, pool: Pool) -> None:
-        self.worker_names = [f"data-worker{suffix}/{worker.number}" for worker in pool.workers]
-        self._pool = pool
+        self._pool, self._is_scaled = pool, pool.scaling.least < pool.scaling.most
+        self._path = f"/auto{suffix}" if self._is_scaled else suffix
+        self._known = 0  # The workers that the dispatcher has heard of.
         self._finished: dict[str, list[int]] = {}  # Each worker's tasks that it has yet to report.
         self._beating, self._closing = threading.Lock(), threading.Event()
         addresses = parse_addresses(dispatcher)
         self._peer = Peer("dispatcher", addresses, max_outage=_BEAT_SECONDS, dialer=PLAINTEXT)
         self._beat()
         threading.Thread(target=self._keep_beating, name="perdure-beat", daemon=True).start()
+
+    def name_worker(self, number: int) -> str:
+        return f"data-worker{self._path}/{number}"
 
     def close(self) -> None:
         self._closing.set()
@@ -40,7 +44,8 @@ class Heartbeats:
     def _beat(self) -> None:
         """If the dispatcher is away, the next makes up for it."""
         with self._beating, suppress(StatusError):
-            for number, name in enumerate(self.worker_names):
+            size = self._tell_size() if self._is_scaled else len(self._pool.workers)
+            for number, name in enumerate(map(self.name_worker, range(size))):
                 deaths = [death for death in self._pool.deaths if death[0] == number]
                 address = f"the loader's process {number}"
                 request = pb.WorkerHeartbeatRequest(
@@ -58,3 +63,13 @@ class Heartbeats:
                 self._finished[name] = [task.task for task in reply.tasks if task.acknowledged]
                 for death in deaths:
                     self._pool.deaths.remove(death)
+
+    def _tell_size(self) -> int:
+        scaling = self._pool.scaling
+        left = map(self.name_worker, range(scaling.size, self._known))
+        request = pb.RescaleRequest(
+            pool=self._path[1:], size=scaling.size, reason=scaling.reason, left=left
+        )
+        self._peer.call(methods.RESCALE, request)
+        self._known = scaling.size
+        return scaling.size

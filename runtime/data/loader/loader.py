@@ -19,6 +19,7 @@ from runtime.data.loader.skipping import Skip
 from runtime.data.loader.states.checkpointable import Checkpointable, ungathered
 from runtime.data.pipeline.order import flatten
 from runtime.data.pipeline.prefixes import records_named
+from runtime.data.pools.ray.options import RayWorkers
 
 _NOT_GIVEN: Any = object()
 
@@ -49,9 +50,11 @@ class Loader(Closing):
         pin_memory: Copy tensors to page-locked memory, if there is an accelerator.
         device: Move tensors to this torch device.
         dispatcher: "HOST:PORT" of a cluster's dispatcher.
-        num_workers: How many workers of its own the loader has, if it has no dispatcher.
+        num_workers: How many workers of its own the loader has, if it has no dispatcher. "auto"
+            follows what the trainer needs.
+        workers: A `RayWorkers`, to have them on Ray instead.
         fork: Fork them from this process. They start at once, and the dataset need not pickle.
-        journal: Where a loader with its own workers keeps a journal. By default it keeps none.
+        journal: Where a loader with no dispatcher keeps a journal. By default it keeps none.
         job: Names the job in the journal. A later loader with the same job, rank and replica
             replaces this one, and resumes at its last `commit()`.
         rank, world_size: The data-parallel position. By default, what `torch.distributed` (or
@@ -80,7 +83,8 @@ class Loader(Closing):
         pin_memory: bool = False,
         device: Any = None,
         dispatcher: str | None = None,
-        num_workers: int = 2,
+        num_workers: int | Literal["auto"] = 2,
+        workers: RayWorkers | None = None,
         fork: bool = False,
         journal: str | os.PathLike[str] | None = None,
         job: str | None = None,
@@ -113,6 +117,7 @@ class Loader(Closing):
             job=job,
             replica=replica,
             num_workers=num_workers,
+            workers=workers,
             fork=bool(fork),
             journal=None if journal is None else os.fspath(journal),
             prefetch_bytes=prefetch_bytes,

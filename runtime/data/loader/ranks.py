@@ -64,6 +64,10 @@ def find_rank(rank: int | None, world_size: int | None, process_group: Any) -> t
     return whole_number("rank", rank, 0, world_size - 1), world_size
 
 
+def ranks_on_this_host() -> int:
+    return _number_in("LOCAL_WORLD_SIZE") or 1
+
+
 def _from_framework(process_group: Any) -> tuple[int, int]:
     if distributed := torch_distributed():
         if (rank := distributed.get_rank(process_group)) < 0:

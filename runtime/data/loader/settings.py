@@ -2,13 +2,16 @@
 
 import bisect
 import math
+import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from runtime.data.errors import whole_number
+from runtime.data.loader.ranks import ranks_on_this_host
 from runtime.data.loader.skipping import Skip
 from runtime.data.pipeline.producer import MAX_SHARES
 from runtime.data.pipeline.spans import Layout
+from runtime.data.pools.ray.options import RayWorkers
 
 MAX_JOB_NAME = 128
 MAX_LOCAL_WORKERS = 256
@@ -27,7 +30,8 @@ class Settings:
     dispatcher: str | None = None
     job: str | None = None
     replica: int = 0
-    num_workers: int = 2
+    num_workers: int | Literal["auto"] = 2
+    workers: RayWorkers | None = None
     fork: bool = False
     journal: str | None = None
     prefetch_bytes: int = 256 << 20
@@ -47,7 +51,7 @@ class Settings:
             raise ValueError(
                 "a Loader needs a worker. To read in this process, iterate the Dataset."
             )
-        whole_number("num_workers", self.num_workers, 1, MAX_LOCAL_WORKERS)
+        self.worker_bounds()
         whole_number("prefetch_bytes", self.prefetch_bytes, 1)
         if not self.timeout > 0:
             raise ValueError(f"timeout must be above 0 seconds, or None, not {self.timeout}")
@@ -60,8 +64,16 @@ class Settings:
             isinstance(job, str) and 0 < len(job) <= MAX_JOB_NAME and job.isprintable()
         ):
             raise ValueError(f"job must be 1 to {MAX_JOB_NAME} printable characters")
-        if self.dispatcher is not None and self.fork:
-            raise ValueError("fork=True is for a loader's own workers. Leave out dispatcher=.")
+        if not isinstance(self.workers, RayWorkers | None):
+            raise TypeError("workers= takes a RayWorkers. For a number, use num_workers=.")
+        if self.workers and self.dispatcher is not None:
+            raise ValueError(
+                "workers= comes with a dispatcher of its own. To give a running dispatcher workers "
+                "on Ray, use `perdure data-worker --ray`."
+            )
+        if self.fork and not self.has_own_workers:
+            other = "workers" if self.workers else "dispatcher"
+            raise ValueError(f"fork=True is for a loader's own workers. Leave out {other}=.")
         if self.dispatcher is not None and self.journal is not None:
             raise ValueError(
                 "journal= is for a loader that starts its own dispatcher. "
@@ -71,6 +83,18 @@ class Settings:
     @property
     def is_batched(self) -> bool:
         return self.batch_size is not None or self.global_batch_size is not None
+
+    @property
+    def has_own_workers(self) -> bool:
+        return self.dispatcher is None and self.workers is None
+
+    def worker_bounds(self) -> range:
+        """How many of its own it may have. With "auto", up to its share of the host's cores."""
+        if self.num_workers != "auto":
+            count = whole_number("num_workers", self.num_workers, 1, MAX_LOCAL_WORKERS)
+            return range(count, count + 1)
+        cores = len(os.sched_getaffinity(0)) // ranks_on_this_host()
+        return range(1, min(max(cores, 2), MAX_LOCAL_WORKERS) + 1)
 
     def shaping(self) -> dict[str, Any]:
         """Those that decide what is in a batch, as JSON can hold them."""

@@ -15,6 +15,7 @@ from runtime.data.errors import DataError
 from runtime.data.local.arena import LOADING, Leases, header_of
 from runtime.data.local.messages import LENGTH, NOTICE, Commands
 from runtime.data.local.starting import Start, Started
+from runtime.data.pools.decide import Scaling, Use, rescale
 from runtime.data.sources.base import NO_RECORD
 from runtime.scratch import anonymous_file
 
@@ -77,14 +78,15 @@ class LocalWorker:
 
 
 class Pool:
-    def __init__(self, size: int, start: Start) -> None:
+    def __init__(self, bounds: range, start: Start) -> None:
+        self.scaling = Scaling(bounds[0], bounds[-1], bounds[0])
         self.read_numbers = itertools.count(1)
         self.deaths: list[tuple[int, int]] = []  # Numbers and statuses, for the journal to take.
         self.workers: list[LocalWorker] = []
         self._start = start
         self._template: Started | None = None
         try:
-            for number in range(size):
+            for number in range(bounds[0]):
                 self.workers.append(self._new_worker(number))
         except BaseException:
             self.close()
@@ -108,6 +110,18 @@ class Pool:
             "data worker %d (process %d) ended with status %d, and has been replaced",
             *(dead.number, dead.header.pid, dead.header.status),
         )
+
+    def rescale(self, use: Use) -> list[LocalWorker]:
+        """Returns those that it has ended, whose reads are for the caller to hand on."""
+        self.scaling = rescale(self.scaling, use, len(self.workers))
+        while len(self.workers) < self.scaling.size:
+            self.workers.append(self._new_worker(len(self.workers)))
+        ended = self.workers[self.scaling.size :]
+        del self.workers[self.scaling.size :]
+        for worker in ended:
+            worker.kill()
+            worker.close()
+        return ended
 
     def close(self) -> None:
         self._end_template()

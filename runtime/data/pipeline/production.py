@@ -2,10 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
+from runtime.data.copies import private_copy
 from runtime.data.errors import SourceError
 from runtime.data.held.generators import Generators
 from runtime.data.held.own_state import OwnState
@@ -53,6 +55,7 @@ class Production:
 
     has_offsets = False  # Whether a reader must be told them, since they do not simply count up.
     excused: frozenset[int] = frozenset()  # As in `Tracker`.
+    _last: ClassVar[Callable[[], "Production | None"]] = staticmethod(lambda: None)
 
     def __init__(self, pipeline: Pipeline, span: Span, tracker: Tracker, code: UserCode) -> None:
         self.pipeline = pipeline
@@ -75,6 +78,7 @@ class Production:
         """Until the sink is full or, if it `is_timed`, until its turn has lasted long enough."""
         produced, started = Produced(), time.monotonic()
         self._tracker.excused = self.excused
+        self._take_turn()
         deadline = started + self._slice_seconds if is_timed else math.inf
         self._slice_seconds = min(2 * self._slice_seconds, SLICE_SECONDS)
         try:
@@ -85,6 +89,12 @@ class Production:
         produced.seconds = time.monotonic() - started
         produced.is_last = self._span.is_empty or produced.error is not None
         return produced
+
+    def _take_turn(self) -> None:
+        """The last to run may hold an output in a buffer that the user's code is about to reuse."""
+        last, Production._last = Production._last(), weakref.ref(self)
+        if last is not None and last is not self and last._outputs and last._next is not None:
+            last._next = last._next[0], private_copy(last._next[1])
 
     def _fill_pieces(self, sink: Sink, produced: Produced, own: OwnState, deadline: float) -> None:
         while not self._span.is_empty:

@@ -35,7 +35,7 @@ from runtime.wire.pb import dispatcher_events_pb2 as pb
 
 MOST_ASSIGNMENTS = 12  # In the story of a split, over all epochs.
 _ENDLESS = 1 << 64
-_NOTABLE = ("JobWarning", "SplitsOrphaned", "SkipChanged")
+_NOTABLE = ("JobWarning", "SplitsOrphaned", "SkipChanged", "PoolResized")
 _CLOSINGS = {
     pb.ReaderClosed.CLOSED: "closed",
     pb.ReaderClosed.REPLACED: "was replaced by a newer loader",
@@ -83,6 +83,13 @@ def _of_work(event: Message, entry: Entry) -> str | None:
             return f"Task {event.task} on {worker} was retired, because {retirement(event)}"
         case pb.WorkerRegistered():
             return f"Worker {brief(event.info.name)} registered at {brief(event.info.address)}"
+        case pb.PoolResized():
+            change = f"went from {event.before:,} to {counted(event.size, 'worker')}"
+            return f"Pool {in_quotes(event.pool)} {change}, since {first_line(event.reason)}"
+        case pb.WorkerLeaving():
+            return f"Worker {brief(event.name)} is no longer needed, and hands on its runs"
+        case pb.WorkerLeft():
+            return f"Worker {brief(event.name)} was stopped by its pool"
         case pb.WorkerLost() if event.ended:
             return f"Worker {brief(event.name)} ended {first_line(event.ended)}"
         case pb.WorkerLost():
@@ -179,8 +186,10 @@ def _job_story(story: StoryBuilder, job: str) -> None:
         ranks: dict[tuple[int, int], _Rank] = {}
         readers = {n: r.info for n, r in earliest(stream).readers.items() if r.info.job == job}
         heard: dict[tuple[int, int], int] = {}
-        for entry in story.gather(Search(subjects=[f"job:{job}"]), [stream]):
+        for entry in story.gather(Search(subjects=[f"job:{job}"], kinds=["PoolResized"]), [stream]):
             event, because = entry.message, ""
+            if entry.kind == "PoolResized" and all(r.status != "open" for r in ranks.values()):
+                continue
             if entry.kind == "ReaderOpened":
                 readers[event.reader] = event.info
             if entry.kind in ("BatchesRead", "ReaderOpened", "ReaderClosed"):
@@ -208,6 +217,16 @@ def _job_story(story: StoryBuilder, job: str) -> None:
                 f"{counted(len(ranks), 'rank')} read it. Rank {slowest.rank} waited longest for "
                 f"data: {slowest.waited_seconds:g} s"
             )
+
+
+def _pool_story(story: StoryBuilder, pool: str) -> None:
+    sizes = []
+    for entry in story.gather(Search(subjects=[f"pool:{pool}"]), story.view.of_role(MACHINE.role)):
+        story.add(entry)
+        sizes += [entry.message.size] if entry.kind == "PoolResized" else []
+    if sizes:
+        most = counted(max(sizes), "worker")
+        story.summarise(f"It was resized {counted(len(sizes), 'time')}, and had up to {most}")
 
 
 def _is_failure(entry: Entry) -> bool:
@@ -403,7 +422,7 @@ def _reader_label(reader: int, info: data.ReaderInfo) -> str:
 ROLE = Role(
     machine=MACHINE,
     sentence=sentence,
-    stories={"job": _job_story, "split": _split_story},
+    stories={"job": _job_story, "pool": _pool_story, "split": _split_story},
     rules=[_Splits, stock_data.StockRules],
     edges={
         "ReaderOpened": lambda event, _: [BarEdge(_reader_label(event.reader, event.info))],

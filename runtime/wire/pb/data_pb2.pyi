@@ -61,7 +61,7 @@ class StockDataset(_message.Message):
     def __init__(self, is_graph: bool = ..., metadata: _Optional[_Union[_stock_data_pb2.Metadata, _Mapping]] = ..., sources: _Optional[_Iterable[_Union[StockDataset.Source, _Mapping]]] = ..., unsplittable: _Optional[_Union[_journal_pb2.Status, _Mapping]] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("pickle", "python", "directory", "import_paths", "modules", "files", "withheld")
+    __slots__ = ("pickle", "python", "directory", "import_paths", "modules", "files", "withheld", "own_modules")
     class File(_message.Message):
         __slots__ = ("path", "size", "modified_ns")
         PATH_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +85,7 @@ class Program(_message.Message):
     MODULES_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
     WITHHELD_FIELD_NUMBER: _ClassVar[int]
+    OWN_MODULES_FIELD_NUMBER: _ClassVar[int]
     pickle: bytes
     python: str
     directory: str
@@ -92,7 +93,8 @@ class Program(_message.Message):
     modules: _containers.ScalarMap[str, bytes]
     files: _containers.RepeatedCompositeFieldContainer[Program.File]
     withheld: bytes
-    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ..., files: _Optional[_Iterable[_Union[Program.File, _Mapping]]] = ..., withheld: _Optional[bytes] = ...) -> None: ...
+    own_modules: bytes
+    def __init__(self, pickle: _Optional[bytes] = ..., python: _Optional[str] = ..., directory: _Optional[str] = ..., import_paths: _Optional[_Iterable[str]] = ..., modules: _Optional[_Mapping[str, bytes]] = ..., files: _Optional[_Iterable[_Union[Program.File, _Mapping]]] = ..., withheld: _Optional[bytes] = ..., own_modules: _Optional[bytes] = ...) -> None: ...
 
 class SourceMap(_message.Message):
     __slots__ = ("kind", "split_bytes", "parts", "prefixes", "split_records", "sources")
@@ -394,7 +396,7 @@ class Skip(_message.Message):
     def __init__(self, records: _Optional[_Iterable[int]] = ..., batches: _Optional[_Iterable[_Union[Skip.Batches, _Mapping]]] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds", "changes", "skip")
+    __slots__ = ("reader", "sequence", "logs", "marks", "starved_seconds", "changes", "skip", "use")
     READER_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     LOGS_FIELD_NUMBER: _ClassVar[int]
@@ -402,6 +404,7 @@ class ReportRequest(_message.Message):
     STARVED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CHANGES_FIELD_NUMBER: _ClassVar[int]
     SKIP_FIELD_NUMBER: _ClassVar[int]
+    USE_FIELD_NUMBER: _ClassVar[int]
     reader: int
     sequence: int
     logs: _containers.RepeatedCompositeFieldContainer[BatchLog]
@@ -409,7 +412,47 @@ class ReportRequest(_message.Message):
     starved_seconds: float
     changes: _containers.RepeatedCompositeFieldContainer[MixChange]
     skip: Skip
-    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ..., changes: _Optional[_Iterable[_Union[MixChange, _Mapping]]] = ..., skip: _Optional[_Union[Skip, _Mapping]] = ...) -> None: ...
+    use: Use
+    def __init__(self, reader: _Optional[int] = ..., sequence: _Optional[int] = ..., logs: _Optional[_Iterable[_Union[BatchLog, _Mapping]]] = ..., marks: _Optional[_Iterable[_Union[StepMark, _Mapping]]] = ..., starved_seconds: _Optional[float] = ..., changes: _Optional[_Iterable[_Union[MixChange, _Mapping]]] = ..., skip: _Optional[_Union[Skip, _Mapping]] = ..., use: _Optional[_Union[Use, _Mapping]] = ...) -> None: ...
+
+class Use(_message.Message):
+    __slots__ = ("seconds", "waited", "computed")
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WAITED_FIELD_NUMBER: _ClassVar[int]
+    COMPUTED_FIELD_NUMBER: _ClassVar[int]
+    seconds: float
+    waited: float
+    computed: float
+    def __init__(self, seconds: _Optional[float] = ..., waited: _Optional[float] = ..., computed: _Optional[float] = ...) -> None: ...
+
+class RescaleRequest(_message.Message):
+    __slots__ = ("pool", "size", "reason", "leaving", "left")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    LEAVING_FIELD_NUMBER: _ClassVar[int]
+    LEFT_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    size: int
+    reason: str
+    leaving: _containers.RepeatedScalarFieldContainer[str]
+    left: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pool: _Optional[str] = ..., size: _Optional[int] = ..., reason: _Optional[str] = ..., leaving: _Optional[_Iterable[str]] = ..., left: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RescaleResponse(_message.Message):
+    __slots__ = ("workers", "use")
+    class Worker(_message.Message):
+        __slots__ = ("name", "is_drained")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        IS_DRAINED_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        is_drained: bool
+        def __init__(self, name: _Optional[str] = ..., is_drained: bool = ...) -> None: ...
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    USE_FIELD_NUMBER: _ClassVar[int]
+    workers: _containers.RepeatedCompositeFieldContainer[RescaleResponse.Worker]
+    use: Use
+    def __init__(self, workers: _Optional[_Iterable[_Union[RescaleResponse.Worker, _Mapping]]] = ..., use: _Optional[_Union[Use, _Mapping]] = ...) -> None: ...
 
 class CommitRequest(_message.Message):
     __slots__ = ("reader", "state")

@@ -24,6 +24,38 @@ class WorkerLost(_message.Message):
     ended: str
     def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., ended: _Optional[str] = ...) -> None: ...
 
+class PoolResized(_message.Message):
+    __slots__ = ("pool", "before", "size", "reason")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    before: int
+    size: int
+    reason: str
+    def __init__(self, pool: _Optional[str] = ..., before: _Optional[int] = ..., size: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class WorkerLeaving(_message.Message):
+    __slots__ = ("worker", "name", "pool")
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    worker: str
+    name: str
+    pool: str
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., pool: _Optional[str] = ...) -> None: ...
+
+class WorkerLeft(_message.Message):
+    __slots__ = ("worker", "name", "pool")
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    worker: str
+    name: str
+    pool: str
+    def __init__(self, worker: _Optional[str] = ..., name: _Optional[str] = ..., pool: _Optional[str] = ...) -> None: ...
+
 class DatasetRegistered(_message.Message):
     __slots__ = ("definition",)
     DEFINITION_FIELD_NUMBER: _ClassVar[int]
@@ -474,7 +506,7 @@ class Iteration(_message.Message):
     def __init__(self, iteration: _Optional[int] = ..., reader: _Optional[int] = ..., key: _Optional[int] = ..., last_run: _Optional[int] = ..., sharing: _Optional[_Union[Sharing, _Mapping]] = ...) -> None: ...
 
 class DispatcherSnapshot(_message.Message):
-    __slots__ = ("last_reader", "last_iteration", "last_task", "tasks_completed", "workers", "jobs", "readers", "iterations", "tasks", "runs", "datasets", "last_job", "compression_disabled")
+    __slots__ = ("last_reader", "last_iteration", "last_task", "tasks_completed", "workers", "jobs", "readers", "iterations", "tasks", "runs", "datasets", "last_job", "compression_disabled", "pools", "leaving_workers")
     class CompressionDisabledEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -482,6 +514,13 @@ class DispatcherSnapshot(_message.Message):
         key: str
         value: bool
         def __init__(self, key: _Optional[str] = ..., value: bool = ...) -> None: ...
+    class PoolsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     LAST_READER_FIELD_NUMBER: _ClassVar[int]
     LAST_ITERATION_FIELD_NUMBER: _ClassVar[int]
     LAST_TASK_FIELD_NUMBER: _ClassVar[int]
@@ -495,6 +534,8 @@ class DispatcherSnapshot(_message.Message):
     DATASETS_FIELD_NUMBER: _ClassVar[int]
     LAST_JOB_FIELD_NUMBER: _ClassVar[int]
     COMPRESSION_DISABLED_FIELD_NUMBER: _ClassVar[int]
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    LEAVING_WORKERS_FIELD_NUMBER: _ClassVar[int]
     last_reader: int
     last_iteration: int
     last_task: int
@@ -508,4 +549,6 @@ class DispatcherSnapshot(_message.Message):
     datasets: _containers.RepeatedCompositeFieldContainer[_data_pb2.DatasetDef]
     last_job: int
     compression_disabled: _containers.ScalarMap[str, bool]
-    def __init__(self, last_reader: _Optional[int] = ..., last_iteration: _Optional[int] = ..., last_task: _Optional[int] = ..., tasks_completed: _Optional[int] = ..., workers: _Optional[_Iterable[_Union[_data_pb2.WorkerInfo, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., readers: _Optional[_Iterable[_Union[Reader, _Mapping]]] = ..., iterations: _Optional[_Iterable[_Union[Iteration, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[_data_pb2.TaskDef, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[SplitsAssigned, _Mapping]]] = ..., datasets: _Optional[_Iterable[_Union[_data_pb2.DatasetDef, _Mapping]]] = ..., last_job: _Optional[int] = ..., compression_disabled: _Optional[_Mapping[str, bool]] = ...) -> None: ...
+    pools: _containers.ScalarMap[str, int]
+    leaving_workers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, last_reader: _Optional[int] = ..., last_iteration: _Optional[int] = ..., last_task: _Optional[int] = ..., tasks_completed: _Optional[int] = ..., workers: _Optional[_Iterable[_Union[_data_pb2.WorkerInfo, _Mapping]]] = ..., jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., readers: _Optional[_Iterable[_Union[Reader, _Mapping]]] = ..., iterations: _Optional[_Iterable[_Union[Iteration, _Mapping]]] = ..., tasks: _Optional[_Iterable[_Union[_data_pb2.TaskDef, _Mapping]]] = ..., runs: _Optional[_Iterable[_Union[SplitsAssigned, _Mapping]]] = ..., datasets: _Optional[_Iterable[_Union[_data_pb2.DatasetDef, _Mapping]]] = ..., last_job: _Optional[int] = ..., compression_disabled: _Optional[_Mapping[str, bool]] = ..., pools: _Optional[_Mapping[str, int]] = ..., leaving_workers: _Optional[_Iterable[str]] = ...) -> None: ...

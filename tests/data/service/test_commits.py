@@ -94,7 +94,7 @@ def test_a_loader_stays_replaced_when_its_world_size_comes_back(cluster):
 
     with seat(1, 2) as sleeper:
         sleeper.commit()
-        with sleeper._connection.dispatcher._reporting:  # As if it were frozen.
+        with sleeper._cursor.connection.dispatcher._reporting:  # As if it were frozen.
             with seat(0, 1) as single:
                 single.commit()
             with seat(0, 2) as newer:
@@ -107,7 +107,7 @@ def test_a_loader_stays_replaced_when_its_successor_left_no_commit(cluster):
     with cluster.loader(DATASET, job="traceless") as sleeper:
         take(sleeper, 1)
         with (
-            sleeper._connection.dispatcher._reporting,
+            sleeper._cursor.connection.dispatcher._reporting,
             cluster.loader(DATASET, job="traceless") as new,
         ):
             take(new, 1)

@@ -147,7 +147,9 @@ def test_an_abandoned_job_is_collected_and_a_loader_that_wakes_goes_on(servers, 
     cluster = DataCluster(servers, sqlite_journal, "--job-timeout", 1, workers=1)
     with cluster.loader(LONG, 100, job="asleep", prefetch_bytes=1 << 18) as loader:
         batches = take(loader, 5)
-        with loader._connection.dispatcher._reporting:  # No heartbeats, as if it were frozen.
+        with (
+            loader._cursor.connection.dispatcher._reporting
+        ):  # No heartbeats, as if it were frozen.
             wait_until(lambda: not cluster.state().jobs)
             wait_until(lambda: not cluster.worker_state().datasets)
             assert not cluster.worker_state().running

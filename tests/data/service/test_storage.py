@@ -33,11 +33,11 @@ def test_a_large_pipeline_is_journaled_once_for_all_its_loaders(servers, sqlite_
     assert len(cluster.worker_events(kind=DatasetStored)) == 1
 
 
-def test_so_it_is_where_each_loader_starts_its_own_servers(sqlite_journal):
-    for _ in range(2):
-        with Loader(EVALUATION, batch_size=8, num_workers=1, journal=sqlite_journal) as loader:
-            assert flat(loader) == [MIB // 64] * 8
-    assert len(events_of(sqlite_journal, "dispatcher", MACHINE, pb.DatasetRegistered)) == 1
+def test_one_that_a_loaders_own_workers_read_is_only_described(sqlite_journal):
+    with Loader(EVALUATION, batch_size=8, num_workers=1, journal=sqlite_journal) as loader:
+        assert flat(loader) == [MIB // 64] * 8
+    (event,) = events_of(sqlite_journal, "dispatcher", MACHINE, pb.DatasetRegistered)
+    assert event.ByteSize() < 200
 
 
 class Dispatcher(PureHost):

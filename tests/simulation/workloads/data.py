@@ -7,6 +7,7 @@ from functools import partial
 from runtime.data import methods
 from runtime.data.dispatcher import state as dispatcher_state
 from runtime.data.dispatcher.decide.policy import Policy
+from runtime.data.pools.decide import Scaling, Use, rescale
 from runtime.data.tfdata.dispatcher import DispatcherWithTfData
 from runtime.data.worker import state as worker_state
 from runtime.data.worker.service import DataWorker
@@ -19,9 +20,10 @@ from tests.simulation.servers import Server
 from tests.simulation.workloads.base import PATIENCE_SECONDS, Workload
 
 STREAM = "dispatcher"
-WORKERS = ["data-worker/0", "data-worker/1"]
+WORKERS = ["data-worker/pool/0", "data-worker/pool/1"]
 RANKS = 2
 COUNTED = "each task, run and report counts once"
+DRAINED = "a worker that is leaving gets no run while another stays"
 CAUSED = "a server hears only of what its peer has committed"
 
 
@@ -47,6 +49,8 @@ class DataService(Workload):
             self.checker.watchers[stream].append(self._see_worker)
         for rank in range(RANKS):
             self.client(f"reader{rank}", self._read, rank)
+        self._sizes, self._decided = [0], [0]
+        self.client("pool", self._scale)
 
     def unfinished(self):
         if busy := super().unfinished():
@@ -62,6 +66,7 @@ class DataService(Workload):
     def conclude(self):
         journaled = {key[1:] for key in self._seen if key[0] == "received"}
         self.require(journaled == self._received, COUNTED, journaled ^ self._received)
+        self.require(self._sizes == self._decided, ONCE, f"{self._sizes} for {self._decided}")
 
     def _once(self, *key):
         self._seen[key] += 1
@@ -83,6 +88,12 @@ class DataService(Workload):
                 self._once("ended", event.task)
             case events.SplitsReceived():
                 self._once("received", event.iteration, event.run)
+            case events.SplitsAssigned():
+                chosen = state.workers[state.tasks[event.task].worker]
+                have_all_left = all(worker.is_leaving for worker in state.workers.values())
+                self.require(have_all_left or not chosen.is_leaving, DRAINED, chosen.info.name)
+            case events.PoolResized():
+                self._sizes.append(event.size)
             case events.BatchesRead():
                 self._once("reported", event.reader, event.sequence)
             case events.PositionCommitted():
@@ -98,6 +109,23 @@ class DataService(Workload):
                 self._after("acknowledged", event.task)
             case worker_events.CompletionReported():
                 self._after("ended", event.task)
+
+    def _scale(self, random):
+        """On made-up use. Each tick stands for ten seconds, so that it grows and shrinks."""
+        peer = Peer("dispatcher", self._dispatcher.addresses, timeout=PATIENCE_SECONDS)
+        scaling = Scaling(1, len(WORKERS), len(WORKERS), serving=len(WORKERS))
+        for _ in self.rounds(random):
+            waited = 5.0 * (random.random() < 0.2)
+            use = Use(10, 10, waited, 10.0 * scaling.size * bool(waited))
+            scaling = rescale(scaling._replace(serving=scaling.size), use, scaling.size)
+            self._decided += [scaling.size] * (scaling.size != self._decided[-1])
+            request = data.RescaleRequest(
+                pool="pool",
+                size=scaling.size,
+                reason=scaling.reason,
+                leaving=WORKERS[scaling.size :],
+            )
+            peer.call(methods.RESCALE, request)
 
     def _read(self, random, rank):
         peer = Peer("dispatcher", self._dispatcher.addresses, timeout=PATIENCE_SECONDS)

@@ -87,6 +87,7 @@ def advance(state: State, request: data.AdvanceRequest, now: int) -> Decision[da
         f"a reader may have {MAX_OPEN_RUNS} runs open",
     )
     workers = [key for key, worker in state.workers.items() if not worker.info.HasField("stock")]
+    workers = [key for key in workers if not state.workers[key].is_leaving] or workers
     share = -(-RUNS_PER_WORKER * len(workers) // (len(state.iterations) - len(state.sharing)))
     reply = data.AdvanceResponse(parallelism=max(RUNS_PER_WORKER, share))
     placer = _Placer(state, request, workers, receipts.keys())

@@ -23,6 +23,23 @@ def _worker_lost(state: State, event: pb.WorkerLost) -> None:
     del state.workers[event.worker]
 
 
+@MACHINE.applies(pb.PoolResized, lambda e: [f"pool:{e.pool}"])
+def _pool_resized(state: State, event: pb.PoolResized) -> None:
+    state.pools[event.pool] = event.size
+    if not event.size:
+        del state.pools[event.pool]
+
+
+@MACHINE.applies(pb.WorkerLeaving, lambda e: [f"worker:{e.worker}", f"pool:{e.pool}"])
+def _worker_leaving(state: State, event: pb.WorkerLeaving) -> None:
+    state.workers[event.worker].is_leaving = True
+
+
+@MACHINE.applies(pb.WorkerLeft, lambda e: [f"worker:{e.worker}", f"pool:{e.pool}"])
+def _worker_left(state: State, event: pb.WorkerLeft) -> None:
+    del state.workers[event.worker]
+
+
 # Datasets, jobs and readers
 
 

@@ -19,6 +19,8 @@ def _capture(state: State) -> Iterator[pb.DispatcherSnapshot]:
         tasks=state.tasks.values(),
         last_job=state.last_job,
         compression_disabled=state.compression_disabled,
+        pools=state.pools,
+        leaving_workers=[key for key, worker in state.workers.items() if worker.is_leaving],
     )
     for name, job in state.jobs.items():
         part.jobs.add(
@@ -50,6 +52,9 @@ def _restore(parts: Iterator[pb.DispatcherSnapshot]) -> State:
     state = State(part.last_reader, part.last_iteration, part.last_task, part.tasks_completed)
     state.last_job, state.compression_disabled = part.last_job, dict(part.compression_disabled)
     state.workers = {info.worker: Worker(info) for info in part.workers}
+    state.pools = dict(part.pools)
+    for key in part.leaving_workers:
+        state.workers[key].is_leaving = True
     for saved in part.jobs:
         seats = {(seat.rank, seat.replica): seat for seat in saved.seats}
         job = Job(saved.fingerprint, saved.world_size, seats, commits=list(saved.commits))

@@ -15,6 +15,7 @@ class Worker:
     info: data.WorkerInfo
     tasks: set[int] = field(default_factory=set)
     open_runs: int = 0
+    is_leaving: bool = False
 
 
 @dataclass
@@ -61,6 +62,7 @@ class State:
     job_names: dict[int, str] = field(default_factory=dict)  # Stock clients know a job by its id.
     sharing: dict[int, pb.Sharing] = field(default_factory=dict)  # By iteration.
     compression_disabled: dict[str, bool] = field(default_factory=dict)
+    pools: dict[str, int] = field(default_factory=dict)  # Their sizes.
 
     # These two follow from the datasets and the jobs.
     dataset_bytes: dict[str, int] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from runtime.wire.client.peer import Peer
 from runtime.wire.pb import data_pb2 as pb
 
 _AVOID_SECONDS = 5.0  # How long an unreachable worker gets no runs.
+_REVIEW_SECONDS = 2.0  # So that a trainer that has paused holds up no worker's leaving.
 _MOST_RUNS = 4096  # In one request.
 
 
@@ -108,4 +109,6 @@ class Conversation:
         now = time.monotonic()
         is_starved = now - (fetcher.starved_since or now) >= POLL_SECONDS
         is_amiss = unplaced or is_starved or any(run.trouble for run in fetcher.unreported)
-        return bool(is_amiss) and now - asked >= POLL_SECONDS
+        if is_amiss:
+            return now - asked >= POLL_SECONDS
+        return bool(fetcher.unreported) and now - asked >= _REVIEW_SECONDS

@@ -15,6 +15,7 @@ from runtime.data.loader.fetching.strands import Strand
 from runtime.data.pipeline.bundle import Bundle
 from runtime.data.pipeline.order import Piece
 from runtime.data.pipeline.spans import Span
+from runtime.data.pools.meter import Meter
 from runtime.wire.client.retry import COMPLAINT_SECONDS, FIRST_COMPLAINT_SECONDS
 from runtime.wire.pb import data_pb2 as pb
 
@@ -36,7 +37,7 @@ class Reading(NamedTuple):
 class Fetcher(ABC):
     """Add the first strands, and then `start` it. A subclass has the runs computed."""
 
-    def __init__(self, bundle: Bundle, parallelism: int, timeout: float) -> None:
+    def __init__(self, bundle: Bundle, parallelism: int, timeout: float, meter: Meter) -> None:
         self.key = secrets.randbits(64)
         self.lock = threading.RLock()  # Guards all of this, its strands and its runs.
         self.news = threading.Condition(self.lock)  # For whoever tells the dispatcher.
@@ -47,7 +48,7 @@ class Fetcher(ABC):
         self.excused: dict[int, list[int]] = {}  # By source: records that will be dropped.
         self.waited = 0.0
         self.starved_since: float | None = None  # While the trainer waits for data.
-        self._bundle, self._timeout = bundle, timeout
+        self._bundle, self._timeout, self._meter = bundle, timeout, meter
         self._last_progress = time.monotonic()
         self._strands: dict[Strand, None] = {}  # Those that have begun, and are not all received.
         self._unread: dict[Run, Strand] = {}
@@ -131,6 +132,7 @@ class Fetcher(ABC):
 
     def accept(self, run: Run, chunk: pb.Chunk, pieces: Pieces, size: int) -> None:
         run.accept(chunk, pieces, size)
+        self._meter.computed += chunk.seconds
         if chunk.pieces:
             self._last_progress = time.monotonic()
         if run.is_received:
@@ -190,6 +192,7 @@ class Fetcher(ABC):
                     self._next_review = now + _REVIEW_SECONDS
                     self._review_budget(run)
                 self._wait(POLL_SECONDS if has_waited else 0)
+                self._meter.waited += time.monotonic() - now
                 has_waited = True
         finally:
             self.starved_since = None

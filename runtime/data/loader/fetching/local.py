@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from runtime.data.crashes import ORPHAN_SECONDS, PREEMPTION_SIGNALS, STALL_SECONDS
@@ -18,6 +18,7 @@ from runtime.data.local.pool import LocalWorker, Pool
 from runtime.data.pipeline.bundle import Bundle
 from runtime.data.pipeline.order import Piece
 from runtime.data.pipeline.spans import UNKNOWN_DIGEST
+from runtime.data.pools.meter import Meter
 from runtime.wire.pb import data_pb2 as pb
 
 _RUNS_PER_WORKER = 2
@@ -36,9 +37,11 @@ class _Assignment:
 
 
 class LocalFetcher(Fetcher):
-    def __init__(self, bundle: Bundle, pool: Pool, reading: Reading, timeout: float) -> None:
-        super().__init__(bundle, _RUNS_PER_WORKER * len(pool.workers), timeout)
-        self.worker_names: list[str] = []  # If there is a journal to tell.
+    def __init__(
+        self, bundle: Bundle, pool: Pool, reading: Reading, timeout: float, meter: Meter
+    ) -> None:
+        super().__init__(bundle, _RUNS_PER_WORKER * len(pool.workers), timeout, meter)
+        self.name_worker: Callable[[int], str] | None = None  # If there is a journal to tell.
         self._pool, self._reading = pool, reading
         self._assignments: dict[Run, _Assignment] = {}  # Of the runs that are not all received.
         self._by_read: dict[int, _Assignment] = {}
@@ -61,7 +64,7 @@ class LocalFetcher(Fetcher):
         self._assign(_Assignment(run, self._elements % self._reading.batch_size))
         if self._reading.batch_size > 1:
             self._elements += self._bundle.pipelines[0].layout.weigh([run.span])
-        if self.worker_names:
+        if self.name_worker:
             self.unreported.append(run)
 
     def _assign(self, assignment: _Assignment) -> None:
@@ -88,8 +91,8 @@ class LocalFetcher(Fetcher):
         )
         worker.commands.opened.append(read)
         self._tasks[worker] = self._tasks.get(worker) or next(_stand_ins)
-        if self.worker_names:
-            run.placement, run.worker = None, self.worker_names[worker.number]
+        if self.name_worker:
+            run.placement, run.worker = None, self.name_worker(worker.number)
             run.stand_in = self._tasks[worker]
 
     def _release(self, assignment: _Assignment) -> None:
@@ -133,6 +136,7 @@ class LocalFetcher(Fetcher):
         if time.monotonic() > self._next_watch:
             self._next_watch = time.monotonic() + _WATCH_SECONDS
             self._watch()
+            self._rescale()
 
     def _take_in(self, assignment: _Assignment, received: Received, task: int) -> None:
         run, chunk = assignment.run, received.chunk
@@ -150,6 +154,19 @@ class LocalFetcher(Fetcher):
         if blamed is not None and -header.status not in PREEMPTION_SIGNALS:
             record = header.tracker.record
             blamed.run.fail(pb.Failure(crash=header.status, record=record if record >= 0 else None))
+        self._hand_on(orphans)
+
+    def _rescale(self) -> None:
+        if self.ending is not None:
+            return
+        for worker in self._pool.rescale(self._meter.read()):
+            self._tasks.pop(worker, None)
+            self._hand_on([each for each in self._by_read.values() if each.worker is worker])
+        if self.parallelism != (parallelism := _RUNS_PER_WORKER * len(self._pool.workers)):
+            self.parallelism = parallelism
+            self._plan_all()
+
+    def _hand_on(self, orphans: list[_Assignment]) -> None:
         for assignment in orphans:
             self._release(assignment)
         for assignment in orphans:

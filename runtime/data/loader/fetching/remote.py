@@ -6,7 +6,7 @@ at the cursor after any break.
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from eventstore.status import Code, StatusError
@@ -19,6 +19,7 @@ from runtime.data.loader.fetching.conversation import Conversation
 from runtime.data.loader.fetching.fetcher import Fetcher
 from runtime.data.loader.fetching.runs import Run
 from runtime.data.pipeline.bundle import Bundle
+from runtime.data.pools.meter import Meter
 from runtime.wire.client.links import Stream
 from runtime.wire.client.retry import Backoff, explain, is_answer
 from runtime.wire.pb import data_pb2 as pb
@@ -49,8 +50,10 @@ class RemoteFetcher(Fetcher):
         channels: Channels,
         opening: pb.OpenIterationRequest,
         timeout: float,
+        meter: Meter,
     ) -> None:
-        super().__init__(bundle, dispatcher.parallelism, timeout)
+        super().__init__(bundle, dispatcher.parallelism, timeout, meter)
+        self.check_pool: Callable[[], None] | None = None  # Raises if waiting is of no use.
         self._dispatcher, self._channels, self._opening = dispatcher, channels, opening
         self._arrived = threading.Condition(self.lock)
         self._transfers: dict[Run, _Transfer] = {}
@@ -70,6 +73,8 @@ class RemoteFetcher(Fetcher):
         self.news.notify()
 
     def _wait(self, seconds: float) -> None:
+        if self.check_pool is not None:
+            self.check_pool()
         self._arrived.wait(seconds)
 
     def _note_room(self, run: Run, size: int) -> None:
@@ -85,6 +90,8 @@ class RemoteFetcher(Fetcher):
         peer = self._dispatcher.peer
         if peer.trouble:
             return f"{peer.description}: {peer.trouble}", None
+        if run.placement is None and self.check_pool is not None:
+            return "its pool to start a data worker", None
         if run.placement is None:
             advice = f"Start one with `perdure data-worker --dispatcher {peer.addresses}`."
             return f"a data worker: {peer.description} has none. {advice}", True

@@ -1,6 +1,6 @@
-"""A dispatcher that only keeps a journal, for loaders that have workers of their own."""
+"""A dispatcher as a child process, for loaders that were given none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -14,13 +14,16 @@ NODE_DISPATCHER_VARIABLE = "PERDURE_NODE_DISPATCHER"
 
 
 @contextmanager
-def own_dispatcher(journal: str, suffix: str) -> Iterator[str]:
+def own_dispatcher(
+    journal: str, suffix: str, listen: str = "127.0.0.1:0", access: Mapping[str, str] | None = None
+) -> Iterator[str]:
     """Gives its address. `suffix` goes in its stream's name, so that several share a journal."""
     location = parse_location(journal)
-    env = journal_setting(location) | {"PERDURE_LOG_LEVEL": "warning"}
+    env = journal_setting(location) | {"PERDURE_LOG_LEVEL": "warning", **(access or {})}
     with ExitStack() as stack:
         log = Path(f"/dev/fd/{stack.enter_context(anonymous_file()).fileno()}")
-        server = ServerProcess(["dispatcher", f"--stream=dispatcher{suffix}"], env=env, log=log)
+        arguments = ["dispatcher", f"--stream=dispatcher{suffix}"]
+        server = ServerProcess(arguments, env=env, log=log, listen=listen)
         try:
             stack.enter_context(Supervisor()).start([server])
         except StartError as error:
