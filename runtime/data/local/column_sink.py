@@ -74,21 +74,21 @@ class ColumnSink:
         return self._block and self._block._replace(rows=self._filled)
 
     def add(self, value: Any, digest: int) -> int:
-        loose = self._loose
-        if self._write is not None:
+        row, write = self._count, self._write
+        self._count = row + 1
+        if write is not None:
             try:
-                self._write(value, self._count)
+                write(value, row)
             except _MisfitError as misfit:
                 self._ragged.add(misfit.path)
                 self._write = None
-        if self._write is None or loose:
-            self._rows.add(value if self._write is None else loose, 0)
-            self._wrote_row, self.is_full = True, self._rows.is_full
-            loose.clear()
-        self._count += 1
-        if self._write is not None:
-            self._filled = self._count
-        if self._count >= self._boundary:
+        if self._write is None:
+            self._add_row(value)
+        else:
+            self._filled = row + 1
+            if self._loose:
+                self._add_row(self._loose)
+        if row + 1 >= self._boundary:
             self._boundary += self._batch_size
             has_room = self._block is None or self._boundary <= self._block.capacity
             self.is_full |= not has_room or time.monotonic() > self._deadline
@@ -101,6 +101,11 @@ class ColumnSink:
             self._boundary -= self._batch_size
         if self._wrote_row:
             self._rows.undo()
+
+    def _add_row(self, value: Any) -> None:
+        self._rows.add(value, 0)
+        self._wrote_row, self.is_full = True, self._rows.is_full
+        self._loose.clear()
 
     def _begin(self, value: Any, row: int) -> None:
         shaper = _Shaper(self._ragged)
@@ -193,7 +198,13 @@ def _structure_writer(node: Node, path: Path, children: list[_Write]) -> _Write:
         for write, item in zip(children, value):  # noqa: B905
             write(item, row)
 
-    return write_mapping if node[0] == kinds.DICT else write_sequence
+    def write_pair(value: Any, row: int) -> None:
+        if not isinstance(value, kind) or len(value) != 2:
+            raise _MisfitError(path)
+        children[0](value[0], row)
+        children[1](value[1], row)
+
+    return write_mapping if node[0] == kinds.DICT else write_pair if count == 2 else write_sequence
 
 
 def _array_writer(column: NDArray[Any], path: Path) -> _Write:
@@ -208,25 +219,35 @@ def _array_writer(column: NDArray[Any], path: Path) -> _Write:
 
 
 def _tensor_writer(column: NDArray[Any], path: Path) -> _Write:
+    """Making an array of a small tensor costs more than all these checks and its copy together."""
     torch = sys.modules["torch"]
     tensor, shape, dtype = torch.Tensor, column.shape[1:], torch.from_numpy(column).dtype
-    address, size, copy = column.ctypes.data, column[0].nbytes, ctypes.memmove
+    size, is_real = column[0].nbytes, column.dtype.kind != "c"
+    cells, address, copy = column.data, column.ctypes.data, ctypes.memmove
 
     def write(value: Any, row: int) -> None:
         try:
-            fits = type(value) is tensor and value.dtype is dtype and value.shape == shape
-            if not (fits and value.is_cpu):
+            if type(value) is not tensor or value.dtype is not dtype or value.shape != shape:
                 raise _MisfitError(path)
-            # Making an array of it costs more than all these checks and a small copy together.
-            is_plain = value.is_contiguous() and not (value.is_neg() or value.is_conj())
-            if is_plain and (source := value.data_ptr()):
-                copy(address + row * size, source, size)
-            else:
+            is_plain = is_real and value.is_cpu and value.is_contiguous() and not value.is_neg()
+            if is_plain and (start := value.data_ptr()):
+                copy(address + row * size, start, size)
+            elif value.is_cpu:
                 column[row] = value.numpy(force=True)
+            else:
+                raise _MisfitError(path)
         except (TypeError, RuntimeError):  # It is sparse or nested.
             raise _MisfitError(path) from None
 
-    return write
+    def write_label(value: Any, row: int) -> None:
+        try:
+            if type(value) is not tensor or value.dtype is not dtype or value.ndim:
+                raise _MisfitError(path)
+            cells[row] = value.item()
+        except RuntimeError:
+            raise _MisfitError(path) from None
+
+    return write_label if not shape and column.dtype.kind in "biu" else write
 
 
 def _scalar_writer(column: NDArray[Any], path: Path) -> _Write:

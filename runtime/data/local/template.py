@@ -6,6 +6,7 @@ replacement starts from the same state as the first did, and has nothing to impo
 
 import ctypes
 import functools
+import gc
 import importlib
 import os
 import pickle
@@ -93,6 +94,7 @@ def main() -> None:
     for module in sys.argv[2:]:
         with suppress(ImportError):  # It may be on the trainer's own path, which a worker adopts.
             importlib.import_module(module)
+    gc.freeze()  # Or each worker's collector would visit all of torch, and so copy its pages.
     for file in socket.recv_fds(trainer, 1, 1)[1]:  # None, if the trainer has ended.
         program, environment = pickle.loads(os.pread(file, os.fstat(file).st_size, 0))
         os.close(file)

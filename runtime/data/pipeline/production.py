@@ -148,6 +148,7 @@ class Production:
         stop = span.end_offset if span.split == span.end_split else None
         item, digest, offset = self._next, self._digest, self._offset
         add, now, offsets = sink.add, time.monotonic, produced.offsets
+        is_timed = deadline < math.inf
         while item is not None:
             if self._restart is not None:
                 if offset < start <= self._restart and span.digest != UNKNOWN_DIGEST:
@@ -175,7 +176,7 @@ class Production:
                     pieces[-1] -= 1
                     del digests[-1], origins[-1], offsets[-1]
                 raise
-            if item is not None and (sink.is_full or now() > deadline):
+            if item is not None and (sink.is_full or (is_timed and now() > deadline)):
                 self._next, self._digest, self._offset = item, digest, offset
                 return
         if offset < start and span.digest != UNKNOWN_DIGEST:

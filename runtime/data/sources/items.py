@@ -1,12 +1,14 @@
 """Anything with `__len__` and `__getitem__`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from runtime.data.sources.base import Indexable, Item, Tracker
 from runtime.data.sources.content import describe_columns, describe_content
 from runtime.data.sources.fetching import GROUP_RECORDS, fetch_group, fetches_groups
 from runtime.wire.pb.data_pb2 import SourceMap
+
+_Read = Callable[[Sequence[int], Tracker], Iterator[Item]]
 
 
 class Items(Indexable):
@@ -38,6 +40,10 @@ class Items(Indexable):
 
     def read(self, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
         read = self._read_groups if self.reads_groups else self._read_each
+        return self._excusing(read, indices, tracker) if tracker.excused else read(indices, tracker)
+
+    @staticmethod
+    def _excusing(read: _Read, indices: Sequence[int], tracker: Tracker) -> Iterator[Item]:
         while indices:
             try:
                 return (yield from read(indices, tracker))

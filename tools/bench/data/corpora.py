@@ -62,7 +62,11 @@ def _streamed(pattern: str, options: Any) -> Any:
     import datasets
 
     return datasets.load_dataset(
-        "parquet", data_files=pattern, split="train", streaming=True, storage_options=options
+        "parquet",
+        data_files=pattern,
+        split="train",
+        streaming=True,
+        storage_options=dict(options or {}),
     )
 
 
