@@ -35,10 +35,15 @@ def test_links_and_paths_exist(page):
 def test_the_recipes_are_commands_that_parse():
     page = (ROOT / "docs/operations.md").read_text()
     blocks = "".join(re.findall(r"```\w+\n(.*?)```", page, re.DOTALL))
+    unit, manifest = (
+        ROOT / "deploy" / n for n in ("perdure-dispatcher.service", "kubernetes.yaml")
+    )
+    blocks += unit.read_text() + re.sub(r"\]\s+args: \[", ", ", manifest.read_text())
     lines = re.findall(r"perdure,? ([a-z][^\n&\]]*)", blocks)
     assert len(lines) == 7
     for line in lines:
-        command, arguments = group, shlex.split(line.replace(", ", " "), comments=True)
+        line = line.replace(", ", " ").replace("$(POD_IP)", "10.0.0.7")
+        command, arguments = group, shlex.split(line, comments=True)
         while isinstance(command, click.Group):
             command = command.get_command(None, arguments.pop(0))
         command.make_context("perdure", arguments)

@@ -23,8 +23,8 @@ def story(source: Source, as_json: bool, subject: str) -> None:
     """Tell the life of one subject across all streams, with the cause of each change.
 
     SUBJECT is session:HANDLE, master:TASK, variable:NAME, job:NAME, task:NUMBER, split:[EPOCH/]N,
-    worker:STREAM, run:ID, task:JOB/INDEX, key:KEY or barrier:NAME. A name that only one has is
-    enough.
+    worker:STREAM, pool:NAME, run:ID, task:JOB/INDEX, key:KEY or barrier:NAME. A name that only one
+    has is enough.
     """
     with open_view(source) as view:
         told = stories.story(view, subject)
