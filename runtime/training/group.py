@@ -60,10 +60,7 @@ class Group:
         """Wait until every rank has come, unless the others are waiting in the script's call."""
         self._store = dist.TCPStore(LOOPBACK, began.port, timeout=self._timeout)
         if not self.is_the_scripts:
-            if self._store.add("perdure/arrivals", 1) == began.world_size:
-                self._store.set("perdure/gathered", "")
-            else:
-                self._store.wait(["perdure/gathered"])
+            self._store.barrier("perdure/gathered", began.world_size, self._timeout)
 
     def form(self, began: RoundBegan) -> None:
         if not dist.is_initialized():
@@ -105,6 +102,11 @@ class Group:
         if abortable is not None:
             abortable.abort()
         _cut_gloo_sockets()
+
+    def part(self) -> None:
+        """A rank that closed its sockets at once could spoil another's last collective."""
+        if self._store is not None:
+            self._store.barrier("perdure/parted", self.size, self._timeout)
 
     def dissolve(self) -> None:
         self._control = self._abortable = self._store = None

@@ -157,7 +157,11 @@ class Job:
         """Until then, this rank's memory may be the only copy of the state."""
         self._replica.has_finished = True
         with suppress(AllFinishedError):
-            self._retrying(self._meet)
+            self._retrying(self._part)
+
+    def _part(self) -> None:
+        self._meet()
+        self._group.part()
 
     def _close(self, error: BaseException | None) -> None:
         self._is_open = False
