@@ -19,6 +19,7 @@ from runtime.training.messages import RoundBegan
 _FORMING_SECONDS = 5.0
 _FORMING_SECONDS_PER_RANK = 0.05
 _TIMEVAL_BYTES = 16
+_VOTE = 0x5045  # A tag, which keeps these apart from other messages.
 _OF_A_COLLECTIVE = re.compile(r"gloo/|\bGloo\b|\bNCCL\b|timeout caused pair closure")
 
 
@@ -117,11 +118,19 @@ class Group:
     # Calls
 
     def any(self, *flags: bool) -> list[bool]:
-        """Whether each is set on any rank. No rank returns until all have called."""
-        dist.all_reduce(
-            votes := torch.tensor(flags, dtype=torch.int32, device="cpu"), group=self._control
-        )
-        return [bool(count) for count in votes.tolist()]
+        """Whether each is set on any rank. No rank returns until all have called.
+
+        Each hop doubles the ranks heard from. gloo's all-reduce would go round all of them twice.
+        """
+        votes = torch.tensor(flags, dtype=torch.uint8, device="cpu")
+        heard, distance = torch.empty_like(votes), 1
+        while distance < self.size:
+            ahead, behind = (self.rank + distance) % self.size, (self.rank - distance) % self.size
+            receiving = self._control.recv([heard], behind, _VOTE)
+            self.finish([receiving, self._control.send([votes], ahead, _VOTE)])
+            votes |= heard
+            distance *= 2
+        return [bool(vote) for vote in votes.tolist()]
 
     def to_first(self, value: object) -> list[Any]:
         """Every rank's value on rank 0, and nothing on the others."""
@@ -142,7 +151,7 @@ class Group:
         dist.broadcast(tensor, 0, group=self._control)
 
     def send(self, rank: int, data: bytes, tensors: Sequence[Any] = ()) -> list[Any]:
-        """Begin to send bytes and then tensors. Wait for each of the results."""
+        """Begin to send bytes and then tensors. `finish` waits for the results."""
         size = torch.tensor([len(data)], device="cpu")
         parts = size, torch.frombuffer(bytearray(data), dtype=torch.uint8), *tensors
         return [dist.isend(part, rank, group=self._control) for part in parts if part.numel()]
@@ -153,12 +162,11 @@ class Group:
         return bytes(data.numpy())
 
     def receive_into(self, rank: int, tensors: Sequence[Any]) -> None:
-        finish([dist.irecv(each, rank, group=self._control) for each in tensors if each.numel()])
+        self.finish([dist.irecv(t, rank, group=self._control) for t in tensors if t.numel()])
 
-
-def finish(transfers: Sequence[Any]) -> None:
-    for transfer in transfers:
-        transfer.wait()
+    def finish(self, transfers: Sequence[Any]) -> None:
+        for transfer in transfers:
+            transfer.wait(self._timeout)  # Or gloo keeps to the brief one that it formed with.
 
 
 def _cut_gloo_sockets() -> None:

@@ -88,7 +88,7 @@ class Job:
         self._group = Group(self._contents.device, self._step_timeout)
         self._link: Link | None = None
         self._resources = ExitStack()
-        self._round = 0
+        self._round = self._passes_at_commit = 0
         self._lost_step: int | None = None  # Which the other ranks may have finished.
         self._was_entered = self._is_open = self._is_whole = False
         self._is_in_step = self._has_committed = False
@@ -240,12 +240,16 @@ class Job:
     def _before_optimizer(self, optimizer: Any, *arguments: object) -> None:
         if not self._is_in_step:
             return
-        if optimizer is self._contents.optimizers[0] and not self._wrapper.has_synchronized():
+        passes = self._wrapper.count_shared_passes()
+        if optimizer is self._contents.optimizers[0] and not passes:
             raise RuntimeError(
                 "the optimizer is about to step with gradients that the ranks have not shared. "
                 "Call job.model, not the plain module, and at least once outside no_sync()."
             )
-        self._commit()
+        # A collective between two optimizers could fail when no rank can go back any more.
+        if not self._has_committed or passes != self._passes_at_commit:
+            self._passes_at_commit = passes
+            self._commit()
 
     def _commit(self) -> None:
         is_time = time.monotonic() >= self._saved_at + self._every_seconds

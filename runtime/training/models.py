@@ -26,10 +26,10 @@ def wrap(model: Any, options: dict[str, Any]) -> "Replicated | Sharded":
 class _Ddp(DistributedDataParallel):  # type: ignore[misc]
     """Is initialised again for each group, so that the user's references to it stay good."""
 
-    will_synchronize = False
+    shared_passes = 0  # Forward passes of the kind whose gradients are averaged.
 
     def forward(self, *arguments: Any, **settings: Any) -> Any:
-        self.will_synchronize |= self.require_backward_grad_sync and torch.is_grad_enabled()
+        self.shared_passes += self.require_backward_grad_sync and torch.is_grad_enabled()
         return super().forward(*arguments, **settings)
 
     def register_comm_hook(self, state: object, hook: Any) -> None:
@@ -62,9 +62,8 @@ class Replicated:
         for holds_the_group in ("logger", "process_group"):
             vars(self.model).pop(holds_the_group, None)
 
-    def has_synchronized(self) -> bool:
-        """Whether any forward pass has been of the kind whose gradients are averaged."""
-        return bool(self.model.will_synchronize)
+    def count_shared_passes(self) -> int:
+        return int(self.model.shared_passes)
 
     def settled_layout(self) -> Layout | None:
         """After a backward pass. It may take a collective, which DDP would make anyway."""
@@ -123,8 +122,9 @@ class Sharded:
         self._is_stale = True
         self.model.reset_iter_state()
 
-    def has_synchronized(self) -> bool:
-        return True
+    def count_shared_passes(self) -> int:
+        """It keeps no capsules, so only whether there was one matters."""
+        return 1
 
     def settled_layout(self) -> None:
         return None

@@ -3,7 +3,7 @@
 Two rules make any loss recoverable:
 
 - No rank's optimizer steps until every rank's capsule for the next step is kept outside its own
-  process. One small all-reduce, `commit`, sees to that.
+  process. One small vote, `commit`, sees to that.
 - Until its optimizer steps, a rank can go back to the start of the step.
 
 So after a loss each survivor is at the start of some step, and the capsules of the newest are to be
@@ -20,7 +20,7 @@ from runtime.training import messages, models, trees
 from runtime.training.checkpoints import Checkpoints, Saved
 from runtime.training.contents import Bookmark, Capsule, Contents
 from runtime.training.feed import Feed
-from runtime.training.group import Group, RoundLostError, finish
+from runtime.training.group import Group, RoundLostError
 from runtime.training.link import Link
 from runtime.training.plan import Offer, Orders, plan
 from runtime.training.versions import CapsulePool, Label, Version
@@ -143,7 +143,7 @@ class Replica:
         sending = [t for rank in self._orders.copies_to for t in self._group.send(rank, capsule)]
         for rank in self._orders.copies_from:
             self._keep(label._replace(rank=rank), self._group.receive(rank))
-        finish(sending)
+        self._group.finish(sending)
 
     # Checkpoints
 
@@ -233,7 +233,7 @@ class Replica:
             label.rank: pool[label] if holder == group.rank else group.receive(holder)
             for label, holder in orders.capsules_in
         }
-        finish(sending)
+        self._group.finish(sending)
         self.has_finished = orders.has_finished
         self._open(capsules, orders.old_world_size)
 

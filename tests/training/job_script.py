@@ -23,6 +23,8 @@ from runtime.training.group import Group
 
 DEFAULTS = {"steps": 12, "faults": {}, "job": {}, "loader": {"batch_size": 4}, "noise": True}
 S = DEFAULTS | json.loads(sys.argv[1])
+# The bits of a sum depend on these.
+DDP = {} if S.get("sharded") else {"gradient_as_bucket_view": True, "bucket_cap_mb": 0.1}
 at = {"step": None}
 
 
@@ -47,6 +49,8 @@ def reach(point):
             raise dist.DistNetworkError("as if the last message had never come")
         case "hang":
             time.sleep(3600)
+        case "dawdle":  # For longer than a group may take to form.
+            time.sleep(7)
         case "wait":
             say(waiting=name)
             while not Path(f"go {name}").exists():
@@ -94,10 +98,11 @@ if S.get("sharded"):
     fully_shard(model.layers)
     fully_shard(model)
 optimizer = (
-    torch.optim.Adam(model.parameters(), 1e-3)
+    torch.optim.Adam(model.layers.parameters(), 1e-3)
     if S["noise"]
-    else torch.optim.SGD(model.parameters(), 1e-3)
+    else torch.optim.SGD(model.layers.parameters(), 1e-3)
 )
+second = torch.optim.SGD(model.last.parameters(), 1e-3, momentum=0.5)
 scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2, 0.9)
 scaler = torch.amp.GradScaler("cpu", growth_interval=3, enabled=S["noise"] and not S.get("sharded"))
 rows = np.random.default_rng(0).random((72, 5), np.float32)
@@ -110,7 +115,7 @@ def train(wrapped, number, batches):
     if (pause := S.get("pause")) is not None:
         say(began=number, time=time.time(), batches=[batch.tolist() for batch in batches])
         time.sleep(pause)
-    optimizer.zero_grad()
+    model.zero_grad()
     for index, batch in enumerate(batches, 1):
         is_quiet = index < len(batches) and not S.get("sharded")
         with wrapped.no_sync() if is_quiet else nullcontext():
@@ -121,9 +126,11 @@ def train(wrapped, number, batches):
             scaler.scale(loss * overflow).backward()
     reach("backward")
     scaler.unscale_(optimizer)
+    scaler.unscale_(second)
     nn.utils.clip_grad_norm_(model.parameters(), 1.0)
     scaler.step(optimizer)
     reach("stepped")
+    scaler.step(second)
     scaler.update()
     scheduler.step()
     reach("end")
@@ -136,7 +143,7 @@ def finish():
 
 
 if S.get("plain"):
-    wrapped = model if S.get("sharded") else nn.parallel.DistributedDataParallel(model, **S["job"])
+    wrapped = model if S.get("sharded") else nn.parallel.DistributedDataParallel(model, **DDP)
     endless = (batch for _ in range(S["steps"]) for batch in loader)
     for number in range(S["steps"]):
         train(wrapped, number, [next(endless), next(endless)])
@@ -145,7 +152,8 @@ if S.get("plain"):
 else:
     Group.any = then_reach("committed", Group.any)
     Group.gather = then_reach("gathered", Group.gather)
-    with Job(model, optimizer, loader, also=[scheduler, scaler], **S["job"]) as job:
+    also = [scheduler, scaler, second]
+    with Job(model, optimizer, loader, also=also, **DDP, **S["job"]) as job:
         wrapped = job.model
         for step in job.steps(S["steps"], batches=2):
             with step:

@@ -71,7 +71,7 @@ def test_ranks_are_replaced_in_place_and_end_as_plain_ddp_does(
         "forward 0 1": "SIGKILL",  # Just as DDP would settle its buckets.
         "end 1 4": "SIGKILL",  # In a step that the scaler skips, with the others past their update.
         "committed 2 7": "reset",  # Left a step behind.
-        "stepped 0 7": "SIGKILL",
+        "stepped 0 7": "SIGKILL",  # Between the two optimizers.
     }
     run = start(launch, *journaled, "--spares=1", faults=faults)
     assert weights(run) == calm
@@ -86,26 +86,22 @@ def test_ranks_are_replaced_in_place_and_end_as_plain_ddp_does(
     assert perdure("replay", "batch", sqlite_journal, "--step=9").returncode == 0
 
 
-@pytest.mark.parametrize(
-    "faults",
-    [
-        slow({"backward 0 2": "SIGKILL", "backward 1 2": "SIGKILL", "gathered 2 2": "reset"}),
-        slow({"backward 0 0": "SIGKILL", "forward 1 5": "SIGKILL", "gathered 2 5": "SIGKILL"}),
-        slow({"forward 1 2": "SIGSTOP", "evaluating 0 6": "SIGKILL", "after 0 last": "SIGKILL"}),
-        slow({"stepped 1 2": "reset", "forward 2 8": "hang"}),
-    ],
-    ids=["two at once", "during recovery", "frozen, evaluating, finishing", "half done, hung"],
-)
-def test_harder_faults(launch, calm, faults):
-    patience = {"timeout": 3} | ({"step_timeout": 12} if "hang" in faults.values() else {})
-    assert weights(start(launch, faults=faults, job=patience)) == calm
-
-
 @pytest.mark.slow
-def test_ddps_options_are_kept(launch):
-    options = {"gradient_as_bucket_view": True, "bucket_cap_mb": 0.1}
-    struck = start(launch, job=options, faults={"backward 1 3": "SIGKILL"})
-    assert weights(struck) == weights(start(launch, job=options, plain=True))
+def test_harder_faults(launch, calm):
+    faults = {
+        **{"backward 0 0": "SIGKILL", "backward 1 0": "SIGKILL", "gathered 2 0": "reset"},
+        "stepped 1 2": "reset",  # Its state is half changed.
+        **{"forward 1 5": "SIGKILL", "gathered 2 5": "SIGKILL"},  # During the recovery.
+        "evaluating 0 6": "SIGKILL",
+        "forward 2 8": "hang",
+        "forward 1 10": "SIGSTOP",
+        "backward 0 11": "dawdle",
+        "after 0 last": "SIGKILL",
+    }
+    run = start(launch, faults=faults, job={"timeout": 3, "step_timeout": 15})
+    assert weights(run) == calm
+    assert "going back" not in run.log
+    assert "going on at step 11" not in run.log
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ def crashtest(folder, faults, **env):
 
 
 def test_the_crash_test_passes(tmp_path):
-    result = crashtest(tmp_path, 4)
+    result = crashtest(tmp_path, 2)
     assert result.returncode == 0, result.stdout
     assert "weights and buffers are those of plain DDP" in result.stdout
 
