@@ -28,7 +28,8 @@ def collate(values: Sequence[Any], transpose: bool = False) -> Any:
     if all(issubclass(kind, _NUMBERS) for kind in kinds):
         return _numbers(values, kinds)
     if all(issubclass(kind, Mapping) for kind in kinds):
-        if odd := next((v.keys() ^ first.keys() for v in values if v.keys() != first.keys()), None):
+        keys = first.keys()
+        if odd := next((v.keys() ^ keys for v in values if v.keys() != keys), None):
             raise DataError(
                 f"elements of one batch have different keys, such as {odd.pop()!r}. "
                 "Give them all the same keys in a map, or pass a collate_fn."

@@ -66,12 +66,16 @@ def _journal(journal: Location | None, events: int, as_json: bool) -> None:
 @click.option(
     "--only", type=click.Choice(list(_DATA_PEERS)), multiple=True, help="Measure just these parts."
 )
+@click.option("--ray", is_flag=True, help="Measure a pool on Ray instead, beside Ray Data.")
 @scale_option
 @json_option
-def _data(only: tuple[str, ...], scale: float, as_json: bool) -> None:
+def _data(only: tuple[str, ...], ray: bool, scale: float, as_json: bool) -> None:
     """Measure the loader: on one host, on corpora, and through the data service."""
-    parts = [part for part in _DATA_PEERS if part in only or not only]
-    _require("torch", *dict.fromkeys(peer for part in parts for peer in _DATA_PEERS[part]))
+    parts = [part for part in _DATA_PEERS if part in only or not (only or ray)]
+    _require(*dict.fromkeys(peer for part in parts for peer in ("torch", *_DATA_PEERS[part])))
+    if ray:
+        _require("ray", "pandas")
+        parts.append("on_ray")
     from .data.parts import measure_apart
 
     report([row for part in parts for row in measure_apart(part, scale)], as_json=as_json)

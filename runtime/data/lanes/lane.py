@@ -18,7 +18,7 @@ from runtime.data.lanes.reading import (
     span_of,
 )
 from runtime.data.lanes.stages import Counter, Draw, Holder, Mixer, RowMapper, Ungrouper
-from runtime.data.pipeline.order import flatten
+from runtime.data.pipeline.order import Taken, flatten
 from runtime.data.pipeline.shuffling import derive
 
 
@@ -67,6 +67,14 @@ class Lane:
         )
         for held, holder, element in sorted(found, key=lambda each: each[0].order):
             holder.held.append((element, held.used))
+
+    def take(self, count: int, into: Taken) -> int:
+        """A quicker way to some of the next `count`, if no stage stands above the source."""
+        is_bare = not (self._counters or self._holders)
+        left = count
+        while is_bare and left and (taken := self._readings[0].take(left, into)):
+            left -= taken
+        return count - left
 
     def snapshot(self) -> Snapshot:
         return Snapshot(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from runtime.data.errors import DataError
 from runtime.data.lanes.position import Held, SourcePosition, Track
 from runtime.data.lanes.shares import Shares
-from runtime.data.pipeline.order import Origin, Piece
+from runtime.data.pipeline.order import Origin, Piece, Taken
 from runtime.data.pipeline.shuffling import TURNS, derive
 from runtime.data.pipeline.spans import Span
 
@@ -126,14 +126,35 @@ class Reading:
                 heapq.heapreplace(heap, cursor)
                 self._barren_rounds = 0
                 return piece.values[used], piece.origins[used], (piece.task,), cursor, ()
-            if (span := piece.left(span, used)).is_empty:
-                heapq.heappop(heap)
-            else:
-                heap[0] = turn, number, weight, drawn, span, next(self._round.strands[number]), 0
+            self._move_on()
         return None
+
+    def take(self, count: int, into: Taken) -> int:
+        """As `draw`, for up to `count` in a row. It gives none unless there is just one track."""
+        while len(self._heap) == 1 and self._heap[0][6] == len(self._heap[0][5].origins):
+            self._move_on()
+        if len(self._heap) != 1:
+            return 0
+        _, number, weight, drawn, span, piece, used = self._heap[0]
+        if (count := min(count, len(piece.origins) - used)) > 0:
+            into.parts.append(piece.values[used : used + count])
+            into.origins += piece.origins[used : used + count]
+            into.tasks.add(piece.task)
+            turn = _turn(drawn + count, weight, self._jitters[number])
+            self._heap[0] = turn, number, weight, drawn + count, span, piece, used + count
+            self._barren_rounds = 0
+        return count
 
     def snapshot(self) -> tuple[SourcePosition, tuple[Cursor, ...]]:
         return self._round.position, tuple(self._heap)
+
+    def _move_on(self) -> None:
+        """The first track has used up its piece."""
+        turn, number, weight, drawn, span, piece, used = self._heap[0]
+        if (span := piece.left(span, used)).is_empty:
+            heapq.heappop(self._heap)
+        else:
+            self._heap[0] = turn, number, weight, drawn, span, next(self._round.strands[number]), 0
 
     def _next_round(self) -> list[Cursor]:
         while not self._heap and (self._schedule.repeats or self._coming.position.tracks):

@@ -154,19 +154,19 @@ class LanePass(Pass):
         self.batches += 1
 
     def _fill(self, taken: Taken) -> None:
-        values: list[Any] = []
         origins, tasks = taken.origins, taken.tasks
-        taken.parts.append(values)
         for number, slots in self._slots.items():
+            lane, values = self._lanes[number], []
             if self._after is None:
-                self._lanes[number].restore()
-            draw = self._lanes[number].draw
-            for slot in range(self._each):
-                if (element := draw()) is None:
+                lane.restore()
+            first = lane.take(self._each, taken) if len(slots) == self._each else 0
+            for slot in range(first, self._each):
+                if (element := lane.draw()) is None:
                     break
                 if slot in slots:
                     values.append(element[0])
                     origins.append(element[1])
                     tasks.update(element[2])
+            taken.parts += [values] if values else []
         if self._repeat:
             self.epoch = min(lane.epoch for lane in self._lanes.values())

@@ -4,6 +4,7 @@ Each is copied at once, since its dataset may use the same buffer for the next.
 """
 
 import ctypes
+import math
 import operator
 import struct
 import sys
@@ -23,6 +24,7 @@ from runtime.data.local.columns import Node, Shape
 _MAX_DEPTH = 8
 _MAX_LEAVES = 256
 _MAX_BLOCK_BYTES = 1 << 30
+_LONGEST_TEXT, _MOST_TEXT = 1 << 22, 1 << 25  # Characters, in a column's row and in a chunk.
 _NUMBER_TYPES = {int: "q", float: "d", bool: "?"}
 
 Path = tuple[int, ...]  # From the root to a node.
@@ -41,6 +43,7 @@ class Block(NamedTuple):
     start: int
     capacity: int
     rows: int  # The chunk's first elements. Any others are whole in its frame.
+    texts: list[list[str]]
 
 
 class ColumnSink:
@@ -69,9 +72,16 @@ class ColumnSink:
         self._loose: list[Any] = []
         self._count = self._filled = 0
         self._wrote_row = False
+        self._characters = 0
 
     def block(self) -> Block | None:
-        return self._block and self._block._replace(rows=self._filled)
+        if self._block is None:
+            return None
+        texts = [column[: self._filled] for column in self._block.texts]
+        self._write = (
+            None  # Its closures hold this sink, which would keep its text for the collector.
+        )
+        return self._block._replace(rows=self._filled, texts=texts)
 
     def add(self, value: Any, digest: int) -> int:
         row, write = self._count, self._write
@@ -91,7 +101,10 @@ class ColumnSink:
         if row + 1 >= self._boundary:
             self._boundary += self._batch_size
             has_room = self._block is None or self._boundary <= self._block.capacity
-            self.is_full |= not has_room or time.monotonic() > self._deadline
+            if not has_room or self._characters > self._chunk_bytes:
+                self.is_full = True
+            elif self._deadline < math.inf:
+                self.is_full |= time.monotonic() > self._deadline
         return 0
 
     def undo(self) -> None:
@@ -104,33 +117,62 @@ class ColumnSink:
 
     def _add_row(self, value: Any) -> None:
         self._rows.add(value, 0)
-        self._wrote_row, self.is_full = True, self._rows.is_full
+        self._wrote_row = True
+        self.is_full |= self._rows.is_full
         self._loose.clear()
 
     def _begin(self, value: Any, row: int) -> None:
         shaper = _Shaper(self._ragged)
         shape = Shape(shaper.node(value, ()), tuple(shaper.columns))
-        size = sum(shape.row_bytes())
-        if not shape.columns or size > MAX_ELEMENT_BYTES:
+        size = max(sum(shape.row_bytes()), 1)
+        if not (shape.columns or shaper.texts) or size > MAX_ELEMENT_BYTES:
             self._write = None
             return
         self._boundary = min(self._boundary, _MAX_BLOCK_BYTES // size)
         self._batch_size = min(self._batch_size, _MAX_BLOCK_BYTES // size)
         spare = max(min(self._chunk_bytes // size, CHUNK_ELEMENTS) - self._boundary, 0)
         capacity = self._boundary + spare - spare % self._batch_size
-        start, block = self._allocator.allocate(shape.block_bytes(capacity))
-        self._block = Block(shape, start, capacity, 0)
-        self._write = _writer(shape.root, (), shape.arrays_in(block, capacity), self._loose)
+        start, block = self._allocator.allocate(shape.block_bytes(capacity) or 1)
+        self._block = Block(
+            shape, start, capacity, 0, [[""] * capacity for _ in range(shaper.texts)]
+        )
+        self._columns = shape.arrays_in(block, capacity)
+        self._write = self._writer(shape.root, ())
         self._write(value, row)
+
+    def _writer(self, node: Node, path: Path) -> _Write:
+        """A function made for the node, since this is the cost that every element pays."""
+        if node[0] <= kinds.LIST:
+            children = [self._writer(child, (*path, n)) for n, child in enumerate(node[2])]
+            return _structure_writer(node, path, children)
+        if node[0] == kinds.LOOSE:
+            return lambda value, row: self._loose.append(value)
+        if node[0] != kinds.TEXT:
+            return _LEAF_WRITERS[node[0]](self._columns[node[1]], path)
+        assert self._block is not None
+        column = self._block.texts[node[1]]
+
+        def write_text(value: Any, row: int) -> None:
+            if type(value) is not str or len(value) > _LONGEST_TEXT:
+                raise _MisfitError(path)
+            column[row] = value  # It cannot change, so it needs no copy yet.
+            self._characters += len(value)
+            if self._characters > _MOST_TEXT:
+                self.is_full = True
+
+        return write_text
 
 
 class _Shaper:
     def __init__(self, ragged: set[Path]) -> None:
         self.columns: list[tuple[str, tuple[int, ...]]] = []
-        self._ragged, self._loose = ragged, 0
+        self._ragged, self._loose, self.texts = ragged, 0, 0
 
     def node(self, value: Any, path: Path) -> Node:
         is_open = path not in self._ragged and len(self.columns) < _MAX_LEAVES
+        if is_open and type(value) is str and self.texts < _MAX_LEAVES:
+            self.texts += 1
+            return kinds.TEXT, self.texts - 1
         if is_open and (leaf := _leaf(value)) is not None:
             self.columns.append((leaf[1].dtype.str, leaf[1].shape))
             return leaf[0], len(self.columns) - 1
@@ -170,16 +212,6 @@ def _leaf(value: Any) -> tuple[int, NDArray[Any]] | None:
         return None
     is_plain = value.dtype.kind in "biufc" and value.dtype.isnative and value.size
     return (kind, value) if is_plain else None
-
-
-def _writer(node: Node, path: Path, columns: list[NDArray[Any]], loose: list[Any]) -> _Write:
-    """A function made for the node, since this is the cost that every element pays."""
-    if node[0] <= kinds.LIST:
-        children = [_writer(child, (*path, n), columns, loose) for n, child in enumerate(node[2])]
-        return _structure_writer(node, path, children)
-    if node[0] == kinds.LOOSE:
-        return lambda value, row: loose.append(value)
-    return _LEAF_WRITERS[node[0]](columns[node[1]], path)
 
 
 def _structure_writer(node: Node, path: Path, children: list[_Write]) -> _Write:

@@ -1,13 +1,15 @@
 """Elements as columns: the same leaf of each, stacked. A batch is then a slice of every column.
 
-A `Node` describes an element. Its leaves are columns, or *loose*: strings, ragged arrays and
-whatever else travels element by element. Batches come out exactly as `collate` would make them.
+A `Node` describes an element. Its leaves are columns of numbers or of text, or *loose*: ragged
+arrays and whatever else travels element by element. Batches come out
+exactly as `collate` would make them.
 """
 
 import importlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -15,9 +17,9 @@ from numpy.typing import NDArray
 
 from runtime.data.collate import collate
 
-# (kind, keys, children) for a structure. (kind, number) for a leaf, in its columns or loose ones.
+# (kind, keys, children) for a structure. (kind, number) for a leaf, among those of its sort.
 Node = tuple[Any, ...]
-DICT, TUPLE, LIST, LOOSE, ARRAY, TENSOR, SCALAR, NUMBER, NUMBERS = range(9)
+DICT, TUPLE, LIST, LOOSE, ARRAY, TENSOR, SCALAR, NUMBER, NUMBERS, TEXT = range(10)
 
 # Less than this is copied out of shared memory, so that keeping a label does not keep its images.
 VIEW_BYTES = 128 << 10
@@ -50,17 +52,21 @@ class Shape(NamedTuple):
         return [0, *itertools.accumulate(sizes)]
 
 
+@dataclass(eq=False, slots=True)
 class Table:
     """The first `count` rows of its columns are filled. The others are room to finish a batch."""
 
-    def __init__(
-        self, shape: Shape, columns: list[NDArray[Any]], loose: Sequence[Any], count: int
-    ) -> None:
-        self.shape, self.columns, self.loose, self.count = shape, columns, loose, count
+    shape: Shape
+    columns: list[NDArray[Any]]
+    texts: list[list[str]]
+    loose: Sequence[Any]
+    count: int
 
     def element(self, row: int, node: Node) -> Any:
         if (kind := node[0]) <= LIST:
             return _structure(node, [self.element(row, child) for child in node[2]])
+        if kind == TEXT:
+            return self.texts[node[1]][row]
         if kind == LOOSE:
             return self.loose[row][node[1]]
         column = self.columns[node[1]]
@@ -89,6 +95,8 @@ class Stretch(Sequence[Any]):
     def __getitem__(self, place: slice) -> "Stretch": ...
 
     def __getitem__(self, place: int | slice) -> Any:
+        if type(place) is int and 0 <= place < self.stop - self.start:
+            return self.table.element(self.start + place, self.table.shape.root)
         rows = range(self.start, self.stop)[place]
         if isinstance(rows, range):
             return Stretch(self.table, rows.start, rows.stop)
@@ -119,6 +127,8 @@ def collate_parts(parts: Sequence[Sequence[Any]], transpose: bool) -> Any:
 def _batch(stretches: list[Stretch], node: Node, transpose: bool) -> Any:
     if (kind := node[0]) <= LIST:
         return _structure(node, [_batch(stretches, child, transpose) for child in node[2]])
+    if kind == TEXT:
+        return [text for s in stretches for text in s.table.texts[node[1]][s.start : s.stop]]
     if kind == LOOSE:
         rows = (row for each in stretches for row in each.table.loose[each.start : each.stop])
         return collate([row[node[1]] for row in rows], transpose)

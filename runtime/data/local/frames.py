@@ -1,9 +1,11 @@
 """A chunk in an arena: a frame as on the wire, and perhaps a block of columns that it points to.
 
-The frame's elements are then each row's loose leaves, then any whole elements, then the `Block`.
+The frame's elements are then each row's loose leaves, then any whole elements, then the `Block`
+with its text.
 """
 
 import functools
+import marshal
 import mmap
 import struct
 from collections.abc import Callable, Sequence
@@ -16,8 +18,8 @@ from runtime.data.local.column_sink import Block
 from runtime.data.local.columns import VIEW_BYTES, Shape, Stretch, Table
 from runtime.wire.pb.data_pb2 import Chunk
 
-# The block's start, size, capacity and rows; the size of its encoded shape, which comes before.
-_BLOCK = struct.Struct("5q")
+# The block's start, size, capacity and rows; the sizes of its text and shape, which come before.
+_BLOCK = struct.Struct("6q")
 
 
 class Received(NamedTuple):
@@ -30,11 +32,13 @@ def write_frame(
     buffer: mmap.mmap, allocator: Allocator, chunk: Chunk, block: Block | None
 ) -> tuple[int, int, int]:
     """`buffer` stands after the elements. Returns the frame's start and size, and all its bytes."""
-    numbers, before = (0, 0, 0, 0), buffer.tell()
+    numbers = [0] * 6
     if block is not None:
-        numbers = block.start, block.shape.block_bytes(block.capacity), block.capacity, block.rows
+        size = block.shape.block_bytes(block.capacity) or 1
+        text_size, before = buffer.write(marshal.dumps(block.texts)), buffer.tell()
         encode(tuple(block.shape), buffer.write)
-    buffer.write(_BLOCK.pack(*numbers, buffer.tell() - before) + frame_trailer(chunk))
+        numbers = [block.start, size, block.capacity, block.rows, text_size, buffer.tell() - before]
+    buffer.write(_BLOCK.pack(*numbers) + frame_trailer(chunk))
     start, frame = allocator.allocate(size := buffer.tell())
     frame.data[:] = memoryview(buffer)[:size]
     return start, size, size + numbers[1]
@@ -43,7 +47,7 @@ def write_frame(
 def read_frame(leases: Leases, start: int, size: int, batch_size: int) -> Received:
     frame = leases.lease(start, size)
     chunk, end = split_frame(frame.data)
-    block_start, block_size, capacity, rows, shape_size = _BLOCK.unpack_from(
+    block_start, block_size, capacity, rows, text_size, shape_size = _BLOCK.unpack_from(
         frame.data, end - _BLOCK.size
     )
     end -= _BLOCK.size + shape_size
@@ -54,7 +58,10 @@ def read_frame(leases: Leases, start: int, size: int, batch_size: int) -> Receiv
     shape = _shape(frame[end : end + shape_size].tobytes())
 
     def values() -> Sequence[Any]:
-        return _values(frame[:end], block, Block(shape, 0, capacity, rows), count, batch_size)
+        described = Block(
+            shape, 0, capacity, rows, marshal.loads(frame.data[end - text_size : end])
+        )
+        return _values(frame[: end - text_size], block, described, count, batch_size)
 
     return Received(chunk, size + block_size, values)
 
@@ -66,7 +73,9 @@ def _values(data: Bytes, memory: Bytes, block: Block, count: int, batch_size: in
         column if column[:batch_size].nbytes >= VIEW_BYTES else column[: block.rows].copy()
         for column in block.shape.arrays_in(memory, block.capacity)
     ]
-    stretch = Stretch(Table(block.shape, columns, decoded[:loose], block.rows), 0, block.rows)
+    stretch = Stretch(
+        Table(block.shape, columns, block.texts, decoded[:loose], block.rows), 0, block.rows
+    )
     return stretch if block.rows == count else [*stretch, *decoded[loose:]]
 
 

@@ -24,6 +24,8 @@ LEAVES = [
     lambda n: 2**63 + n,
     lambda n: f"text {n}",
     lambda n: None,
+    lambda n: "\ud800é" * n,
+    lambda n: torch.tensor(n % 2 == 0),
     np.float32,
     np.int64,
     lambda n: [n, n + 1],
