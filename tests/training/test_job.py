@@ -89,9 +89,12 @@ def test_ranks_are_replaced_in_place_and_end_as_plain_ddp_does(
 @pytest.mark.slow
 def test_harder_faults(launch, calm):
     faults = {
-        **{"backward 0 0": "SIGKILL", "backward 1 0": "SIGKILL", "gathered 2 0": "reset"},
+        "backward 0 0": "SIGKILL",
+        "backward 1 0": "SIGKILL",
+        "gathered 2 0": "reset",
         "stepped 1 2": "reset",  # Its state is half changed.
-        **{"forward 1 5": "SIGKILL", "gathered 2 5": "SIGKILL"},  # During the recovery.
+        "forward 1 5": "SIGKILL",
+        "gathered 2 5": "SIGKILL",  # During the recovery.
         "evaluating 0 6": "SIGKILL",
         "forward 2 8": "hang",
         "forward 1 10": "SIGSTOP",
