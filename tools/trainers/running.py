@@ -110,6 +110,7 @@ class Log:
     def wait_for(self, condition: Callable[[], T | None], what: str) -> T:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
+            spent = time.thread_time()
             ended = next((node for node in self.nodes if node.process.poll() is not None), None)
             self.read()
             if found := condition():
@@ -122,7 +123,8 @@ class Log:
                 )
             if time.monotonic() > deadline:
                 raise StalledError(f"gave up after {PATIENCE_SECONDS:g} s of waiting for {what}")
-            time.sleep(0.02)
+            # A look through /proc is costly, and the job needs the cores.
+            time.sleep(0.02 + 50 * (time.thread_time() - spent))
 
     def wait_for_step(self, ranks: int, step: int = 0, since: float = 0.0) -> None:
         """Until every rank has done that step or a later one, after that time."""
