@@ -34,9 +34,8 @@ def state_that_lightning_skipped(loader: object) -> Any:
     for frame in _frames():
         if frame.f_code.co_qualname == "_FitLoop.setup_data":
             loop = frame.f_locals["self"]
-            stateful = (
-                each for each in loop._combined_loader.flattened if hasattr(each, "state_dict")
-            )
+            loaders = getattr(loop._combined_loader, "flattened", ())  # It tries each one first.
+            stateful = (each for each in loaders if hasattr(each, "state_dict"))
             states = loop._combined_loader_states_to_load
             for place, each in zip(range(len(states)), stateful, strict=False):
                 if each is loader:
