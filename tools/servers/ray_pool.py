@@ -58,9 +58,10 @@ def run_pool(
                 raise ConfigError(pool.failure)
             if time.monotonic() > complain_at:
                 complain_at += 4 * _COMPLAINT_SECONDS
-                click.echo(
-                    f"perdure: {pool.outage or cluster.lack_of_room(actor_options)}", err=True
-                )
+                if why := pool.outage or (
+                    not pool.has_placed and cluster.lack_of_room(actor_options)
+                ):
+                    click.echo(f"perdure: {why}", err=True)
             time.sleep(TEND_SECONDS)
         click.echo(f"serving data-worker on Ray, as pool {name}")
         while True:

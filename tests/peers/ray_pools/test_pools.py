@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -56,7 +57,7 @@ sys.path.insert(0, os.path.abspath("code"))
 import mine.steps
 dataset = Dataset.range(1600).shuffle(seed=1).map(mine.steps.augment)
 calm = list(dataset)
-workers = RayWorkers(min=2, max=2, resources={"spot": 1})
+workers = RayWorkers(min=2, max=2, num_cpus=0, resources={"spot": 1})
 options = {"journal": "run.db", "prefetch_bytes": 1}
 import runtime.data.loader.workers as seam
 class Hiding(seam.Lease):
@@ -82,23 +83,27 @@ def test_the_batches_outlast_a_node_an_actor_and_the_keeper(ray_cluster, start, 
     (package / "later.py").write_text("OFFSET = 7")
     augment = "import random\ndef augment(n):\n  from . import later\n"
     (package / "steps.py").write_text(augment + "  return n + later.OFFSET + random.random()")
-    doomed, journal = ray_cluster.add_node(num_cpus=2, resources={"spot": 2}), tmp_path / "run.db"
+    doomed, journal = ray_cluster.add_node(num_cpus=0, resources={"spot": 2}), tmp_path / "run.db"
     trainer = start(IMPORTS + SURVIVOR)
 
     secrets = hear(trainer)["secrets"]
-    wait_until(lambda: len(events(journal, pb.WorkerRegistered)) == 2)
-    later = ray_cluster.add_node(num_cpus=2, resources={"spot": 2})
+
+    def wait_for_workers(count):
+        wait_until(lambda: len(events(journal, pb.WorkerRegistered)) >= count, timeout=180)
+
+    wait_for_workers(2)
+    ray_cluster.add_node(num_cpus=0, resources={"spot": 2})
     ray_cluster.remove_node(doomed)
-    for role in ("data-worker", "dispatcher"):
+    for role, registered in ("data-worker", 4), ("dispatcher", 5):
         answer(trainer)
         secrets += hear(trainer)["secrets"]
+        wait_for_workers(registered)
         victim = next(pid for pid, said in servers_of(ray_cluster).items() if role in said)
         os.kill(parent_of(victim), signal.SIGKILL)
     answer(trainer)
     assert hear(trainer) == {"is_calm": True}
     assert trainer.wait() == 0
     wait_until(lambda: not servers_of(ray_cluster), "the pool to end")
-    ray_cluster.remove_node(later)
 
     assert any("was started again" in event.ended for event in events(journal, pb.WorkerLost))
     assert events(journal, pb.PoolResized)[-1].size == 0
@@ -155,9 +160,9 @@ with Loader(dataset, batch_size=4, workers=RayWorkers(max=5), journal="run.db") 
     lease = loader._cursor.connection._workers._lease
     for number, batch in enumerate(loader):
         assert batch[0] == 4 * number
-        states = (actor["State"] for actor in ray._private.state.actors().values())
-        if lease.news.serving == 4 and "PENDING_CREATION" in states:
-            break
+        if lease.news.serving == 4 and number % 50 == 0:
+            if "PENDING_CREATION" in (a["State"] for a in ray._private.state.actors().values()):
+                break
 """
 
 
@@ -187,7 +192,7 @@ def test_what_is_wrong_with_the_cluster_is_named(start, tmp_path):
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken/sqlalchemy.py").write_text("import a_missing_package")
     trainer = start(IMPORTS + REFUSED)
-    assert "Each needs 100 CPU (the cluster has 4" in hear(trainer)["error"]
+    assert "on one node, 100 CPU (the cluster has 4" in hear(trainer)["error"]
     assert "cpus" in hear(trainer)["error"]
     assert "No module named 'not_on_the_nodes'" in hear(trainer)["error"]
     assert "'a_missing_package', on one of Ray's nodes" in hear(trainer)["error"]
@@ -210,9 +215,16 @@ def test_a_pool_for_a_lasting_dispatcher_hands_on_runs_as_it_shrinks(
 
     dataset = Dataset.range(10**6, split_size=4).map(lambda n: time.sleep(0.02) or n)
     with Loader(dataset, batch_size=4, dispatcher=dispatcher.address) as loader:
-        got = []
-        while len({event.task.worker for event in told(pb.TaskCreated)}) < 2:
-            got += flat([next(iter(loader))])
+        got, enough = [], threading.Event()
+
+        def train():
+            while not enough.is_set():
+                got.extend(next(iter(loader)).tolist())
+
+        (trainer := threading.Thread(target=train)).start()
+        wait_until(lambda: len({e.task.worker for e in told(pb.TaskCreated)}) == 2, timeout=180)
+        enough.set()
+        trainer.join()
         (left,) = wait_until(lambda: told(pb.WorkerLeft), "a worker to leave")
         got += flat(next(iter(loader)) for _ in range(30))
     assert got == list(range(len(got)))

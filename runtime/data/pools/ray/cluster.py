@@ -39,17 +39,25 @@ def own_address() -> str:
 
 
 def lack_of_room(options: Mapping[str, Any]) -> str:
+    """Empty if the cluster has enough that is free, and so is only slow."""
     ray = import_ray()
     named = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
     needed = {name: options.get(key) for name, key in named.items()} | options.get("resources", {})
     total, free = ray.cluster_resources(), ray.available_resources()
+    sizes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+
+    def fits(room: Mapping[str, float]) -> bool:
+        return all(room.get(name, 0) >= (amount or 0) for name, amount in needed.items())
+
+    if fits(free) and any(map(fits, sizes)):
+        return ""
     amounts = (
         f"{amount:g} {name} (the cluster has {total.get(name, 0):g}, {free.get(name, 0):g} free)"
         for name, amount in needed.items()
         if amount
     )
     return (
-        f"Ray has placed no data worker. Each needs {' and '.join(amounts) or 'only a node'}. "
+        f"Ray has placed no data worker. Each needs, on one node, {' and '.join(amounts)}. "
         "Add nodes, or ask for less."
     )
 

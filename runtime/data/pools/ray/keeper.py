@@ -27,6 +27,7 @@ class News(NamedTuple):
     dispatcher: str
     access: Access
     serving: int
+    has_placed: bool
     failure: str
 
 
@@ -49,7 +50,8 @@ class Keeper:
     def renew(self, loader: str) -> News | None:
         """None if the pool has ended, and this actor is about to."""
         self._heard[loader] = time.monotonic()
-        news = News(self._dispatcher, self._access, self._pool.serving, self._pool.failure)
+        pool = self._pool
+        news = News(self._dispatcher, self._access, pool.serving, pool.has_placed, pool.failure)
         return None if self._has_ended else news
 
     def leave(self, loader: str) -> None:

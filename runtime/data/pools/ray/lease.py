@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 1.0
 _CALL_SECONDS = 5.0
+_KEEPER_SECONDS = 600.0  # It needs no room, but its runtime_env may have to be installed.
 _COMPLAINT_SECONDS = 10.0
 
 
@@ -37,7 +38,7 @@ class Lease:
         self._id, self._closing = secrets.token_hex(8), threading.Event()
         self._keeper: Any = None
         self._empty_since: float | None = time.monotonic()
-        self._has_complained = False
+        self._next_complaint = _COMPLAINT_SECONDS
         self.news = self._first_news()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self._renewer.start()
@@ -48,14 +49,17 @@ class Lease:
             return
         if self.news.failure:
             raise DataError(self.news.failure)
-        if (seconds := time.monotonic() - since) > self._workers.start_timeout:
+        seconds, timeout = time.monotonic() - since, self._workers.start_timeout
+        if self.news.has_placed or seconds < min(self._next_complaint, timeout):
+            return
+        if (lack := cluster.lack_of_room(self._options)) and seconds >= timeout:
             raise DataError(
-                f"after {seconds:.0f} s, {cluster.lack_of_room(self._options)} "
-                "If Ray's autoscaler needs more time, raise start_timeout=."
+                f"after {seconds:.0f} s, {lack} If Ray's autoscaler or the runtime_env needs more "
+                "time, raise start_timeout=."
             )
-        if seconds > _COMPLAINT_SECONDS and not self._has_complained:
-            self._has_complained = True
-            log.warning("so far, %s", cluster.lack_of_room(self._options))
+        self._next_complaint += 6 * _COMPLAINT_SECONDS
+        if lack:
+            log.warning("so far, %s", lack)
 
     def close(self) -> None:
         self._closing.set()
@@ -65,7 +69,7 @@ class Lease:
                 self._ray.get(self._keeper.leave.remote(self._id), timeout=2 * _CALL_SECONDS)
 
     def _first_news(self) -> News:
-        deadline, failures = time.monotonic() + max(self._workers.start_timeout, 60), 0
+        deadline, failures = time.monotonic() + max(self._workers.start_timeout, _KEEPER_SECONDS), 0
         while time.monotonic() < deadline:
             try:
                 if news := self._renew():

@@ -15,7 +15,7 @@ class RayWorkers:
 
     Args:
         min, max: The fewest and the most workers.
-        start_timeout: Seconds that a loader waits while Ray has placed no worker. Raise it if
+        start_timeout: Seconds that a loader waits while Ray has room for no worker. Raise it if
             Ray's autoscaler has to add the first node.
         options: Ray's own, for each actor, such as `num_cpus`, `resources` and `runtime_env`.
     """

@@ -4,6 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,16 @@ class DataWorker:
     """The actor. Its child is an ordinary `perdure data-worker`, in the actor's runtime_env."""
 
     def __init__(self, name: str, dispatcher: str, access: Access) -> None:
+        # Ray ends an actor's children before the actor, which would look like a crash.
+        logging.getLogger(Supervisor.__module__).setLevel(logging.ERROR)
+        self._start = ThreadPoolExecutor(1).submit(self._serve, name, dispatcher, access)
+
+    def ping(self) -> None:
+        """An answer shows that Ray has placed it, though it may still be starting."""
+        if self._start.done():
+            self._start.result()
+
+    def _serve(self, name: str, dispatcher: str, access: Access) -> None:
         self._resources = stack = ExitStack()
         folder = stack.enter_context(self_cleaning_folder())
         env = stack.enter_context(access.environment()) | journal_setting(folder / "journal.db")
@@ -41,9 +52,6 @@ class DataWorker:
             arguments, env=env, log=said, listen=cluster.own_address(), keep_port=False
         )
         stack.enter_context(Supervisor()).start([server])
-
-    def ping(self) -> None:
-        """It fails if the actor could not start."""
 
 
 @dataclass
@@ -58,7 +66,7 @@ class Pool:
     def __init__(
         self, name: str, bounds: range, options: Mapping[str, Any], dispatcher: str, access: Access
     ) -> None:
-        self.serving = 0
+        self.serving, self.has_placed = 0, False
         self.failure = ""  # Why an actor last failed to start.
         self._name, self._dispatcher, self._access = name, dispatcher, access
         self._ray = cluster.import_ray()
@@ -134,14 +142,14 @@ class Pool:
         return Use(*(b - a for a, b in zip(before, self._totals, strict=True)))
 
     def _bury_failures(self) -> None:
-        """Ray restarts an actor that dies. One whose start raised stays dead."""
+        """Ray restarts an actor that dies. One that could not start is for us to replace."""
         pinged = {member.ping: name for name, member in self._members.items()}
         answered, _ = self._ray.wait(list(pinged), num_returns=len(pinged) or 1, timeout=0)
         for ping in answered:
             member = self._members[name := pinged[ping]]
             try:
                 self._ray.get(ping)
-                member.ping = member.actor.ping.remote()
+                member.ping, self.has_placed = member.actor.ping.remote(), True
             except self._ray.exceptions.RayError as error:
                 self.failure = f"a data worker could not start: {cluster.explain(error)}"
                 log.warning("%s", self.failure)
