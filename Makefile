@@ -45,6 +45,8 @@ $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev $(VENV)/.peers: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python $(INSTALL) --editable '.[dev,$*]'
+	@# Its dependency is the build of TensorFlow for GPUs, whose files would overwrite the other's.
+	$(if $(filter peers,$*),$(BIN)/python $(INSTALL) --no-deps tf-keras)
 	@touch $@
 
 $(VENV)/.torch: $(VENV)/.dev

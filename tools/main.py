@@ -30,6 +30,7 @@ _COMMANDS = {
     "delete": ".delete",
     "replay": ".replay",
     "journal": ".journal",
+    "checkpoint": ".checkpoint",
     "demo": ".demo",
     "bench": ".bench",
     "crashtest": ".crashtest",

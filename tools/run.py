@@ -16,7 +16,7 @@ from runtime.wire.addresses import Address
 from runtime.wire.server.access import Port, is_loopback
 from runtime.wire.tls import Tls
 
-from .options import ADDRESS
+from .options import ADDRESS, ADDRESSES, option
 from .servers.logs import start_logging
 from .servers.relay import relay_options
 from .signal_witness import SignalWitness, signal_witness
@@ -29,6 +29,7 @@ _PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")  # Those that gRP
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
+@option("--coordinator", type=ADDRESSES, required=True, help="Where the coordinator is.")
 @relay_options
 # Not from PERDURE_LISTEN, which is set for servers and would give every process the same port.
 @click.option("--listen", type=ADDRESS, default="127.0.0.1:0", help="The relay's address.")

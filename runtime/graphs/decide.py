@@ -22,12 +22,21 @@ MAX_FED_BYTES = 256 << 20  # Of all open partial runs together.
 def find_graph(state: GraphState, session: str, handle: str) -> pb.GraphRegistered:
     graph = state.graphs.get(handle)
     if graph is None or graph.session != session:
-        raise StatusError(
-            Code.ABORTED,
-            f"session {quoted(session)} has no graph {quoted(handle)}: it was deregistered, its "
-            "session has ended, or it never was registered. Register it again.",
-        )
+        raise _no_graph(session, handle)
     return graph
+
+
+def check_can_commit(state: GraphState, step: pb.StepRecord) -> None:
+    if not state.has_graph(step.session, step.graph):
+        raise _no_graph(step.session, step.graph)
+
+
+def _no_graph(session: str, handle: str) -> StatusError:
+    return StatusError(
+        Code.ABORTED,
+        f"session {quoted(session)} has no graph {quoted(handle)}: it was deregistered, its "
+        "session has ended, or it never was registered. Register it again.",
+    )
 
 
 def register_graph(
@@ -63,7 +72,7 @@ def commit_step(
 ) -> Decision[Empty]:
     """The step has run, and `request` holds its results. Its graph may have gone meanwhile."""
     event, notes = request
-    find_graph(state, event.step.session, event.step.graph)
+    check_can_commit(state, event.step)
     return Decision([event, *notes], Empty())
 
 

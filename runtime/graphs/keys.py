@@ -11,6 +11,8 @@ WORKER_POSSIBLY_RESTARTED = (
     "type.googleapis.com/tensorflow.distributed_runtime.WorkerPossiblyRestarted"
 )
 
+CONTEXT_PREFIX = "context-"  # Begins the handle of a session that is an eager context.
+
 _KEY = re.compile(r"(/[^;]{1,255});([0-9a-fA-F]{1,16});(/[^;]{1,255});([^;]{1,4096});0:0")
 
 

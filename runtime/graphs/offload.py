@@ -37,6 +37,11 @@ def spend(size: int) -> None:
         raise TooHeavyError
 
 
+def leave_the_loop() -> None:
+    """For work that may block, however little it does."""
+    spend(LOOP_BUDGET_BYTES + 1)
+
+
 def claim(dtype: DType, shape: Sequence[int]) -> None:
     """Call before making a tensor that may be larger than the inputs that it is made from."""
     spend(checked_bytes(dtype, shape))

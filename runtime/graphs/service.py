@@ -1,12 +1,13 @@
 """Serves the calls about graphs, and holds what all sessions of a worker share."""
 
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
+from eventstore import failpoints
 from eventstore.hosting.host import Host
 from eventstore.status import Code, StatusError
 from runtime.graphs import decide, offload
@@ -16,16 +17,14 @@ from runtime.graphs.execution.manager import GraphMgr
 from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED, parse_key
 from runtime.graphs.partial.calls import PartialCalls
 from runtime.graphs.state import GraphState
-from runtime.graphs.transfer.rendezvous import Rendezvous
-from runtime.graphs.values import DEAD
-from runtime.wire import tensors
+from runtime.graphs.transfer.pulls import encode_pulled
+from runtime.graphs.transfer.rendezvous import STEP_TIMEOUT_SECONDS, Rendezvous
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
 from runtime.wire.server.rpc import Call
 
 log = logging.getLogger(__name__)
 
-STEP_TIMEOUT_SECONDS = 600.0
 _SWEEPS_PER_TIMEOUT = 10
 
 _SessionRequest = stock.RegisterGraphRequest | stock.DeregisterGraphRequest | stock.RunGraphRequest
@@ -36,6 +35,7 @@ class GraphOptions:
     save_variables_every: float | None = None
     step_timeout: float = STEP_TIMEOUT_SECONDS
     max_variable_bytes: int | None = None
+    checkpoint_dir: Path | None = None  # With no link left in it.
 
 
 class GraphService:
@@ -56,7 +56,7 @@ class GraphService:
             else PeriodicCommitter(host, state, limit, every)
         )
         self.rendezvous = Rendezvous()
-        self._options, self._graphs_of, self._incarnation = options, graphs_of, incarnation
+        self.options, self._graphs_of, self._incarnation = options, graphs_of, incarnation
         self._partial = PartialCalls(self.committer)
         host.tasks.repeat(self._expire, every=options.step_timeout / _SWEEPS_PER_TIMEOUT)
 
@@ -104,7 +104,7 @@ class GraphService:
     ) -> stock.RunGraphResponse:
         try:
             for step_id in request.finished_step_ids:
-                await self._clean_up(step_id)
+                await self.clean_up(step_id)
             graphs = await self._find(request)
             try:
                 if request.is_partial:
@@ -131,11 +131,7 @@ class GraphService:
             )
         value = await self.rendezvous.pull(request.step_id, str(key), request.request_id)
         await self.committer.settled()
-        now = time.time_ns() // 1000
-        rest = stock.RecvTensorResponse(is_dead=value is DEAD, send_start_micros=now)
-        if value is DEAD:
-            return rest.SerializeToString()
-        return await offload.wherever_fits(_with_tensor, rest, value)
+        return await offload.wherever_fits(encode_pulled, value)
 
     async def mark_recv_finished(
         self, request: stock.MarkRecvFinishedRequest, call: Call[Any]
@@ -146,13 +142,13 @@ class GraphService:
     async def cleanup_graph(
         self, request: stock.CleanupGraphRequest, call: Call[Any]
     ) -> stock.CleanupGraphResponse:
-        await self._clean_up(request.step_id)
+        await self.clean_up(request.step_id)
         return stock.CleanupGraphResponse()
 
     async def cleanup_all(
         self, request: stock.CleanupAllRequest, call: Call[Any]
     ) -> stock.CleanupAllResponse:
-        await self.committer.clear(request, call.request_id)
+        await self.committer.remove(decide.clear_variables, request, call.request_id)
         return stock.CleanupAllResponse()
 
     def _find(self, request: _SessionRequest) -> Awaitable[GraphMgr]:
@@ -160,7 +156,8 @@ class GraphService:
             request.session_handle if request.create_worker_session_called else ""
         )
 
-    async def _clean_up(self, step_id: int) -> None:
+    async def clean_up(self, step_id: int) -> None:
+        failpoints.reach("before-clean-up")
         await self._drop(step_id, StatusError(Code.ABORTED, "the step was cleaned up."))
         self.committer.clean_up(step_id)
 
@@ -170,13 +167,7 @@ class GraphService:
 
     async def _expire(self) -> None:
         """An expired step's record stays, since its caller may yet resend it."""
-        seconds = self._options.step_timeout
+        seconds = self.options.step_timeout
         message = f"the step expired after {seconds:g} s with no call. See --step-timeout."
         for step_id in self.rendezvous.idle_for(seconds):
             await self._drop(step_id, StatusError(Code.ABORTED, message))
-
-
-def _with_tensor(rest: stock.RecvTensorResponse, array: tensors.Array) -> bytes:
-    tensors.check_fits_message([array], "the tensor that was sent")
-    offload.spend(array.nbytes // 8)  # One plain copy is cheaper than a thread, up to a point.
-    return tensors.encode_as_field(rest, rest.TENSOR_FIELD_NUMBER, array)

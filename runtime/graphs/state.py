@@ -5,6 +5,7 @@ worker's, which tells it when sessions open and end.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,18 +13,28 @@ import numpy as np
 
 from eventstore.machine import Machine
 from runtime.graphs.step_records import StepRecords
-from runtime.graphs.variables.tables import Name, Table
+from runtime.graphs.variables.tables import HELD, Name, Table
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.tensors import Array
 
 PIECE_BYTES = 4 << 20
+# Stands for the graph of an op that runs alone. Every open session has it.
+LONE_OP = "op"
 
 
 @dataclass
 class _Staged:
     buffer: Array
     filled: int = 0
+
+
+@dataclass
+class Resources:
+    """The handles by which an eager context's caller holds variables."""
+
+    handles: dict[str, pb.HandleOpened] = field(default_factory=dict)
+    counts: Counter[Name] = field(default_factory=Counter)
 
 
 @dataclass
@@ -36,8 +47,11 @@ class GraphState:
     steps: StepRecords = field(default_factory=StepRecords)
     partial_runs: dict[int, list[pb.PartialRunFed]] = field(default_factory=dict)
     unsaved: pb.SavingDeferred | None = None
+    resources: dict[str, Resources] = field(default_factory=dict)  # By session.
+    draws: dict[tuple[str, str], dict[str, int]] = field(default_factory=dict)  # Session and graph.
     # These follow from the rest. The default session, which is always open, has the empty handle.
     graphs_by_session: dict[str, set[str]] = field(default_factory=lambda: {"": set()})
+    functions: dict[tuple[str, str], str] = field(default_factory=dict)  # By session and name.
     graph_bytes: int = 0
     fed_bytes: int = 0
 
@@ -46,6 +60,8 @@ class GraphState:
 
     def end_session(self, session: str) -> None:
         self.remove_graphs(self.graphs_by_session.pop(session))
+        self.resources.pop(session, None)
+        self.draws.pop((session, LONE_OP), None)
         for name in [name for name in self.variables if name.session == session]:
             del self.variables[name]
 
@@ -53,12 +69,27 @@ class GraphState:
         self.graphs[graph.graph] = graph
         self.graphs_by_session.setdefault(graph.session, set()).add(graph.graph)
         self.graph_bytes += graph.ByteSize()
+        if graph.function:
+            self.functions[graph.session, graph.function] = graph.graph
+
+    def has_graph(self, session: str, handle: str) -> bool:
+        handles = self.graphs_by_session.get(session)
+        return handles is not None and (handle == LONE_OP or handle in handles)
+
+    def note_draws(self, draws: Iterable[pb.Draw]) -> None:
+        for draw in draws:
+            if self.has_graph(draw.session, draw.graph):
+                nodes = self.draws.setdefault((draw.session, draw.graph), {})
+                nodes[draw.node] = max(draw.blocks, nodes.get(draw.node, 0))
 
     def remove_graphs(self, handles: set[str]) -> None:
         if not handles:
             return
         for handle in handles:
-            self.graph_bytes -= self.graphs.pop(handle).ByteSize()
+            graph = self.graphs.pop(handle)
+            self.graph_bytes -= graph.ByteSize()
+            self.functions.pop((graph.session, graph.function), None)
+            self.draws.pop((graph.session, handle), None)
             self.phases.pop(handle, None)
         self.steps.forget([step.step_id for step in self.steps if step.graph in handles])
         for step_id, calls in list(self.partial_runs.items()):
@@ -89,6 +120,9 @@ class GraphState:
             self.steps.put(step)
         for call in part.partial_calls:
             _partial_run_fed(self, call)
+        for opened in part.handles:
+            _handle_opened(self, opened)
+        self.note_draws(part.draws)
 
 
 # Snapshots
@@ -105,6 +139,12 @@ def capture(state: GraphState) -> Iterator[pb.GraphSnapshot]:
     tables = [(name, table.freeze()) for name, table in state.variables.items()]
     staged = [(number, each.buffer, each.filled) for number, each in state.staged.items()]
     calls = [call for calls in state.partial_runs.values() for call in calls]
+    handles = [each for held in state.resources.values() for each in held.handles.values()]
+    draws = [
+        pb.Draw(session=session, graph=graph, node=node, blocks=blocks)
+        for (session, graph), nodes in state.draws.items()
+        for node, blocks in nodes.items()
+    ]
     return itertools.chain(
         [first],
         (pb.GraphSnapshot(graphs=[pb.Graph(registered=g, found=found)]) for g, found in graphs),
@@ -116,6 +156,7 @@ def capture(state: GraphState) -> Iterator[pb.GraphSnapshot]:
         ),
         (pb.GraphSnapshot(steps=[step]) for step in list(state.steps)),
         (pb.GraphSnapshot(partial_calls=[call]) for call in calls),
+        [pb.GraphSnapshot(handles=handles, draws=draws)] if handles or draws else [],
     )
 
 
@@ -175,7 +216,7 @@ GRAPHS = Machine("graphs", GraphState, pb.GraphSnapshot, capture, _restore)
 
 
 def _about(session: str = "", variables: Iterable[pb.VariableName] = ()) -> list[str]:
-    subjects = [f"variable:{variable.name}" for variable in variables]
+    subjects = [f"variable:{each.name}" for each in variables if each.container != HELD]
     return [f"session:{session}", *subjects] if session else subjects
 
 
@@ -225,6 +266,27 @@ def _variables_cleared(state: GraphState, event: pb.VariablesCleared) -> None:
         del state.variables[Name.of(variable)]
 
 
+@GRAPHS.applies(pb.HandleOpened, lambda event: _about(event.session))
+def _handle_opened(state: GraphState, event: pb.HandleOpened) -> None:
+    resources = state.resources.setdefault(event.session, Resources())
+    resources.handles[event.handle] = event
+    resources.counts[Name.of(event.resource.variable)] += 1
+
+
+@GRAPHS.applies(pb.HandlesReleased, lambda event: _about(event.session, event.variables))
+def _handles_released(state: GraphState, event: pb.HandlesReleased) -> None:
+    for handle in event.handles:
+        resources = state.resources[event.session]
+        name = Name.of(resources.handles.pop(handle).resource.variable)
+        resources.counts[name] -= 1
+        if not resources.counts[name]:
+            del resources.counts[name]
+        if not resources.handles:
+            del state.resources[event.session]
+    for variable in event.variables:
+        state.variables.pop(Name.of(variable), None)  # The fast mode may not have saved it.
+
+
 @GRAPHS.applies(pb.SavingDeferred)
 def _saving_deferred(state: GraphState, event: pb.SavingDeferred) -> None:
     state.unsaved = event
@@ -234,6 +296,7 @@ def _saving_deferred(state: GraphState, event: pb.SavingDeferred) -> None:
 def _variables_saved(state: GraphState, event: pb.VariablesSaved) -> None:
     _write(state, event.writes)
     _keep_records(state, event.steps, event.cleaned_up)
+    state.note_draws(event.draws)
     if event.caught_up or state.unsaved is None:
         state.unsaved = None
     else:
@@ -263,6 +326,8 @@ def _write(state: GraphState, writes: Sequence[pb.Write]) -> None:
         if write.staged:
             dtype, shape = tensors.layout(write.value)
             value = state.staged[write.staged].buffer.view(dtype).reshape(shape)
+        elif write.HasField("copy_of"):
+            value = state.variables[Name.of(write.copy_of)].seal()
         else:
             value = tensors.decode(write.value)
         name = Name.of(write.variable)
@@ -281,4 +346,5 @@ def _keep_records(
     state.steps.forget(cleaned_up)
     for step in steps:
         state.steps.put(step)
+        state.note_draws(step.draws)
     state.steps.trim(in_use=state.partial_runs)

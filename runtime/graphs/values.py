@@ -37,17 +37,21 @@ def encode_value(value: Value, into: pb.Value) -> None:
     if value is DEAD:
         into.dead = True
     elif isinstance(value, Handle):
-        into.handle.variable.CopyFrom(value.name.proto())
-        into.handle.dtype = tensors.number_of(value.dtype)
-        into.handle.shape.CopyFrom(tensors.encode_shape(value.shape))
+        into.handle.CopyFrom(encode_handle(value))
     else:
         encode_tensor(value, into.tensor)
 
 
 def decode_value(proto: pb.Value) -> Value:
-    if not proto.HasField("handle"):
-        return decode_sent(proto)
-    handle = proto.handle
+    return decode_handle(proto.handle) if proto.HasField("handle") else decode_sent(proto)
+
+
+def encode_handle(handle: Handle) -> pb.Value.Handle:
+    dtype, shape = tensors.number_of(handle.dtype), tensors.encode_shape(handle.shape)
+    return pb.Value.Handle(variable=handle.name.proto(), dtype=dtype, shape=shape)
+
+
+def decode_handle(handle: pb.Value.Handle) -> Handle:
     dtype, shape = tensors.dtype_of(handle.dtype), tensors.decode_shape(handle.shape)
     return Handle(Name.of(handle.variable), dtype, shape)
 

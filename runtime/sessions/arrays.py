@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import invalid, quoted
 from runtime.wire import tensors
-from runtime.wire.tensors import STRING, Array, DType, describe
+from runtime.wire.tensors import BFLOAT16, STRING, Array, DType, describe
 
 # What Python's own numbers become, where nothing else decides. TensorFlow chooses the same.
 _DEFAULTS: dict[str, DType] = {"f": np.dtype(np.float32), "i": np.dtype(np.int32)}
@@ -27,6 +27,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     """Floats may lose precision. Nothing else is converted unless its value stays the same."""
     if hasattr(value, "detach"):  # PyTorch's, which may be on a GPU or carry a gradient.
         value = value.detach().cpu()
+        if str(value.dtype) == "torch.bfloat16":  # NumPy takes no such tensor.
+            value = np.asarray(value.float()).astype(BFLOAT16)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -47,7 +49,8 @@ def _fits(array: Array, dtype: DType) -> bool:
     if array.dtype.kind in "iu" and dtype.kind in "iu":
         limits = np.iinfo(dtype)
         return limits.min <= int(array.min(initial=0)) and int(array.max(initial=0)) <= limits.max
-    return dtype != STRING and bool(np.can_cast(array.dtype, dtype, "same_kind"))
+    given, wanted = (_DEFAULTS["f"] if each == BFLOAT16 else each for each in (array.dtype, dtype))
+    return dtype != STRING and bool(np.can_cast(given, wanted, "same_kind"))
 
 
 def _strings(array: Array) -> Array:

@@ -109,7 +109,9 @@ class Graph:
         An input that is not a `Node` becomes a constant.
         """
         known = (x._operation.dtype for x in inputs if isinstance(x, Node))
-        floats = next((dtype for dtype in known if dtype is not None and dtype.kind == "f"), None)
+        floats = next(
+            (dtype for dtype in known if dtype is not None and tensors.kind_of(dtype) == "f"), None
+        )
         nodes = [
             x if isinstance(x, Node) else self.constant(x, floats if type(x) is float else None)
             for x in inputs

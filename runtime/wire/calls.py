@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError, Message
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from eventstore.status import Code, StatusError
+from runtime.errors import invalid
 from runtime.wire.limits import MAX_MESSAGE_BYTES
 from runtime.wire.pb import call_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status, StatusRequest
@@ -56,6 +57,14 @@ REGISTER_CLIENT = Method(
 )
 CHECK_HEALTH = Method(f"{HEALTH}Check", HealthCheckRequest, HealthCheckResponse)
 GET_STATUS = Method("/perdure.status.Monitor/GetStatus", StatusRequest, Status)
+
+
+def parse_request(kind: type[Req], data: bytes) -> Req:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        message = f"the request is not a well-formed {kind.__name__}"
+        raise invalid(message) from None
 
 
 def metadata_value(metadata: Metadata | None, key: str) -> Any:

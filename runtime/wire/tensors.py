@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 from google.protobuf.message import Message
@@ -23,6 +24,7 @@ MAX_TENSOR_BYTES = 2 << 30
 MAX_RANK = 32
 
 STRING = np.dtype(object)
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 # By TensorFlow's number: the type, and the list that holds its values.
 _TYPES: dict[int, tuple[DType, str]] = {
     1: (np.dtype("<f4"), "float_val"),
@@ -35,6 +37,7 @@ _TYPES: dict[int, tuple[DType, str]] = {
     8: (np.dtype("<c8"), "scomplex_val"),
     9: (np.dtype("<i8"), "int64_val"),
     10: (np.dtype("?"), "bool_val"),
+    14: (BFLOAT16, "half_val"),
     17: (np.dtype("<u2"), "int_val"),
     18: (np.dtype("<c16"), "dcomplex_val"),
     19: (np.dtype("<f2"), "half_val"),
@@ -43,7 +46,7 @@ _TYPES: dict[int, tuple[DType, str]] = {
 }
 _NUMBERS = {dtype: number for number, (dtype, _) in _TYPES.items()}
 _LISTED_AS_THEY_ARE = ("float32", "float64", "int32", "int64")
-_LACKING = {14: "bfloat16", 20: "resource", 21: "variant"}
+_LACKING = {20: "resource", 21: "variant"}
 _VARINT, _BYTES = 0, 2  # Protobuf's wire types.
 _FIELDS_SEARCHED = 8
 _REF_OFFSET = 100  # A reference to a type has that type's number, plus this.
@@ -65,6 +68,16 @@ def number_of(dtype: DType) -> int:
     if dtype not in _NUMBERS:
         raise invalid(f"a tensor cannot hold {dtype}. Use numbers, booleans or bytes.")
     return _NUMBERS[dtype]
+
+
+def kind_of(dtype: DType) -> str:
+    """NumPy's letter for it, such as "f". NumPy itself does not know bfloat16 for a float."""
+    return "f" if (kind := dtype.kind) == "V" and dtype == BFLOAT16 else kind
+
+
+def widened(array: Array) -> Array:
+    """For sums and the like, which would lose most of their terms in bfloat16."""
+    return array.astype(np.float32) if array.dtype == BFLOAT16 else array
 
 
 def describe(dtype: DType, shape: Sequence[int] | None) -> str:
@@ -212,8 +225,8 @@ def split_field(data: memoryview, number: int) -> tuple[bytes, memoryview]:
     at = 0
     with suppress(IndexError):
         for _ in range(_FIELDS_SEARCHED):
-            tag, body = _varint(data, at)
-            value, end = _varint(data, body)
+            tag, body = read_varint(data, at)
+            value, end = read_varint(data, body)
             if tag == number << 3 | _BYTES and end + value <= len(data):
                 return b"".join([data[:at], data[end + value :]]), data[end : end + value]
             if tag & 7 not in (_VARINT, _BYTES):
@@ -222,7 +235,7 @@ def split_field(data: memoryview, number: int) -> tuple[bytes, memoryview]:
     return bytes(data), data[:0]
 
 
-def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
+def read_varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
     """The number, and where it ends. Raises IndexError if it does not."""
     value = 0
     for count in range(10):
@@ -232,20 +245,24 @@ def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
     raise IndexError
 
 
+def encode_varint(number: int) -> bytes:
+    data = bytearray()
+    while number >= 0x80:
+        data.append(number & 0x7F | 0x80)
+        number >>= 7
+    data.append(number)
+    return bytes(data)
+
+
 def _field_head(number: int, size: int) -> bytes:
-    head = bytearray([number << 3 | _BYTES])
-    while size >= 0x80:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    head.append(size)
-    return bytes(head)
+    return bytes([number << 3 | _BYTES]) + encode_varint(size)
 
 
 def _listed(proto: TensorProto, dtype: DType) -> Array:
     values = list(getattr(proto, _TYPES[_NUMBERS[dtype]][1]))
     if dtype == STRING:
         return _objects(values)
-    if dtype == np.float16:
+    if dtype in (np.float16, BFLOAT16):
         return np.array(values, np.int32).astype(np.uint16).view(dtype)
     if dtype.kind == "c":
         if len(values) % 2:
@@ -266,7 +283,7 @@ def _split_strings(content: bytes, count: int) -> list[bytes]:
     at = 0
     with suppress(IndexError):
         for _ in range(count):
-            length, at = _varint(content, at)
+            length, at = read_varint(content, at)
             lengths.append(length)
     if len(lengths) < count or at + sum(lengths) != len(content):
         raise invalid(f"{len(content):,} bytes do not make {count:,} strings.")

@@ -10,7 +10,7 @@ from eventstore.status import Code, StatusError
 from runtime.cluster.names import Task, task_of
 from runtime.cluster.spec import ClusterSpec
 from runtime.errors import ConfigError, exhausted, invalid, invalid_argument, quoted
-from runtime.graphs.keys import WORKER_POSSIBLY_RESTARTED
+from runtime.graphs.keys import CONTEXT_PREFIX, WORKER_POSSIBLY_RESTARTED
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
@@ -49,14 +49,18 @@ def reset_defaults(
 
 
 def create_session(
-    state: WorkerState, request: stock.CreateWorkerSessionRequest, now: int, incarnation: int = 1
+    state: WorkerState,
+    request: stock.CreateWorkerSessionRequest,
+    now: int,
+    incarnation: int = 1,
+    context: pb.EagerContext | None = None,
 ) -> Decision[stock.CreateWorkerSessionResponse]:
     """Validate, collect, and only then look for the handle: a new master may reuse an old one.
 
     `incarnation` is for the coordination agent, if the session starts one.
     """
     with invalid_argument():
-        session = _new_session(state, request)
+        session = _new_session(state, request, context)
         starts = coordination.start(state.coordination, request, incarnation)
     collection = _collection(state, session.master_task, session.master_incarnation)
     events: list[Message] = [collection] if collection else []
@@ -68,7 +72,10 @@ def create_session(
 
 
 def update_session(
-    state: WorkerState, request: ours.UpdateSessionRequest, now: int
+    state: WorkerState,
+    request: ours.UpdateSessionRequest,
+    now: int,
+    context: pb.EagerContext | None = None,
 ) -> Decision[ours.UpdateSessionResponse]:
     with invalid_argument():
         _check_handle(request.handle)
@@ -89,6 +96,7 @@ def update_session(
         peers=peers,
         removed_devices=sorted(before.keys() - kept),
         added_devices=[after[name] for name in sorted(after.keys() - kept)],
+        context=context,
     )
     result = updated(session, event)
     _check_room(state, result, in_place_of=[request.handle])
@@ -167,7 +175,8 @@ def _fate(state: WorkerState, handle: str) -> str:
     elif ending.collected_by:
         fate = f"was collected when its master {quoted(ending.collected_by)} restarted"
     elif ending.idle_seconds:
-        fate = f"expired after {ending.idle_seconds:g} s with no call (see --session-timeout)"
+        fate = f"expired after {ending.idle_seconds:g} s with no call"
+        fate += "" if handle.startswith(CONTEXT_PREFIX) else " (see --session-timeout)"
     else:
         fate = "was deleted"
     return f"session {quoted(handle)} {fate}. Create a new session."
@@ -176,7 +185,9 @@ def _fate(state: WorkerState, handle: str) -> str:
 # Checks
 
 
-def _new_session(state: WorkerState, request: stock.CreateWorkerSessionRequest) -> pb.Session:
+def _new_session(
+    state: WorkerState, request: stock.CreateWorkerSessionRequest, context: pb.EagerContext | None
+) -> pb.Session:
     _check_handle(request.session_handle)
     _check_length("master task", request.master_task)
     worker_name = state.defaults.worker_name
@@ -193,6 +204,7 @@ def _new_session(state: WorkerState, request: stock.CreateWorkerSessionRequest) 
         borrows_devices=not (cluster or request.isolate_session_state),
         peers=cluster.peer_table(),
         remote_devices=_remote_devices(request.cluster_device_attributes).values(),
+        context=context,
     )
 
 

@@ -6,6 +6,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from google.protobuf.message import Message
 
@@ -16,11 +17,16 @@ from runtime.coordination.client.agent import Agent
 from runtime.coordination.client.membership import ErrorCallback
 from runtime.errors import quoted
 from runtime.graphs import methods as graph_methods
+from runtime.graphs.eager import methods as eager_methods
+from runtime.graphs.eager.service import EagerService
 from runtime.graphs.execution.manager import GraphMgr
+from runtime.graphs.relay.protocol import ADVANCE
+from runtime.graphs.relay.worker_end import RelayedCalls
 from runtime.graphs.service import GraphOptions, GraphService
 from runtime.sessions import methods
 from runtime.wire.addresses import parse_address
 from runtime.wire.calls import Method, Req, Resp
+from runtime.wire.pb import eager_pb2 as eager
 from runtime.wire.pb import sessions_journal_pb2 as pb
 from runtime.wire.pb import sessions_pb2 as ours
 from runtime.wire.pb import worker_pb2 as stock
@@ -32,7 +38,7 @@ from runtime.wire.pb.worker_coordination_pb2 import TeardownRequest
 from runtime.wire.server.liveness import Watchdog
 from runtime.wire.server.rpc import Call, RpcServer
 from runtime.wire.server.service import Endpoints, Service
-from runtime.worker import decide
+from runtime.worker import contexts, decide
 from runtime.worker.coordination.decide import tear_down
 from runtime.worker.coordination.participant import Participant
 from runtime.worker.session import WorkerSession
@@ -43,6 +49,16 @@ log = logging.getLogger(__name__)
 
 # Only a hint to a master's placer, and the figure that stock CPU devices report.
 DEVICE_MEMORY_BYTES = 256 << 20
+_CONTEXT_SWEEPS_SECONDS = 5.0  # Ten sweeps for idle contexts take this long.
+
+
+class _Live(NamedTuple):
+    """What lasts for one epoch of the host."""
+
+    state: WorkerState
+    graphs: GraphService
+    eager: EagerService
+    relayed: RelayedCalls
 
 
 class SessionMgr(Service[WorkerState]):
@@ -60,13 +76,20 @@ class SessionMgr(Service[WorkerState]):
         self._placement = placement
         self._options = options
         self._coordination = Participant(server, on_coordination_error)
-        self._live: tuple[WorkerState, GraphService] | None = None
+        self._live: _Live | None = None
         self._sessions: dict[str, WorkerSession] = {}  # The default one under the empty handle.
         self._configured = asyncio.Event()
         self._watchdog: Watchdog[WorkerState, str] | None = None
         if session_timeout is not None:
             expire = functools.partial(decide.expire_session, session_timeout)
             self._watchdog = Watchdog(self._host, session_timeout, self._idle_sessions, expire)
+        self._keep_alive = Watchdog(
+            self._host,
+            _CONTEXT_SWEEPS_SECONDS,
+            self._idle_contexts,
+            contexts.expire_context,
+            timeout_of=lambda handle: contexts.keep_alive_of(self._serving().state, handle),
+        )
 
         self._query(methods.GET_STATUS, decide.get_status)
         self._serve(methods.LOOK_UP_SESSION, self._look_up_session)
@@ -84,6 +107,17 @@ class SessionMgr(Service[WorkerState]):
         self._graph_call(graph_methods.MARK_RECV_FINISHED, GraphService.mark_recv_finished)
         self._graph_call(graph_methods.CLEANUP_GRAPH, GraphService.cleanup_graph)
         self._graph_call(graph_methods.CLEANUP_ALL, GraphService.cleanup_all)
+        self._serve(eager_methods.CREATE_CONTEXT, self._create_context)
+        self._serve(eager_methods.UPDATE_CONTEXT, self._update_context)
+        self._command(eager_methods.CLOSE_CONTEXT, contexts.close_context)
+        self._serve(eager_methods.KEEP_ALIVE, self._keep_context_alive)
+        self._serve(eager_methods.WAIT_QUEUE_DONE, self._wait_queue_done)
+        self._serve(eager_methods.ENQUEUE, lambda sent, _: self._serving().eager.enqueue(sent))
+        server.in_turn(eager_methods.STREAMING_ENQUEUE.path, like=eager_methods.ENQUEUE)
+        self._serve(
+            eager_methods.RUN_COMPONENT, lambda sent, _: self._serving().eager.run_component(sent)
+        )
+        self._serve(ADVANCE, lambda sent, _: self._serving().relayed.advance(sent))
 
     async def session(self, handle: str) -> WorkerSession:
         """The live session for a handle, or ABORTED with what became of it."""
@@ -134,7 +168,7 @@ class SessionMgr(Service[WorkerState]):
             await self._coordination.run(where)
         finally:
             with suppress(StatusError):  # The next start reports what could not be saved.
-                await self._serving()[1].committer.save()
+                await self._serving().graphs.committer.save()
 
     def describe(self, state: WorkerState) -> Status:
         return describe(state)
@@ -148,7 +182,8 @@ class SessionMgr(Service[WorkerState]):
         shared = GraphService(
             self._host, state.graphs, self._options, graphs_of, lambda: state.devices[0].incarnation
         )
-        self._live = state, shared
+        eager_service = EagerService(shared, graphs_of)
+        self._live = _Live(state, shared, eager_service, RelayedCalls(shared, eager_service))
         for definition in (state.default_session(), *state.sessions.values()):
             self._sessions[definition.handle] = WorkerSession(definition, state, shared)
         shared.take_up_steps(lambda handle: self._sessions[handle].graphs)
@@ -162,7 +197,7 @@ class SessionMgr(Service[WorkerState]):
     def applied(self, event: Message) -> None:
         if self._live is None:
             return
-        committer = self._live[1].committer
+        committer = self._live.graphs.committer
         committer.applied(event)
         match event:
             case pb.SessionDeleted():
@@ -175,7 +210,8 @@ class SessionMgr(Service[WorkerState]):
         self._coordination.committed(event)
         match event:
             case pb.SessionCreated(session=definition):
-                self._sessions[definition.handle] = WorkerSession(definition, *self._serving())
+                state, shared, *_ = self._serving()
+                self._sessions[definition.handle] = WorkerSession(definition, state, shared)
             case pb.SessionUpdated():
                 session = self._sessions[event.handle]
                 session.definition = updated(session.definition, event)
@@ -206,7 +242,7 @@ class SessionMgr(Service[WorkerState]):
         while self._sessions:
             self._sessions.popitem()[1].close(reason)
         if self._live is not None:
-            self._live[1].rendezvous.close(reason)
+            self._live.graphs.rendezvous.close(reason)
         self._live = None
 
     def _close(self, handles: Iterable[str], fate: str) -> None:
@@ -215,13 +251,20 @@ class SessionMgr(Service[WorkerState]):
             self._sessions.pop(handle).close(StatusError(Code.ABORTED, message))
 
     def _heard(self, handle: str) -> None:
+        self._keep_alive.heard(handle)
         if self._watchdog is not None:
             self._watchdog.heard(handle)
 
     def _idle_sessions(self, state: WorkerState) -> list[str]:
-        return [h for h, session in self._sessions.items() if h and not session.graphs.is_busy]
+        """A context that names its own time-out keeps itself alive at that pace."""
+        handles = (h for h in self._sessions if h and h not in state.expiring_contexts)
+        return [handle for handle in handles if not self._sessions[handle].graphs.is_busy]
 
-    def _serving(self) -> tuple[WorkerState, GraphService]:
+    def _idle_contexts(self, state: WorkerState) -> list[str]:
+        handles = (handle for handle in state.expiring_contexts if handle in self._sessions)
+        return [handle for handle in handles if not self._sessions[handle].graphs.is_busy]
+
+    def _serving(self) -> _Live:
         if self._live is None:
             raise StatusError(Code.UNAVAILABLE, "the worker is replaying its journal")
         return self._live
@@ -237,7 +280,7 @@ class SessionMgr(Service[WorkerState]):
         defaults = pb.Defaults(worker_name=name, peers=self._placement.cluster.peer_table())
         boot = pb.WorkerConfigured(defaults=defaults, devices=[device])
         await self._host.execute(decide.configure, boot)
-        await self._serving()[1].report_lost_updates()
+        await self._serving().graphs.report_lost_updates()
         self._configured.set()
 
     # Calls
@@ -253,6 +296,34 @@ class SessionMgr(Service[WorkerState]):
     ) -> ours.UpdateSessionResponse:
         self._heard(request.handle)
         return await call.execute(decide.update_session, request, ours.UpdateSessionResponse)
+
+    async def _create_context(
+        self, request: eager.CreateContextRequest, call: Call[WorkerState]
+    ) -> eager.CreateContextResponse:
+        self._heard(eager_methods.session_of(request.context_id))
+        with self._coordination.offering(None) as incarnation:
+            rule = functools.partial(contexts.create_context, incarnation=incarnation)
+            return await call.execute(rule, request, eager.CreateContextResponse)
+
+    async def _update_context(
+        self, request: eager.UpdateContextRequest, call: Call[WorkerState]
+    ) -> eager.UpdateContextResponse:
+        self._heard(eager_methods.session_of(request.context_id))
+        return await call.execute(contexts.update_context, request, eager.UpdateContextResponse)
+
+    async def _keep_context_alive(
+        self, request: eager.ContextRequest, call: Call[WorkerState]
+    ) -> eager.KeepAliveResponse:
+        self._heard(handle := eager_methods.session_of(request.context_id))
+        session = await self._host.read(lambda state: decide.find_session(state, handle))
+        return eager.KeepAliveResponse(context_view_id=session.context.view)
+
+    async def _wait_queue_done(
+        self, request: eager.ContextRequest, call: Call[WorkerState]
+    ) -> bytes:
+        """Whatever was answered is done."""
+        await self._keep_context_alive(request, call)
+        return b""
 
     async def _tear_down_coordination(
         self, request: TeardownRequest, call: Call[WorkerState]
@@ -291,7 +362,7 @@ class SessionMgr(Service[WorkerState]):
         method: Method[Req, Resp],
         handle: Callable[[GraphService, Req, Call[WorkerState]], Awaitable[Resp | bytes]],
     ) -> None:
-        self._serve(method, lambda request, call: handle(self._serving()[1], request, call))
+        self._serve(method, lambda request, call: handle(self._serving().graphs, request, call))
 
     def _serve(
         self,

@@ -19,13 +19,13 @@ class WorkerSession:
         self.handle = definition.handle
         self.definition = definition
         self.log = StepLog(enabled=worker.logging)
-        self._worker = worker
+        self._worker, self._checkpoints = worker, shared.options.checkpoint_dir
         self.graphs = GraphMgr(self, shared.committer, shared.rendezvous)
 
     def place(self) -> Place:
         definition, own = self.definition, self._worker.devices[0]
         device = on_task(own.name, definition.worker_name)
-        return Place(device, self.handle if definition.isolated else "")
+        return Place(device, self.handle if definition.isolated else "", self._checkpoints)
 
     def peers(self) -> Mapping[str, str]:
         return self.definition.peers or self._worker.defaults.peers

@@ -48,20 +48,24 @@ class WorkerState:
     ended: OrderedDict[str, pb.EndedSession] = field(default_factory=OrderedDict)
     graphs: GraphState = field(default_factory=GraphState)
     coordination: Participation = field(default_factory=Participation)
-    # These two follow from `sessions`, and `add` and `remove` keep them in step.
+    # These follow from `sessions`, and `add` and `remove` keep them in step.
     handles_by_master: dict[str, set[str]] = field(default_factory=dict)
     session_bytes: int = 0
+    expiring_contexts: dict[str, None] = field(default_factory=dict)
 
     def add(self, session: pb.Session) -> None:
         self.sessions[session.handle] = session
         self.graphs.open_session(session.handle)
         self.session_bytes += session.ByteSize()
+        if session.context.keep_alive_seconds > 0:
+            self.expiring_contexts[session.handle] = None
         if session.master_task:
             self.handles_by_master.setdefault(session.master_task, set()).add(session.handle)
 
     def remove(self, handle: str) -> pb.Session:
         session = self.sessions.pop(handle)
         self.session_bytes -= session.ByteSize()
+        self.expiring_contexts.pop(handle, None)
         if session.master_task:
             self.handles_by_master[session.master_task].remove(handle)
             if not self.handles_by_master[session.master_task]:
@@ -94,6 +98,8 @@ def updated(session: pb.Session, event: pb.SessionUpdated) -> pb.Session:
     result.ClearField("peers")
     result.ClearField("remote_devices")
     result.peers.update(event.peers)
+    if event.HasField("context"):
+        result.context.CopyFrom(event.context)
     result.remote_devices.extend(sorted([*devices, *event.added_devices], key=lambda d: d.name))
     return result
 

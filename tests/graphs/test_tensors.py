@@ -47,8 +47,8 @@ def test_lists_repeat_their_last_value_and_strings_follow_their_lengths():
     assert decoded(7, 3, string_val=[b"a", b"b\0"]) == [b"a", b"b\0", b"b\0"]
     with fails(Code.INVALID_ARGUMENT, "2 values do not make"):
         decoded(1, 1, float_val=[1, 2])
-    with fails(Code.UNIMPLEMENTED, "bfloat16"):
-        decoded(14, 1)
+    with fails(Code.UNIMPLEMENTED, "variant"):
+        decoded(21, 1)
 
 
 @given(st.integers(-1, 25), st.integers(-1, 4), st.binary(max_size=16))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 
 class Var(NamedTuple):
@@ -195,5 +196,55 @@ def _variables():
                 yield f"{op}FtrlV2", [*ftrl, small, f32(-0.3)], by_rate
 
 
+def _for_keras():
+    rate, half, places = f32(0.1), f32(0.5), np.array([[2, 1], [0, 3], [2, 0]], np.int32)
+    for flag in (True, False):
+        two, nesterov = [Var(X), Var(P)], {"use_nesterov": flag}
+        yield "ResourceApplyKerasMomentum", [*two, rate, Y, half], nesterov
+        yield "ResourceSparseApplyKerasMomentum", [*two, rate, Y, ints(2, 0, 1), half], nesterov
+    for indices, updates in ((places, real(3)), (places[:2, :1], real(2, 4))):
+        yield from [
+            ("GatherNd", [X, indices], {}),
+            ("ScatterNd", [indices, updates, ints(3, 4)], {}),
+        ]
+        for name in ("Update", "Add", "Sub"):
+            yield f"TensorScatter{name}", [X, indices, updates], {}
+            yield f"ResourceScatterNd{name}", [Var(X), indices, updates], {}
+    yield "ResourceStridedSliceAssign", [Var(X), ints(1), ints(3), ints(1), Y[:2]], {}
+    yield from [("ReverseV2", [X, ints(1)], {}), ("DiagPart", [X[:, :3]], {})]
+    yield from [("MatrixDiagPartV3", [X, 1, f32(0)], {}), ("Qr", [X.T], {})]
+    yield from [("Bitcast", [X[:, :2]], {"type": t}) for t in (np.int32, np.uint8, np.int64)]
+    yield "ShardedFilename", [b"part", 3, 12], {}
+
+
+def _stateless():
+    key, counter = np.array([2**63 + 5], np.uint64), np.array([77, 2**40], np.uint64)
+    drawing = [ints(37, 5), key, counter, 1]
+    yield "StatelessRandomGetAlg", [], {}
+    yield from [("StatelessRandomGetKeyCounter", [seed], {}) for seed in (ints(0, 0), ints(-3, 9))]
+    for op in ("RandomUniform", "RandomNormal", "TruncatedNormal"):
+        yield from [
+            (f"Stateless{op}V2", drawing, {"dtype": t}) for t in (f32, np.float16, bfloat16)
+        ]
+    yield from [
+        ("StatelessRandomUniformFullIntV2", drawing, {"dtype": t}) for t in ("int32", "uint64")
+    ]
+    for dtype in (np.int32, np.int64):
+        yield "StatelessRandomUniformIntV2", [*drawing, dtype(-4), dtype(1000)], {}
+    yield "RngReadAndSkip", [Var(np.array([-1, 2, 3], np.int64)), 1, np.uint64(10)], {}
+
+
+def _bfloat16():
+    x, y, p, rate = (np.asarray(each, bfloat16) for each in (X, Y, P, 0.25))
+    yield from [(op, [x, y], {}) for op in ("AddV2", "Mul", "RealDiv", "Less")]
+    yield from [("Sqrt", [p], {}), ("MatMul", [x, y.T], {}), ("Fill", [ints(2), rate], {})]
+    yield from [("Cast", [x], {"DstT": f32}), ("Cast", [X], {"DstT": bfloat16})]
+    yield "Sum", [np.ones(1000, bfloat16), 0], {}
+    yield "AssignSubVariableOp", [Var(x), y], {}
+    yield "ResourceScatterAdd", [Var(x), ints(2, 0, 1), y], {}
+    yield "ResourceApplyGradientDescent", [Var(x), rate, y], {}
+
+
 def cases():
-    return [*_elementwise(), *_layers_and_reductions(), *_shapes_and_indexing(), *_variables()]
+    first = _elementwise(), _layers_and_reductions(), _shapes_and_indexing(), _variables()
+    return [case for each in (*first, _for_keras(), _stateless(), _bfloat16()) for case in each]

@@ -1,5 +1,7 @@
 """Runs one op on stock TensorFlow and on a worker of ours, by way of a stock master."""
 
+import re
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
@@ -16,7 +18,9 @@ def _default(value):
 
 def _build(op, inputs, attrs):
     """Returns its initializers, what to fetch, and the variables to read afterwards."""
-    is_resource = "Resource" in op or "Variable" in op.removeprefix("IsVariable") or "VarIs" in op
+    is_resource = (
+        re.search("Resource|Variable|VarIs|Rng", op.removeprefix("IsVariable")) is not None
+    )
     variables = []
 
     def tensor(given):

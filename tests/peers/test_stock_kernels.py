@@ -9,7 +9,8 @@ from tests.peers.kernel_cases import cases
 ELSEWHERE = {
     *("Const", "NoOp", "VarHandleOp", "VariableV2", *control.SENDS, *control.RECEIVES),
     *("Switch", "RefSwitch", "RefIdentity", *control.MERGES),
-    *("PerdureInitializeOnce", "PerdureSparseApplyAdam"),
+    *("PerdureInitializeOnce", "PerdureSparseApplyAdam", "PerdureHold", "_EagerConst"),
+    *("SaveV2", "RestoreV2", "MergeV2Checkpoints", "DisableCopyOnRead"),
 }
 
 

@@ -148,7 +148,7 @@ def test_savers_resets_and_a_second_initialisation(stock, cluster, sqlite_journa
     saw = stock("stock_training.housekeeping", target, str(tmp_path))
     assert saw["restored"] == saw["next session"] == [1, 2]
     assert saw["before"][0] == saw["reset"][0] == "FailedPreconditionError"
-    assert saw["sharded"][0] == saw["loop"][0] == "NotFoundError"
+    assert (saw["sharded"][0], saw["loop"][0]) == ("PermissionDeniedError", "NotFoundError")
     assert "Saver(sharded=False)" in saw["sharded"][1]
     assert "'Enter'" in saw["loop"][1]
     (again,) = events_of(sqlite_journal, STREAM, MACHINE, pb.VariableReinitialised)

@@ -60,7 +60,7 @@ def assert_passed(result, count):
     assert (result.returncode, result.stderr) == (0, ""), result.stdout
     assert f"\n{count} faults, with nothing lost or doubled." in result.stdout
     assert sum(struck(result).values()) == count
-    assert result.stdout.count("\nok ") == 6
+    assert result.stdout.count("\nok ") == 7
 
 
 def replay_commands(result):

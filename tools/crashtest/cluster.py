@@ -12,6 +12,7 @@ from eventstore.history.reader import StreamReader
 from runtime.processes import ServerProcess, StartError, journal_setting
 from runtime.wire.addresses import parse_address
 
+from .certificate import own_tls
 from .proxy import Proxy
 from .referee import BrokenPromiseError, Referee
 from .storage import Storage
@@ -19,6 +20,7 @@ from .storage import Storage
 T = TypeVar("T")
 
 LEASE_SECONDS = 1.0
+RETAIN = "1MB"  # So little that faults strike amid pruning.
 TASKS = 3  # Of the coordinator's job.
 ROLES = {
     "worker": "worker",
@@ -117,10 +119,11 @@ def make_servers(
 ) -> Iterator[dict[str, Server]]:
     """They are not yet started. Whatever runs at the end of the block is killed."""
     with ExitStack() as stack:
+        tls = stack.enter_context(own_tls())
 
         def instance(arguments: Sequence[str], log: str) -> Instance:
             journal, link = stack.enter_context(storage.link())
-            env = journal_setting(journal)
+            env = journal_setting(journal) | tls
             process = ServerProcess(arguments, env=env, log=storage.folder / log, keep_port=False)
             stack.callback(process.kill)
             return Instance(process, link)
@@ -142,6 +145,7 @@ def make_servers(
                 f"--stream={streams[name]}",
                 f"--advertise=127.0.0.1:{fronts[name].port}",
                 f"--lease={LEASE_SECONDS}",
+                f"--retain={RETAIN}",
                 "--standby",
             ]
             owner, spare = (instance(arguments, f"{name}.{each}.log") for each in "ab")

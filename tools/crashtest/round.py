@@ -17,12 +17,13 @@ from .storage import Storage
 from .workloads.base import Workload
 from .workloads.coordination import Coordination
 from .workloads.data import Data
+from .workloads.relayed import Relayed
 from .workloads.sessions import Sessions
 from .workloads.variables import Variables
 
 log = logging.getLogger(__name__)
 
-_WORKLOADS = (Variables, Sessions, Data, Coordination)
+_WORKLOADS = (Variables, Relayed, Sessions, Data, Coordination)
 # Each target takes its own faults in turn. This keeps a quick one from finishing long before the
 # rest, after which nothing would overlap with it.
 _MOST_AHEAD = 25

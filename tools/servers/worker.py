@@ -1,12 +1,14 @@
 """`perdure worker`."""
 
 import os
+from pathlib import Path
 
 import click
 
 from runtime.cluster.config import find_placement
 from runtime.cluster.names import MAX_TASK_INDEX
-from runtime.graphs.service import STEP_TIMEOUT_SECONDS, GraphOptions
+from runtime.graphs.service import GraphOptions
+from runtime.graphs.transfer.rendezvous import STEP_TIMEOUT_SECONDS
 from runtime.wire.client.dialing import PLAINTEXT, choose_dialer
 from runtime.worker.service import SessionMgr
 from runtime.worker.state import MACHINE
@@ -49,6 +51,11 @@ from .serving import run_server
 @option(
     "--max-variable-bytes", type=SIZE, help="Refuse a step that would take all variables past it."
 )
+@option(
+    "--checkpoint-dir",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder in which TensorFlow may have this worker save and restore checkpoints.",
+)
 @server_options(port=2222)
 def command(
     options: ServerOptions,
@@ -59,6 +66,7 @@ def command(
     step_timeout: float,
     session_timeout: float | None,
     max_variable_bytes: int | None,
+    checkpoint_dir: Path | None,
 ) -> None:
     """Run a worker, whose sessions, graphs and variables outlive its process.
 
@@ -73,6 +81,7 @@ def command(
         save_variables_every=save_variables_every,
         step_timeout=step_timeout,
         max_variable_bytes=max_variable_bytes,
+        checkpoint_dir=checkpoint_dir,
     )
     run_server(
         options,

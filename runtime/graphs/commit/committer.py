@@ -21,11 +21,10 @@ from runtime.graphs import decide, offload
 from runtime.graphs.cancellation import Cancellation
 from runtime.graphs.state import GraphState, staged_pieces
 from runtime.graphs.values import encode_tensor
-from runtime.graphs.variables.tables import Name, Table
+from runtime.graphs.variables.tables import HELD, Name, Table
 from runtime.graphs.variables.transaction import Change, Transaction
 from runtime.wire import tensors
 from runtime.wire.pb import graphs_journal_pb2 as pb
-from runtime.wire.pb import worker_pb2 as stock
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +49,8 @@ class StepCommitter:
         self.host = host
         self.state = state
         self.tasks = host.tasks  # Of the epoch in which `state` is current.
+        # What each open step has tried out on the variables, and has yet to commit.
+        self.trials: dict[object, Callable[[Transaction], object]] = {}
         self._turn = asyncio.Lock()
         self._cleaned_up: dict[int, None] = {}  # Steps whose end the journal has yet to hear of.
 
@@ -62,6 +63,9 @@ class StepCommitter:
 
     def record_of(self, step_id: int, graph: str) -> pb.StepRecord | None:
         return self.state.steps.find(step_id, graph)
+
+    def drawn(self, session: str, graph: str, node: str) -> int:
+        return self.state.draws.get((session, graph), {}).get(node, 0)
 
     def is_spent(self, request_id: int) -> bool:
         return request_id in self.state.steps.spent
@@ -87,9 +91,12 @@ class StepCommitter:
     async def save(self) -> None:
         """Make all variables durable. Here they always are."""
 
-    async def clear(self, request: stock.CleanupAllRequest, once: RequestId | None) -> None:
+    async def remove(
+        self, rule: Decide[GraphState, Q, Any], request: Q, once: RequestId | None
+    ) -> None:
+        """Decide a request that may drop variables, between two steps."""
         async with self._turn:
-            await self._execute_once(decide.clear_variables, request, once)
+            await self._execute_once(rule, request, once)
 
     async def commit(self, work: Callable[[Transaction, pb.StepRecord], T], writer: Writer) -> T:
         """Run `work`, which may be run twice. It fills in the record if the step needs one."""
@@ -126,8 +133,10 @@ class StepCommitter:
         def size(name: Name) -> int:
             return 0 if (table := self.table(name)) is None else table.array.nbytes
 
-        growth = sum(c.value.nbytes - size(c.name) for c in changes if c.rows is None)
-        if growth > 0 and (total := growth + sum(map(size, self.names()))) > limit:
+        whole = (c for c in changes if c.rows is None and c.name.container != HELD)
+        growth = sum(c.value.nbytes - size(c.name) for c in whole)
+        names = (name for name in self.names() if name.container != HELD)
+        if growth > 0 and (total := growth + sum(map(size, names))) > limit:
             raise StatusError(
                 Code.RESOURCE_EXHAUSTED,
                 f"this step would take the worker's variables to {total:,} bytes, and its "
@@ -211,13 +220,16 @@ def _encode_writes(
     event.ClearField("writes")
     large: list[tensors.Array] = []
     room = INLINE_BYTES
-    for name, rows, value, updates, _ in changes:
+    for name, rows, value, updates, _, source in changes:
         write = event.writes.add(variable=name.proto(), updates=updates)
         if rows is not None:
             encode_tensor(rows, write.rows)
         if tensors.encode_if_uniform(value, write.value):
             continue
-        if value.nbytes <= room or value.dtype == tensors.STRING:
+        if source is not None:
+            write.copy_of.CopyFrom(source.proto())
+            tensors.encode_layout(value, write.value)
+        elif value.nbytes <= room or value.dtype == tensors.STRING:
             room = max(0, room - value.nbytes)
             encode_tensor(value, write.value)
         else:

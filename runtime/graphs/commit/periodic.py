@@ -13,6 +13,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from eventstore.hosting.host import Host
+from eventstore.machine import Decide, Q
 from eventstore.replies import RequestId
 from eventstore.status import StatusError
 from runtime.graphs import decide, offload
@@ -30,7 +31,6 @@ from runtime.graphs.state import GraphState
 from runtime.graphs.variables.tables import Name, Table
 from runtime.graphs.variables.transaction import Change
 from runtime.wire.pb import graphs_journal_pb2 as pb
-from runtime.wire.pb import worker_pb2 as stock
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,10 @@ class PeriodicCommitter(StepCommitter):
             return journaled
         return self._unsaved.records.find(step_id, graph) or journaled
 
+    def drawn(self, session: str, graph: str, node: str) -> int:
+        unsaved = self._unsaved.draws.get((session, graph, node), 0)
+        return max(unsaved, super().drawn(session, graph, node))
+
     def is_spent(self, request_id: int) -> bool:
         return request_id in self._unsaved.records.spent or super().is_spent(request_id)
 
@@ -72,6 +76,12 @@ class PeriodicCommitter(StepCommitter):
         match event:
             case pb.VariablesCleared(containers=containers):
                 self._unsaved.drop(lambda name: name.container in containers and not name.session)
+            case pb.HandlesReleased():
+                self._unsaved.drop(set(map(Name.of, event.variables)).__contains__)
+            case pb.VariablesSaved():
+                for draw in event.draws:
+                    if self._unsaved.draws.get(key := _key_of(draw)) == draw.blocks:
+                        del self._unsaved.draws[key]
             case pb.PartialRunEnded():
                 # Or the next save would put the record of an earlier call over that of the last.
                 self._unsaved.records.forget([event.step.step_id])
@@ -83,9 +93,11 @@ class PeriodicCommitter(StepCommitter):
         """Values need not be durable here, and so no step waits for a save."""
         self.host.check_serving()
 
-    async def clear(self, request: stock.CleanupAllRequest, once: RequestId | None) -> None:
+    async def remove(
+        self, rule: Decide[GraphState, Q, Any], request: Q, once: RequestId | None
+    ) -> None:
         async with self._saving:
-            await super().clear(request, once)
+            await super().remove(rule, request, once)
 
     async def save(self) -> None:
         async with self._saving:
@@ -99,6 +111,8 @@ class PeriodicCommitter(StepCommitter):
                 as_of=self.host.clock.now(),
                 commits=commits - unsaved.saved_commits,
             )
+            for (session, graph, node), blocks in unsaved.draws.items():
+                event.draws.add(session=session, graph=graph, node=node, blocks=blocks)
             try:
                 changes = await offload.on_thread(_changes, captured)
                 await self._encode(changes, event, Cancellation())
@@ -119,11 +133,12 @@ class PeriodicCommitter(StepCommitter):
         state, unsaved = self.state, self._unsaved
         for at, write in reversed(list(enumerate(event.writes))):
             name = Name.of(write.variable)
-            is_live = unsaved.table(name) and name.session in state.graphs_by_session
+            is_live = unsaved.table(name) is not None and name.session in state.graphs_by_session
             if not is_live or (write.HasField("rows") and name not in state.variables):
                 del event.writes[at]
         for at, step in reversed(list(enumerate(event.steps))):
-            if step.graph not in state.graphs or not unsaved.records.find(step.step_id, step.graph):
+            is_live = state.has_graph(step.session, step.graph)
+            if not is_live or not unsaved.records.find(step.step_id, step.graph):
                 del event.steps[at]
             elif step.ByteSize() > _MAX_RECORD_BYTES:  # A resend then fails, but is not applied.
                 del step.fetched[:], step.sent[:]
@@ -146,8 +161,9 @@ class PeriodicCommitter(StepCommitter):
                 [pb.SavingDeferred(since=since, every_seconds=self._every_seconds)]
             )
         writer.cancellation.check()
-        decide.find_graph(self.state, event.step.session, event.step.graph)
+        decide.check_can_commit(self.state, event.step)
         unsaved.write(changes)
+        unsaved.draws.update((_key_of(draw), draw.blocks) for draw in event.step.draws)
         unsaved.records.put(event.step)
         unsaved.records.trim(in_use=self.state.partial_runs)
         unsaved.notes += reinitialised(changes, event.step.session)
@@ -166,6 +182,10 @@ class PeriodicCommitter(StepCommitter):
         elif (table := super().table(change.name)) is not None:
             copy = await offload.wherever_fits(copy_of, table.array)
             self._unsaved.adopt(change.name, copy, table.updates)
+
+
+def _key_of(draw: pb.Draw) -> tuple[str, str, str]:
+    return draw.session, draw.graph, draw.node
 
 
 def _changes(captured: list[Captured]) -> list[Change]:

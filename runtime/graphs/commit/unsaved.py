@@ -35,6 +35,7 @@ class Unsaved:
     def __init__(self) -> None:
         self.records = StepRecords()
         self.notes: list[Message] = []  # Events that go with the next save.
+        self.draws: dict[tuple[str, str, str], int] = {}  # By session, graph and node.
         self.commits = 0
         self.saved_commits = 0
         self._variables: dict[Name, _Variable] = {}
@@ -53,7 +54,7 @@ class Unsaved:
 
     def write(self, changes: Sequence[Change]) -> None:
         self.commits += 1
-        for name, rows, value, updates, _ in changes:
+        for name, rows, value, updates, *_ in changes:
             if rows is None:
                 self._variables[name] = _Variable(Table(value, updates), None, self.commits)
                 continue

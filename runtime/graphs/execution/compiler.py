@@ -4,9 +4,10 @@ import functools
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from eventstore.status import Code, StatusError
 from runtime.cluster.names import on_task, task_of
@@ -18,6 +19,8 @@ from runtime.graphs.keys import Key, parse_key
 from runtime.wire import tensors
 from runtime.wire.pb.core_pb2 import AttrValue, GraphDef, NodeDef
 from runtime.wire.tensors import Array, DType, Shape
+
+M = TypeVar("M", bound=Message)
 
 MAX_NODES = 200_000
 MAX_DEF_BYTES = 128 << 20
@@ -34,18 +37,14 @@ _ATTR_FIELDS: dict[object, str] = {
     Array: "tensor",
     Sequence[int]: "list",
     Sequence[str]: "list",
+    Sequence[DType]: "list",
 }
 
 _LOOPS = ("Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration", "LoopCond")
-_FILES = ("SaveV2", "RestoreV2", "ShardedFilename", "MergeV2Checkpoints")
-_ADVICE = {
-    **dict.fromkeys(_LOOPS, "It runs no while loops: place the loop on another task."),
-    **dict.fromkeys(
-        _FILES,
-        "It reads and writes no checkpoint files, as a sharded Saver would have it do: use the "
-        "plain one, tf.compat.v1.train.Saver(sharded=False).",
-    ),
-}
+_NO_LOOPS = (
+    "It runs no while loops: place the loop on another task, and leave Keras's "
+    "steps_per_execution at 1."
+)
 
 
 class Place(NamedTuple):
@@ -53,6 +52,7 @@ class Place(NamedTuple):
 
     device: str
     session: str  # Its session if that is isolated, and else empty.
+    checkpoints: Path | None = None
 
 
 class Transfer(NamedTuple):
@@ -60,6 +60,7 @@ class Transfer(NamedTuple):
     text: str  # The key, spelled out.
     is_callers: bool  # Whether it is a feed or a fetch, and so crosses in the RunGraph call.
     dtype: DType | None
+    group: int  # Receives that share this number unblock nothing until all have come.
 
 
 @dataclass(eq=False, slots=True)
@@ -78,6 +79,7 @@ class Node:
     takes: tuple[object, ...] = ()  # The kernel's annotation for each input.
     # It is a write, or comes after one. Such nodes run in the committer.
     is_deferred: bool = False
+    seeded: Site | None = None  # For a random op whose sequence must outlive the process.
 
     def sources(self) -> list["Node"]:
         return [*(source for source, _ in self.inputs), *self.controls]
@@ -86,8 +88,9 @@ class Node:
 class CompiledGraph:
     """Raises `StatusError` for a graph that cannot run."""
 
-    def __init__(self, graph_def: bytes, place: Place) -> None:
-        definitions = _parse(graph_def)
+    def __init__(self, graph: bytes | GraphDef, place: Place, *, is_lazy: bool = False) -> None:
+        """If it `is_lazy`, what only writes need is put off with them, and sees what they see."""
+        definitions = _definitions(graph if isinstance(graph, GraphDef) else parse(GraphDef, graph))
         nodes = {name: _prepare(each, place) for name, each in definitions.items()}
         self.sends = _by_key(nodes, lambda node: node.sends)
         self.receives = _by_key(nodes, lambda node: node.receives)
@@ -98,6 +101,10 @@ class CompiledGraph:
         self.nodes = _in_order(list(nodes.values()))
         self.roots = [node for node in self.nodes if not node.sources()]
         self.writes = sum(node.kernel.writes for node in self.nodes)
+        if is_lazy and self.writes:
+            _defer_what_can_wait(self.nodes)
+            _group_receives(self.nodes)
+        self.seeded = [node.seeded for node in self.nodes if node.seeded is not None]
         self.waits = [len(node.sources()) for node in self.nodes]
         self.uses = [0] * len(self.nodes)
         for node in self.nodes:
@@ -117,17 +124,20 @@ class CompiledGraph:
         return {text for text in self.feeds if self.receives[text] in seen}
 
 
-def _parse(graph_def: bytes) -> dict[str, NodeDef]:
-    if len(graph_def) > MAX_DEF_BYTES:
+def parse(kind: type[M], data: bytes) -> M:
+    if len(data) > MAX_DEF_BYTES:
         raise _too_large(f"{MAX_DEF_BYTES:,} bytes. Feed large values, and keep constants small")
     try:
-        graph = GraphDef.FromString(graph_def)
+        return kind.FromString(data)
     except DecodeError:
-        raise invalid("the graph is not a well-formed GraphDef.") from None
+        raise invalid(f"the graph is not a well-formed {kind.__name__}.") from None
+
+
+def _definitions(graph: GraphDef) -> dict[str, NodeDef]:
     if len(graph.node) > MAX_NODES:
         raise _too_large(f"{MAX_NODES:,} nodes")
     if unknown := sorted({node.op for node in graph.node} - KERNELS.keys()):
-        advice = next(filter(None, map(_ADVICE.get, unknown)), "Place such ops on another task.")
+        advice = "Place such ops on another task." if set(unknown).isdisjoint(_LOOPS) else _NO_LOOPS
         named = ", ".join(map(quoted, unknown[:20]))
         raise StatusError(Code.NOT_FOUND, f"a Perdure worker has no kernel for {named}. {advice}")
     definitions: dict[str, NodeDef] = {}
@@ -168,21 +178,33 @@ def _prepare(definition: NodeDef, place: Place) -> Node:
                 f"it is placed on {quoted(definition.device)}, and this is {place.device}."
             )
         attrs = _attrs(definition, kernel, place)
-        outputs = {**attrs, "inputs": sum(not name.startswith("^") for name in definition.input)}
-        count = outputs[kernel.outputs] if isinstance(kernel.outputs, str) else kernel.outputs
-        if not (isinstance(count, int) and 0 <= count <= MAX_OUTPUTS):
-            raise invalid(f"it cannot have {quoted(count)} outputs.")
         run = functools.partial(kernel.function, **attrs)
-        node = Node(definition.name, definition.op, kernel, run, count)
+        node = Node(definition.name, definition.op, kernel, run, count_outputs(definition))
+        if kernel.is_stateful and (attrs.get("seed") or attrs.get("seed2")):
+            node.seeded = attrs["site"]
         if definition.op in SENDS:
-            node.sends = _transfer(definition, "T")
+            node.sends = transfer_of(definition)
             _check_own(node.sends.key.source, place)
         elif definition.op in RECEIVES:
-            node.receives = _transfer(definition, "tensor_type")
+            node.receives = transfer_of(definition)
             _check_own(node.receives.key.destination, place)
     except NODE_ERRORS as error:
         raise node_error(definition.name, definition.op, error) from None
     return node
+
+
+def count_outputs(definition: NodeDef) -> int:
+    """0 for an op that we lack."""
+    kernel = KERNELS.get(definition.op)
+    count = 0 if kernel is None else kernel.outputs
+    if count == "inputs":
+        count = sum(not name.startswith("^") for name in definition.input)
+    elif isinstance(count, str):
+        attr = definition.attr.get(count, AttrValue())
+        count = len(attr.list.type) if attr.HasField("list") else _attr(definition, count, int)
+    if not (isinstance(count, int) and 0 <= count <= MAX_OUTPUTS):
+        raise invalid(f"it cannot have {quoted(count)} outputs.")
+    return count
 
 
 @functools.lru_cache(maxsize=256)
@@ -202,7 +224,7 @@ def _attrs(definition: NodeDef, kernel: Kernel, place: Place) -> dict[str, Any]:
     attrs: dict[str, Any] = {}
     for name, declared in kernel.attrs.items():
         if name == "site":
-            attrs[name] = Site(definition.name, place.session, {})
+            attrs[name] = Site(definition.name, place.session, {}, place.checkpoints)
         elif declared.default is declared.empty or name in definition.attr:
             attrs[name] = _attr(definition, name, declared.annotation)
     return attrs
@@ -221,13 +243,16 @@ def _attr(definition: NodeDef, name: str, annotation: object) -> Any:
             return tensors.decode_shape(value.shape)
         case "tensor":
             return tensors.decode(value.tensor)
+        case "list" if value.list.type:
+            return list(map(tensors.dtype_of, value.list.type))
         case "list":
             return [*(text.decode() for text in value.list.s), *value.list.i, *value.list.f]
         case scalar:
             return getattr(value, scalar)
 
 
-def _transfer(definition: NodeDef, type_attr: str) -> Transfer:
+def transfer_of(definition: NodeDef) -> Transfer:
+    type_attr = "T" if definition.op in SENDS else "tensor_type"
     source, destination, name = (
         _attr(definition, attr, str) for attr in ("send_device", "recv_device", "tensor_name")
     )
@@ -235,7 +260,7 @@ def _transfer(definition: NodeDef, type_attr: str) -> Transfer:
     text = str(Key(source, incarnation % 2**64, destination, name))
     is_callers = definition.attr.get("client_terminated", AttrValue()).b
     dtype = _attr(definition, type_attr, DType) if type_attr in definition.attr else None
-    return Transfer(parse_key(text), text, is_callers, dtype)
+    return Transfer(parse_key(text), text, is_callers, dtype, hash(text))
 
 
 def _by_key(nodes: dict[str, Node], end: Callable[[Node], Transfer | None]) -> dict[str, Node]:
@@ -292,6 +317,26 @@ def _in_order(nodes: list[Node]) -> list[Node]:
     if len(ordered) < len(nodes):
         raise invalid(f"the graph has a cycle through node {quoted(_on_a_cycle(nodes).name)}.")
     return ordered
+
+
+def _defer_what_can_wait(nodes: list[Node]) -> None:
+    for node in reversed(nodes):
+        is_prompt = node.sends or node.receives or node.kernel.is_stateful
+        if not is_prompt and all(consumer.is_deferred for consumer in node.consumers):
+            node.is_deferred = True
+
+
+def _group_receives(nodes: list[Node]) -> None:
+    """By what waits for them: which sends, and whether the commit."""
+    leads_to, groups = dict[Node, int](), dict[int, int]()
+    for node in reversed(nodes):
+        bits = 2 << node.index if node.sends else int(node.kernel.writes)
+        for consumer in node.consumers:
+            bits |= leads_to[consumer]
+        leads_to[node] = bits
+        if node.receives is not None:
+            group = groups.setdefault(bits, node.receives.group)
+            node.receives = node.receives._replace(group=group)
 
 
 def _on_a_cycle(nodes: list[Node]) -> Node:

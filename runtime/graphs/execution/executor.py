@@ -3,7 +3,7 @@
 Nodes run as they become ready: light ones on the event loop, heavy ones on threads, and receives
 whenever their tensors come. Writes, and all that follows from them, are put off until nothing else
 is left, and then run in the committer as one transaction. So a step that fails changes nothing.
-`phases` has the one exception.
+`phases` has the one exception, and `trials` the way in which functions avoid it.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from eventstore import failpoints
 from eventstore.replica import MAX_DECISION_BYTES
 from eventstore.replies import RequestId
 from eventstore.status import Code, StatusError
@@ -31,6 +32,8 @@ from runtime.graphs.execution.progress import (
     note_finished,
 )
 from runtime.graphs.execution.timeline import Timeline
+from runtime.graphs.execution.trials import Trial
+from runtime.graphs.kernels.sampling import BLOCKS
 from runtime.graphs.transfer.rendezvous import Step
 from runtime.graphs.values import DEAD, Sent, Value, decode_sent, encode_value
 from runtime.graphs.variables.tables import Handle
@@ -46,7 +49,7 @@ class Graph:
     session: str
     handle: str
     compiled: CompiledGraph
-    phases: Phases
+    phases: Phases | None  # None for a function, which commits once.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +73,12 @@ class Execution:
         self.on_fetched: Callable[[], object] = lambda: None
         self._graph, self._step, self._committer, self._options = graph, step, committer, options
         self._progress = Progress(graph.compiled)
-        self._feeds: dict[str, Sent] = {}
+        self._feeds: dict[str, Value] = {}
         self._unfed: dict[str, Node] = {}
         self._journaled_sends: dict[str, Sent] = {}
-        self._has_unjournaled_sends = False
+        self._has_unjournaled = False  # Sends of our own client's, or draws.
+        self._trial = Trial(committer, self._evaluate)
+        self._once_only: dict[Node, Result] = {}
         self._pending: dict[asyncio.Future[Any], Node] = {}
         self._arrived: list[asyncio.Future[Any]] = []
         self._on_threads = 0
@@ -82,7 +87,7 @@ class Execution:
         self._cuts: list[frozenset[int]] | None = None  # None until a send is held back.
         self._longest_wait = 0.0
 
-    def feed(self, feeds: Mapping[str, Sent]) -> None:
+    def feed(self, feeds: Mapping[str, Value]) -> None:
         self._feeds.update(feeds)
         self._progress.ready.extend(self._unfed.pop(key) for key in feeds if key in self._unfed)
         self._wake()
@@ -114,18 +119,21 @@ class Execution:
                     if not self._advance():
                         await asyncio.sleep(0)
                     quiet_since = time.monotonic()
+                elif self._needs_trial():
+                    await self._try_out()
                 elif (patience := self._patience()) == 0:
                     await self._commit()
                 elif not await self._wait(patience):
                     self._cuts = [*(self._cuts or ()), frozenset(progress.writes_reached)]
                     await self._commit()
-            if self._has_unjournaled_sends:
+            if self._has_unjournaled:
                 await self._commit()
             await self._note_phases()
         finally:
             for future in self._pending:
                 if not future.cancel() and not future.cancelled():
                     future.exception()  # Only the first error is told.
+            self._trial.end()
             self._pending.clear()
             self._feeds.clear()
             progress.results.clear()
@@ -175,12 +183,14 @@ class Execution:
                 node, self._committer.tasks.start_for_callers(self._options.receive(transfer))
             )
 
-    def _received(self, node: Node, transfer: Transfer, take: Callable[[], Sent]) -> None:
+    def _received(self, node: Node, transfer: Transfer, take: Callable[[], Value]) -> None:
         try:
             value = take()
             check_type(transfer, value)
         except NODE_ERRORS as error:
             raise node_error(node.name, node.op, error) from None
+        if not transfer.is_callers:
+            failpoints.reach("after-pull")
         self._finish(node, DEAD if value is DEAD else (value,))
 
     def _await(self, node: Node, future: asyncio.Future[Any]) -> None:
@@ -196,6 +206,8 @@ class Execution:
         self._progress.finish(node, result)
         if self.timeline is not None and not node.is_deferred:
             self.timeline.end(node)
+        if node.seeded is not None and not node.is_deferred:
+            self._has_unjournaled = True
         if (transfer := node.sends) is None:
             return
         value = _sent(result)
@@ -203,10 +215,11 @@ class Execution:
             self.fetched[transfer.text] = value
             self.on_fetched()
             return
+        failpoints.reach("before-send")
         self._step.send(transfer.text, value)
         if node.is_deferred or self._options.once is not None:
             self._journaled_sends[transfer.text] = value
-            self._has_unjournaled_sends |= not node.is_deferred
+            self._has_unjournaled |= not node.is_deferred
 
     def _is_fetch(self, transfer: Transfer) -> bool:
         return transfer.is_callers or transfer.text in (self._options.fetches or ())
@@ -228,6 +241,26 @@ class Execution:
 
     # Nodes that run in the committer
 
+    def _needs_trial(self) -> bool:
+        progress, graph = self._progress, self._graph
+        is_early = graph.phases is None and len(progress.writes_reached) < graph.compiled.writes
+        return is_early and not self._on_threads and self._trial.has_new_sends(progress.batch)
+
+    async def _try_out(self) -> None:
+        progress = self._progress
+        sends = await self._trial.run(progress.batch, progress.results, self._options.cancellation)
+        for key, result in sends.items():
+            self._step.send(key, _sent(result))
+
+    def _evaluate(self, node: Node, results: Results, transaction: Transaction) -> Result:
+        """Work in the committer may be run again, and a stateful node must not be."""
+        if node in self._once_only:
+            return self._once_only[node]
+        result = evaluate(node, inputs_of(node, results), transaction)
+        if node.kernel.is_stateful:
+            self._once_only[node] = result
+        return result
+
     def _patience(self) -> float | None:
         """How long to wait for more, before committing the batch. None for as long as it takes."""
         progress, is_partial = self._progress, self._options.fetches is None
@@ -239,19 +272,23 @@ class Execution:
         if not any(is_partial or not self._is_fetch(transfer) for transfer in sends):
             return None  # Nothing outside can be waiting for this commit.
         reached = progress.writes_reached
+        if self._graph.phases is None:
+            return 0 if len(reached) == self._graph.compiled.writes else None
         if is_partial or len(reached) in (len(self._committed), self._graph.compiled.writes):
             return 0
         self._cuts = self._cuts or []
         return self._graph.phases.patience(reached, self._committed)
 
     async def _commit(self) -> None:
+        # A restart would lose these, and a step that has committed cannot send them again.
+        await self._step.until_relay_holds_sends()
         progress, batch = self._progress, self._progress.take_batch()
         is_last = len(self._committed) < len(progress.writes_reached) == self._graph.compiled.writes
         once = self._options.once if is_last and self._options.fetches is not None else None
         work = functools.partial(self._transact, batch)
         results = await self._committer.commit(work, Writer(self._options.cancellation, once))
         self._committed = frozenset(progress.writes_reached)
-        self._has_unjournaled_sends = False
+        self._has_unjournaled = False
         for node in batch:
             self._finish(node, results[node.index])
 
@@ -260,22 +297,28 @@ class Execution:
     ) -> Results:
         results, timeline = self._progress.results.copy(), self.timeline
         fetched, sent = dict(self.fetched), dict(self._journaled_sends)
+        self._trial.end()
         offload.spend(len(batch) * offload.NODE_BYTES)
         for node in batch:
             self._options.cancellation.check()
             if timeline is not None:
                 timeline.begin(node)
-            result = results[node.index] = evaluate(node, inputs_of(node, results), transaction)
+            result = results[node.index] = self._evaluate(node, results, transaction)
             if timeline is not None:
                 timeline.end(node)
             if node.sends is not None:
                 (fetched if self._is_fetch(node.sends) else sent)[node.sends.text] = _sent(result)
         for key in fetched.keys() & (self._options.fetches or ()):
             check_alive(key, fetched[key])
-        if self._committed or self._progress.writes_reached or self._has_unjournaled_sends:
+        if self._committed or self._progress.writes_reached or self._has_unjournaled:
             _check_recordable([*fetched.values(), *sent.values()])
             record.step_id, record.request_id = self._step.id, self._options.request_id
             record.session, record.graph = self._graph.session, self._graph.handle
+            for site in self._graph.compiled.seeded:
+                drawn = site.memory.get(BLOCKS, 0)
+                record.draws.add(
+                    session=record.session, graph=record.graph, node=site.node, blocks=drawn
+                )
             note_finished(self._graph.compiled, results, record)
             for values, into in ((fetched, record.fetched), (sent, record.sent)):
                 for key, value in values.items():
@@ -284,7 +327,7 @@ class Execution:
 
     async def _note_phases(self) -> None:
         graph = self._graph
-        if self._cuts is not None:
+        if self._cuts is not None and graph.phases is not None:
             phases = graph.phases.learn(self._cuts, self._longest_wait)
             if phases is not None:
                 found = pb.PhasesFound(session=graph.session, graph=graph.handle, phases=phases)
@@ -307,7 +350,7 @@ def _check_recordable(values: Sequence[Sent]) -> None:
         )
 
 
-def check_type(transfer: Transfer, value: Sent) -> None:
+def check_type(transfer: Transfer, value: Value) -> None:
     if value is not DEAD and transfer.dtype is not None and value.dtype != transfer.dtype:
         raise invalid(
             f"{quoted(transfer.key.name)} must be {describe(transfer.dtype, None)}, and is "

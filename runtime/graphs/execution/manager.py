@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, Protocol
 
 from eventstore.hosting.tasks import result_of
@@ -15,11 +15,13 @@ from runtime.graphs.commit.committer import StepCommitter
 from runtime.graphs.execution import requests
 from runtime.graphs.execution.compiler import CompiledGraph, Place, Transfer
 from runtime.graphs.execution.executor import Execution, ExecutionOptions, Graph
+from runtime.graphs.execution.functions import compile_function
 from runtime.graphs.execution.phases import Phases
 from runtime.graphs.execution.timeline import StepLog, Timeline
+from runtime.graphs.kernels.sampling import BLOCKS
 from runtime.graphs.transfer.pulls import Puller
 from runtime.graphs.transfer.rendezvous import Rendezvous, Step
-from runtime.graphs.values import Sent, decode_sent
+from runtime.graphs.values import Sent, Value, decode_sent
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.pb import worker_pb2 as stock
 
@@ -35,6 +37,10 @@ class Home(Protocol):
     def peers(self) -> Mapping[str, str]: ...
 
 
+# Gives the graph to run, and its feeds. An error of its own fails the step.
+Prepare = Callable[[], Awaitable[tuple[Graph, Mapping[str, Value]]]]
+
+
 class _Try(NamedTuple):
     request_id: int
     task: asyncio.Task[stock.RunGraphResponse]
@@ -43,6 +49,7 @@ class _Try(NamedTuple):
 class GraphMgr:
     def __init__(self, home: Home, committer: StepCommitter, rendezvous: Rendezvous) -> None:
         self.session = home.handle
+        self.place = home.place
         self.puller = Puller(home.peers, committer.tasks)
         self._home, self._committer, self._rendezvous = home, committer, rendezvous
         self._graphs: dict[str, Graph] = {}
@@ -66,9 +73,16 @@ class GraphMgr:
         )
 
     def keep(self, handle: str, compiled: CompiledGraph) -> Graph:
-        phases = Phases(self._committer.state.phases.get(handle))
-        decide.find_graph(self._committer.state, self.session, handle)
-        return self._graphs.setdefault(handle, Graph(self.session, handle, compiled, phases))
+        state = self._committer.state
+        is_function = decide.find_graph(state, self.session, handle).function
+        phases = None if is_function else Phases(state.phases.get(handle))
+        return self._graphs.setdefault(handle, self.take_up(handle, compiled, phases))
+
+    def take_up(self, handle: str, compiled: CompiledGraph, phases: Phases | None) -> Graph:
+        """Its seeded ops go on from where they were."""
+        for site in compiled.seeded:
+            site.memory[BLOCKS] = self._committer.drawn(self.session, handle, site.node)
+        return Graph(self.session, handle, compiled, phases)
 
     def discard(self, handle: str) -> None:
         self._graphs.pop(handle, None)
@@ -81,9 +95,8 @@ class GraphMgr:
             lambda _: decide.find_graph(self._committer.state, self.session, handle)
         )
         place = self._home.place()._replace(device=registered.device)
-        return self.keep(
-            handle, await offload.on_thread(CompiledGraph, registered.graph_def, place)
-        )
+        build = compile_function if registered.function else CompiledGraph
+        return self.keep(handle, await offload.on_thread(build, registered.graph_def, place))
 
     def adopt(self, step_id: int) -> Step:
         """The step, which from now on ends with this session."""
@@ -109,14 +122,16 @@ class GraphMgr:
         self.puller.close()
 
     async def run(
-        self, request: stock.RunGraphRequest, once: RequestId | None
+        self, request: stock.RunGraphRequest, once: RequestId | None, prepare: Prepare | None = None
     ) -> stock.RunGraphResponse:
         """A resend joins the first try if that is still here, and else follows the journal."""
         step = self.adopt(request.step_id)
         tries = self._steps[step.id]
         first = tries.get(request.graph_handle)
         if first is None or not request.request_id or first.request_id != request.request_id:
-            task = self._committer.tasks.start_for_callers(self._try(request, once, step, tries))
+            prepare = prepare or functools.partial(self._prepare, request)
+            work = self._try(request, once, prepare, step, tries)
+            task = self._committer.tasks.start_for_callers(work)
             first = tries[request.graph_handle] = _Try(request.request_id, task)
         with step.running():
             try:
@@ -142,7 +157,7 @@ class GraphMgr:
             fetches=None if request.is_partial else requests.fetches_of(graph.compiled, request),
             cancellation=cancellation,
             timeline=Timeline() if is_timed else None,
-            receive=functools.partial(self._receive, step, once is not None),
+            receive=functools.partial(self.receive, step, once is not None),
         )
         execution = Execution(graph, step, self._committer, options)
         record = self._committer.record_of(step.id, graph.handle)
@@ -174,17 +189,22 @@ class GraphMgr:
         else:
             self._home.log.record(request.step_id, stats)
 
+    async def _prepare(self, request: stock.RunGraphRequest) -> tuple[Graph, Mapping[str, Value]]:
+        graph = await self.graph(request.graph_handle)
+        feeds = await offload.wherever_fits(requests.feeds_of, graph.compiled, request)
+        requests.check_fed(graph.compiled.feeds, feeds)
+        return graph, feeds
+
     async def _try(
         self,
         request: stock.RunGraphRequest,
         once: RequestId | None,
+        prepare: Prepare,
         step: Step,
         tries: dict[str, _Try],
     ) -> stock.RunGraphResponse:
         try:
-            graph = await self.graph(request.graph_handle)
-            feeds = await offload.wherever_fits(requests.feeds_of, graph.compiled, request)
-            requests.check_fed(graph.compiled.feeds, feeds)
+            graph, feeds = await prepare()
             execution = await self.start(graph, step, request, once, step.cancellation)
             execution.feed(feeds)
             await execution.run()
@@ -193,7 +213,7 @@ class GraphMgr:
             self.report(execution.timeline, request, response)
             return response
         except StatusError as error:
-            if error.code is Code.UNAVAILABLE and once is not None:
+            if error.code is Code.UNAVAILABLE and (once is not None or step.relayed is not None):
                 tries.pop(request.graph_handle, None)  # No answer, but an invitation to ask again.
             else:
                 step.fail(error)
@@ -205,7 +225,11 @@ class GraphMgr:
             once is not None and self._committer.host.has_answered(once)
         )
 
-    async def _receive(self, step: Step, is_patient: bool, transfer: Transfer) -> Sent:
-        if transfer.key.source == transfer.key.destination:
-            return await step.receive(transfer.text)
-        return await self.puller.pull(step.id, transfer.key, transfer.text, is_patient=is_patient)
+    async def receive(self, step: Step, is_patient: bool, transfer: Transfer) -> Sent:
+        key, text = transfer.key, transfer.text
+        if key.source == key.destination:
+            return await step.receive(text)
+        if step.relayed is not None:
+            step.relayed.want(text, self.puller.address_of(key.source), transfer.group)
+            return await step.receive(text)
+        return await self.puller.pull(step.id, key, is_patient=is_patient)

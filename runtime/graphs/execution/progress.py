@@ -38,6 +38,10 @@ class Progress:
         self._compiled = compiled
         self._waits = compiled.waits.copy()
         self._uses = compiled.uses.copy()
+        for node in compiled.roots:
+            if node.is_deferred:
+                self.batch.append(node)
+                self._release(node)
 
     def finish(self, node: Node, result: Result) -> None:
         results, uses = self.results, self._uses

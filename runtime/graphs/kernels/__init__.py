@@ -2,6 +2,7 @@
 
 from runtime.graphs.kernels import (
     control,
+    files,
     indexing,
     maths,
     neural,
@@ -13,6 +14,17 @@ from runtime.graphs.kernels import (
 )
 from runtime.graphs.kernels.registry import KERNELS
 
-FAMILIES = (control, variables, optimizers, maths, reductions, shapes, indexing, neural, sampling)
+FAMILIES = (
+    control,
+    variables,
+    optimizers,
+    maths,
+    reductions,
+    shapes,
+    indexing,
+    neural,
+    sampling,
+    files,
+)
 
 __all__ = ["FAMILIES", "KERNELS"]

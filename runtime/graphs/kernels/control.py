@@ -24,7 +24,7 @@ def no_op() -> Outputs:
     return None
 
 
-@kernel("Identity", "RefIdentity", light=True)
+@kernel("Identity", "RefIdentity", "_EagerConst", light=True)
 def identity(x: Operand) -> Outputs:
     """A variable passes through unread, as TensorFlow's shares its buffer."""
     return x

@@ -1,6 +1,7 @@
 """Indexing"""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,83 @@ def strided_slice_grad(
     result = np.zeros(integers(shape), grad.dtype)
     result[_strided_index(begin, end, strides, *masks)] = grad
     return result
+
+
+@kernel("ResourceStridedSliceAssign", outputs=0, writes=True)
+def assign_slice(
+    variable: Variable,
+    begin: Array,
+    end: Array,
+    strides: Array,
+    value: Array,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Outputs:
+    check_same_type(variable, value)
+    offload.claim(variable.dtype, variable.shape)
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    result = variable.read().copy()
+    result[_strided_index(begin, end, strides, *masks)] = value
+    variable.assign(result)
+    return None
+
+
+def _places(indices: Array, shape: Sequence[int]) -> tuple[Array, ...]:
+    """The last axis of `indices` holds one index for each of the first axes of `shape`."""
+    if not indices.ndim or not 0 < indices.shape[-1] <= len(shape):
+        raise invalid(f"indices of {list(indices.shape)} do not point into {list(shape)}.")
+    places = tuple(indices[..., axis] for axis in range(indices.shape[-1]))
+    for place, size in zip(places, shape, strict=False):
+        check_indices(place, size)
+    return places
+
+
+@kernel("GatherNd")
+def gather_nd(x: Array, indices: Array) -> Outputs:
+    places = _places(indices, x.shape)
+    offload.claim(x.dtype, indices.shape[:-1] + x.shape[len(places) :])
+    return x[places]
+
+
+def _scattered(combine: Callable[..., None], x: Array, indices: Array, updates: Array) -> Array:
+    check_same_type(x, updates)
+    places = _places(indices, x.shape)
+    if updates.shape != (shape := indices.shape[:-1] + x.shape[len(places) :]):
+        raise invalid(f"these indices need updates of {list(shape)}, not {list(updates.shape)}.")
+    offload.claim(x.dtype, x.shape)
+    combine(result := x.copy(), places, updates)
+    return result
+
+
+@kernel("ScatterNd")
+def scatter_nd(indices: Array, updates: Array, shape: Array) -> Outputs:
+    offload.claim(updates.dtype, integers(shape))
+    return _scattered(np.add.at, np.zeros(integers(shape), updates.dtype), indices, updates)
+
+
+def _scatter_nd(suffix: str, combine: Callable[..., None]) -> None:
+    def into_copy(x: Array, indices: Array, updates: Array) -> Outputs:
+        return _scattered(combine, x, indices, updates)
+
+    def into_variable(variable: Variable, indices: Array, updates: Array) -> Outputs:
+        """Only the rows that it touches are read and journaled."""
+        rows, positions = np.unique(_places(indices, variable.shape)[0], return_inverse=True)
+        among_rows = indices.copy()
+        among_rows[..., 0] = positions.reshape(indices.shape[:-1])
+        variable.put(rows, _scattered(combine, variable.take(rows), among_rows, updates))
+        return None
+
+    kernel(f"TensorScatter{suffix}")(into_copy)
+    kernel(f"ResourceScatterNd{suffix}", outputs=0, writes=True)(into_variable)
+
+
+_scatter_nd("Update", np.ndarray.__setitem__)
+_scatter_nd("Add", np.add.at)
+_scatter_nd("Sub", np.subtract.at)
 
 
 @kernel("Unique", outputs=2)

@@ -10,6 +10,7 @@ from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.registry import (
     Outputs,
+    arithmetic,
     check_alike,
     check_kind,
     check_same_type,
@@ -28,7 +29,7 @@ def _unary(op: str, function: Callable[[Array], Any], kinds: str) -> None:
         check_kind(x, kinds)
         return function(x)
 
-    kernel(op)(run)
+    arithmetic(op)(run)
 
 
 def _binary(op: str, function: Callable[[Array, Array], Any], kinds: str) -> None:
@@ -38,7 +39,7 @@ def _binary(op: str, function: Callable[[Array, Array], Any], kinds: str) -> Non
         claim_broadcast(x, y)
         return function(x, y)
 
-    kernel(op)(run)
+    arithmetic(op)(run)
 
 
 def claim_broadcast(first: Array, *others: Array) -> None:
@@ -113,7 +114,7 @@ _binary("LogicalAnd", np.logical_and, "b")
 _binary("LogicalOr", np.logical_or, "b")
 
 
-@kernel("AddN")
+@arithmetic("AddN")
 def add_n(first: Array, *others: Array) -> Outputs:
     check_alike(first, *others)
     check_kind(first, NUMBERS)
@@ -129,14 +130,14 @@ def cast(x: Array, *, DstT: DType) -> Outputs:
     return (x.real if DstT.kind != "c" else x).astype(DstT)
 
 
-@kernel("ClipByValue")
+@arithmetic("ClipByValue")
 def clip(x: Array, low: Array, high: Array) -> Outputs:
     check_same_type(x, low, high)
     claim_broadcast(x, low, high)
     return np.maximum(np.minimum(x, high), low)
 
 
-@kernel("SelectV2")
+@arithmetic("SelectV2")
 def select_v2(condition: Array, x: Array, y: Array) -> Outputs:
     check_kind(condition, "b")
     check_same_type(x, y)
@@ -144,7 +145,7 @@ def select_v2(condition: Array, x: Array, y: Array) -> Outputs:
     return np.where(condition, x, y)
 
 
-@kernel("Select")
+@arithmetic("Select")
 def select(condition: Array, x: Array, y: Array) -> Outputs:
     """A vector of conditions chooses whole rows."""
     check_alike(x, y)
@@ -153,18 +154,27 @@ def select(condition: Array, x: Array, y: Array) -> Outputs:
     return select_v2(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
 
 
-@kernel("MatMul")
+@arithmetic("MatMul")
 def mat_mul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     if a.ndim != 2 or b.ndim != 2:
         raise invalid(f"it multiplies matrices, not {list(a.shape)} and {list(b.shape)}.")
     return _product(a.T if transpose_a else a, b.T if transpose_b else b)
 
 
-@kernel("BatchMatMul", "BatchMatMulV2")
+@arithmetic("BatchMatMul", "BatchMatMulV2")
 def batch_mat_mul(a: Array, b: Array, *, adj_x: bool = False, adj_y: bool = False) -> Outputs:
     return _product(
         a.conj().swapaxes(-1, -2) if adj_x else a, b.conj().swapaxes(-1, -2) if adj_y else b
     )
+
+
+@arithmetic("Qr", outputs=2)
+def qr(x: Array, *, full_matrices: bool = False) -> Outputs:
+    """For orthogonal initializers."""
+    check_kind(x, FLOATS)
+    offload.claim(x.dtype, (*x.shape[:-1], x.shape[-2] if full_matrices else x.shape[-1]))
+    offload.spend(x.size * min(x.shape[-2:]) // _PRODUCTS_PER_BYTE)
+    return tuple(np.linalg.qr(x, "complete" if full_matrices else "reduced"))
 
 
 def _product(a: Array, b: Array) -> Array:

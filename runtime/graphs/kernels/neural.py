@@ -10,10 +10,10 @@ from runtime.errors import invalid
 from runtime.graphs.kernels.maths import FLOATS, REALS, claim_broadcast, mat_mul
 from runtime.graphs.kernels.registry import (
     Outputs,
+    arithmetic,
     check_alike,
     check_kind,
     check_same_type,
-    kernel,
 )
 from runtime.graphs.variables.transaction import check_indices
 from runtime.wire.tensors import Array
@@ -26,7 +26,7 @@ def _activation(op: str, forward: Callable[[Array], Any], kinds: str = FLOATS) -
         check_kind(x, kinds)
         return np.asarray(forward(x), x.dtype)
 
-    _ACTIVATIONS[op] = kernel(op)(run)
+    _ACTIVATIONS[op] = arithmetic(op)(run)
 
 
 def _gradient(op: str, backward: Callable[[Array, Array], Any]) -> None:
@@ -35,7 +35,7 @@ def _gradient(op: str, backward: Callable[[Array, Array], Any]) -> None:
         check_kind(first, REALS)
         return np.asarray(backward(first, second), first.dtype)
 
-    kernel(op)(run)
+    arithmetic(op)(run)
 
 
 def _sigmoid(x: Array) -> Any:
@@ -56,12 +56,12 @@ _gradient("SigmoidGrad", lambda y, grad: grad * y * (1 - y))
 _gradient("TanhGrad", lambda y, grad: grad * (1 - y * y))
 
 
-@kernel("LeakyRelu")
+@arithmetic("LeakyRelu")
 def leaky_relu(x: Array, *, alpha: float = 0.2) -> Outputs:
     return leaky_relu_grad(x, x, alpha=alpha)
 
 
-@kernel("LeakyReluGrad")
+@arithmetic("LeakyReluGrad")
 def leaky_relu_grad(grad: Array, x: Array, *, alpha: float = 0.2) -> Outputs:
     check_alike(grad, x)
     check_kind(x, FLOATS)
@@ -74,7 +74,7 @@ def _channel_axis(x: Array, data_format: str) -> int:
     return 1 if data_format == "NCHW" else x.ndim - 1
 
 
-@kernel("BiasAdd")
+@arithmetic("BiasAdd")
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     check_same_type(x, bias)
     axis = _channel_axis(x, data_format)
@@ -83,13 +83,13 @@ def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     return np.asarray(x + bias.reshape(-1, *[1] * (x.ndim - 1 - axis)))
 
 
-@kernel("BiasAddGrad")
+@arithmetic("BiasAddGrad")
 def bias_add_grad(grad: Array, *, data_format: str = "NHWC") -> Outputs:
     axis = _channel_axis(grad, data_format)
     return grad.sum(tuple(a for a in range(grad.ndim) if a != axis), grad.dtype)
 
 
-@kernel("_FusedMatMul")
+@arithmetic("_FusedMatMul")
 def fused_mat_mul(
     a: Array,
     b: Array,
@@ -124,19 +124,19 @@ def _shifted(logits: Array) -> tuple[Array, Array, Array]:
     return shifted, exponentials, exponentials.sum(-1, keepdims=True)
 
 
-@kernel("Softmax")
+@arithmetic("Softmax")
 def softmax(logits: Array) -> Outputs:
     _, exponentials, sums = _shifted(logits)
     return exponentials / sums
 
 
-@kernel("LogSoftmax")
+@arithmetic("LogSoftmax")
 def log_softmax(logits: Array) -> Outputs:
     shifted, _, sums = _shifted(logits)
     return shifted - np.log(sums)
 
 
-@kernel("SoftmaxCrossEntropyWithLogits", outputs=2)
+@arithmetic("SoftmaxCrossEntropyWithLogits", outputs=2)
 def cross_entropy(logits: Array, labels: Array) -> Outputs:
     check_same_type(logits, labels)
     claim_broadcast(logits, labels)
@@ -144,7 +144,7 @@ def cross_entropy(logits: Array, labels: Array) -> Outputs:
     return (labels * (np.log(sums) - shifted)).sum(-1), exponentials / sums - labels
 
 
-@kernel("SparseSoftmaxCrossEntropyWithLogits", outputs=2)
+@arithmetic("SparseSoftmaxCrossEntropyWithLogits", outputs=2)
 def sparse_cross_entropy(logits: Array, labels: Array) -> Outputs:
     if logits.ndim != 2 or labels.shape != logits.shape[:1]:
         raise invalid(f"labels of {list(labels.shape)} do not fit logits of {list(logits.shape)}.")
@@ -155,7 +155,7 @@ def sparse_cross_entropy(logits: Array, labels: Array) -> Outputs:
     return np.log(sums[:, 0]) - shifted[chosen], backprop
 
 
-@kernel("L2Loss")
+@arithmetic("L2Loss")
 def l2_loss(x: Array) -> Outputs:
     check_kind(x, FLOATS)
     return np.square(x).sum() * x.dtype.type(0.5)

@@ -22,7 +22,9 @@ Updated = tuple[Array, ...]
 R = TypeVar("R", bound=Callable[..., Updated])
 
 
-def _optimizer(name: str, *, variables: int, sparse: Sequence[str]) -> Callable[[R], R]:
+def _optimizer(
+    name: str, *, variables: int, sparse: Sequence[str], has_ref_op: bool = True
+) -> Callable[[R], R]:
     """A rule's inputs are its variables, and then `grad` among scalars. It returns the variables.
 
     `sparse` has the prefixes of its sparse ops, which take `indices` just after `grad`.
@@ -55,7 +57,7 @@ def _optimizer(name: str, *, variables: int, sparse: Sequence[str]) -> Callable[
                     variable.put(rows, value)
             return held[0]
 
-        _declare(dense, parameters, [f"Apply{name}", f"ResourceApply{name}"])
+        _declare(dense, parameters, [f"ResourceApply{name}", *[f"Apply{name}"] * has_ref_op])
         parameters.insert(grad_at + 1, parameters[grad_at].replace(name="indices"))
         _declare(by_rows, parameters, [f"{prefix}SparseApply{name}" for prefix in sparse])
         return rule
@@ -115,6 +117,14 @@ def momentum(
 ) -> Updated:
     accum = accum * decay + grad
     return var - (grad * lr + accum * decay * lr if use_nesterov else accum * lr), accum
+
+
+@_optimizer("KerasMomentum", variables=2, sparse=["Resource"], has_ref_op=False)
+def keras_momentum(
+    var: Array, accum: Array, lr: Array, grad: Array, decay: Array, *, use_nesterov: bool = False
+) -> Updated:
+    accum = accum * decay - grad * lr
+    return var + (accum * decay - grad * lr if use_nesterov else accum), accum
 
 
 @_optimizer("Adagrad", variables=2, sparse=_BOTH)

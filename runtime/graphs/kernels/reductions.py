@@ -9,7 +9,13 @@ import numpy as np
 from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.maths import NUMBERS, REALS
-from runtime.graphs.kernels.registry import Outputs, check_kind, integer, integers, kernel
+from runtime.graphs.kernels.registry import (
+    Outputs,
+    arithmetic,
+    check_kind,
+    integer,
+    integers,
+)
 from runtime.graphs.kernels.variables import at_rows
 from runtime.graphs.variables.transaction import check_indices
 from runtime.wire.tensors import Array, DType
@@ -26,7 +32,7 @@ def _reduction(op: str, reduce: Callable[[Array, Axes], Any], kinds: str) -> Non
         result = np.asarray(reduce(x, over), x.dtype)
         return np.expand_dims(result, over) if keep_dims else result
 
-    kernel(op)(run)
+    arithmetic(op)(run)
 
 
 def _mean(x: Array, axes: Axes) -> Any:
@@ -52,17 +58,17 @@ _reduction("All", lambda x, axes: x.all(axes), "b")
 _reduction("Any", lambda x, axes: x.any(axes), "b")
 
 
-@kernel("ArgMax")
+@arithmetic("ArgMax")
 def arg_max(x: Array, axis: Array, *, output_type: DType = _INT64) -> Outputs:
     return x.argmax(integer(axis)).astype(output_type)
 
 
-@kernel("ArgMin")
+@arithmetic("ArgMin")
 def arg_min(x: Array, axis: Array, *, output_type: DType = _INT64) -> Outputs:
     return x.argmin(integer(axis)).astype(output_type)
 
 
-@kernel("Cumsum")
+@arithmetic("Cumsum")
 def cumsum(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = False) -> Outputs:
     check_kind(x, NUMBERS)
     order = slice(None, None, -1 if reverse else 1)
@@ -72,7 +78,7 @@ def cumsum(x: Array, axis: Array, *, exclusive: bool = False, reverse: bool = Fa
     return np.moveaxis(sums[order], 0, integer(axis))
 
 
-@kernel("UnsortedSegmentSum")
+@arithmetic("UnsortedSegmentSum")
 def unsorted_segment_sum(x: Array, segments: Array, count: Array) -> Outputs:
     """Rows with a negative segment are dropped."""
     check_kind(x, NUMBERS)

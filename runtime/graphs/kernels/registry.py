@@ -9,14 +9,20 @@ Kernels never change their inputs, which others share. Before making a tensor th
 than its inputs, a kernel calls `claim`.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from runtime.errors import invalid
 from runtime.graphs.variables.transaction import Variable
-from runtime.wire.tensors import Array, describe
+from runtime.wire.tensors import BFLOAT16, Array, describe, kind_of, widened
+
+_FLOAT32 = np.dtype(np.float32)
 
 Operand = Array | Variable
 # An array or a NumPy scalar. For several outputs a tuple of them, and for none, anything.
@@ -31,6 +37,7 @@ class Site(NamedTuple):
     node: str
     session: str  # Its session if that is isolated, and else empty.
     memory: dict[str, Any]  # The node's own, for as long as the process has the graph.
+    checkpoints: Path | None  # The one folder in which it may open files.
 
 
 @dataclass(frozen=True)
@@ -42,13 +49,18 @@ class Kernel:
     outputs: int | str  # How many, or the attr that says so, or "inputs" for one each.
     writes: bool
     is_light: bool  # Whether it takes no longer on large inputs than on small ones.
+    is_stateful: bool  # Whether running it twice differs from running it once, variables aside.
 
 
 KERNELS: dict[str, Kernel] = {}
 
 
 def kernel(
-    *ops: str, outputs: int | str = 1, writes: bool = False, light: bool = False
+    *ops: str,
+    outputs: int | str = 1,
+    writes: bool = False,
+    light: bool = False,
+    stateful: bool = False,
 ) -> Callable[[F], F]:
     def register(function: F) -> F:
         parameters = inspect.signature(function).parameters.values()
@@ -65,10 +77,33 @@ def kernel(
                 outputs=outputs,
                 writes=writes,
                 is_light=light,
+                is_stateful=stateful,
             )
         return function
 
     return register
+
+
+def arithmetic(*ops: str, outputs: int = 1) -> Callable[[F], F]:
+    """A kernel on tensors alone. It computes bfloat16 in float32, and each result rounds once."""
+
+    def register(function: F) -> F:
+        @functools.wraps(function)
+        def run(*inputs: Array, **attrs: Any) -> Outputs:
+            types = [each.dtype for each in inputs]
+            if BFLOAT16 not in types or _FLOAT32 in types:  # A mix is the kernel's to refuse.
+                return function(*inputs, **attrs)
+            results = function(*map(widened, inputs), **attrs)
+            return tuple(map(_narrowed, results)) if type(results) is tuple else _narrowed(results)
+
+        kernel(*ops, outputs=outputs)(run)
+        return function
+
+    return register
+
+
+def _narrowed(result: Any) -> Any:
+    return result.astype(BFLOAT16) if result.dtype == _FLOAT32 else result
 
 
 def check_same_type(first: Operand, *others: Operand) -> None:
@@ -88,7 +123,7 @@ def check_alike(first: Operand, *others: Operand) -> None:
 
 def check_kind(array: Operand, kinds: str) -> None:
     """`kinds` are NumPy's letters, such as "f" for floating point."""
-    if array.dtype.kind not in kinds:
+    if kind_of(array.dtype) not in kinds:
         raise invalid(f"it cannot take a {describe(array.dtype, array.shape)}.")
 
 

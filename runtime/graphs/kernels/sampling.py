@@ -1,24 +1,31 @@
 """Random numbers
 
-A seeded float32 op draws from the Philox stream that TensorFlow would, so a seeded initializer
-gives the model that a stock task gives. Other ops use NumPy's generator, which is faster.
+A seeded op draws floats of up to 32 bits from the Philox stream that TensorFlow would, so a seeded
+initializer gives the model that a stock task gives. Other ops use NumPy's faster generator.
 """
 
 import math
 import threading
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.registry import Outputs, Site, integer, integers, kernel
-from runtime.wire.tensors import Array, DType
+from runtime.graphs.variables.transaction import Variable
+from runtime.wire.tensors import BFLOAT16, Array, DType, kind_of
+
+BLOCKS = "blocks"  # In a node's memory: how much of its stream it has used.
 
 _WORD = 0xFFFFFFFF
 _BLOCKS_PER_ELEMENT = 256  # How far TensorFlow moves the stream on, whatever a run really used.
 _BLOCKS_AT_ONCE = 1 << 14
 _TRUNCATION = 2
+_PHILOX, _ANY_ALGORITHM = 1, 3  # TensorFlow's numbers.
+_SCRAMBLING_KEY = 0x02461E29_3EC8F720
+_FLOAT32, _UINT64 = np.dtype(np.float32), np.dtype(np.uint64)
 _COST_PER_ELEMENT = 64  # In bytes of a plain pass.
 
 _reserving = threading.Lock()
@@ -71,13 +78,17 @@ def _numpy_truncated(generator: "np.random.Generator", count: int, dtype: DType)
     return values
 
 
-def _reserve(site: Site, dtype: DType, sizes: list[int]) -> int:
-    """The first block of this run's stretch of the node's stream."""
+def _claim(dtype: DType, sizes: list[int]) -> None:
     offload.claim(dtype, sizes)
     offload.spend(math.prod(sizes) * _COST_PER_ELEMENT)
+
+
+def _reserve(site: Site, dtype: DType, sizes: list[int]) -> int:
+    """The first block of this run's stretch of the node's stream."""
+    _claim(dtype, sizes)
     with _reserving:
-        start: int = site.memory.get("blocks", 0)
-        site.memory["blocks"] = start + math.prod(sizes) * _BLOCKS_PER_ELEMENT
+        start: int = site.memory.get(BLOCKS, 0)
+        site.memory[BLOCKS] = start + math.prod(sizes) * _BLOCKS_PER_ELEMENT
     return start
 
 
@@ -85,36 +96,117 @@ def _generator(seed: int, seed2: int, start: int) -> "np.random.Generator":
     return np.random.default_rng([seed % 2**64, seed2 % 2**64, start] if seed or seed2 else None)
 
 
-def _distribution(
-    op: str,
-    stock: Callable[[Stream, Array], Array],
-    fast: Callable[["np.random.Generator", int, DType], Array],
-) -> None:
-    def run(shape: Array, *, site: Site, dtype: DType, seed: int = 0, seed2: int = 0) -> Outputs:
-        if dtype.kind != "f":
+class _Distribution(NamedTuple):
+    stock: Callable[[Stream, Array], Array]
+    fast: Callable[["np.random.Generator", int, DType], Array]
+
+    def draw(self, sizes: list[int], dtype: DType, seed: int, seed2: int, start: int) -> Array:
+        if kind_of(dtype) != "f":
             raise invalid(f"it draws floating-point numbers, not {dtype}.")
-        sizes = integers(shape)
-        start, count = _reserve(site, dtype, sizes), math.prod(sizes)
-        if dtype != np.float32 or not (seed or seed2):
-            drawn = fast(_generator(seed, seed2, start), count, np.promote_types(dtype, "f4"))
+        count = math.prod(sizes)
+        if dtype.itemsize > 4 or not (seed or seed2):
+            drawn = self.fast(_generator(seed, seed2, start), count, np.promote_types(dtype, "f4"))
+            if self.stock is _uniform and dtype.itemsize < 4:  # Rounding must not reach 1.
+                drawn = np.floor(drawn * 2 ** _fraction_bits(dtype)) / 2 ** _fraction_bits(dtype)
             return drawn.astype(dtype, copy=False).reshape(sizes)
+        # A narrow uniform number is made of a word's lowest bits.
+        shift = np.uint32(23 - _fraction_bits(dtype) if self.stock is _uniform else 0)
         values = np.empty((-(-count // 4), 4), dtype)
         for at in range(0, len(values), _BLOCKS_AT_ONCE):
             groups = np.arange(at, min(at + _BLOCKS_AT_ONCE, len(values)), dtype=np.uint64)
-            values[at : at + len(groups)] = stock(
-                lambda blocks: _philox(seed, seed2, blocks + np.uint64(start)), groups
+            values[at : at + len(groups)] = self.stock(
+                lambda blocks: _philox(seed, seed2, blocks + np.uint64(start)) << shift, groups
             )
         return values.reshape(-1)[:count].reshape(sizes)
 
-    kernel(op)(run)
+
+def _fraction_bits(dtype: DType) -> int:
+    return 7 if dtype == BFLOAT16 else int(np.finfo(dtype).nmant)
 
 
-_distribution("RandomUniform", _uniform, lambda draw, count, dtype: draw.random(count, dtype))
-_distribution("RandomStandardNormal", _normal, lambda draw, n, t: draw.standard_normal(n, t))
-_distribution("TruncatedNormal", _truncated, _numpy_truncated)
+def _distribution(op: str, stateless: str, distribution: _Distribution) -> None:
+    def run(shape: Array, *, site: Site, dtype: DType, seed: int = 0, seed2: int = 0) -> Outputs:
+        sizes = integers(shape)
+        return distribution.draw(sizes, dtype, seed, seed2, _reserve(site, dtype, sizes))
+
+    def run_stateless(
+        shape: Array, key: Array, counter: Array, algorithm: Array, *, dtype: DType = _FLOAT32
+    ) -> Outputs:
+        _check_philox(algorithm)
+        _claim(dtype, sizes := integers(shape))
+        start, seed2 = integers(counter)[:2]
+        # With no seed at all, `draw` would pick one. Only the low 64 bits are used.
+        return distribution.draw(sizes, dtype, integer(key) | 1 << 64, seed2, start)
+
+    kernel(op, stateful=True)(run)
+    kernel(f"Stateless{stateless}V2")(run_stateless)
 
 
-@kernel("RandomUniformInt")
+_distribution(
+    "RandomUniform", "RandomUniform", _Distribution(_uniform, lambda draw, n, t: draw.random(n, t))
+)
+_distribution(
+    "RandomStandardNormal",
+    "RandomNormal",
+    _Distribution(_normal, lambda draw, n, t: draw.standard_normal(n, t)),
+)
+_distribution("TruncatedNormal", "TruncatedNormal", _Distribution(_truncated, _numpy_truncated))
+
+
+def _check_philox(algorithm: Array) -> None:
+    if integer(algorithm) not in (_PHILOX, _ANY_ALGORITHM):
+        raise invalid("of TensorFlow's algorithms, it has only Philox.")
+
+
+@kernel("StatelessRandomGetKeyCounter", outputs=2)
+def key_and_counter(seed: Array) -> Outputs:
+    """One block, under a fixed key, scrambles the two numbers of the seed."""
+    low, high = integers(seed)
+    key, seed2 = _philox(_SCRAMBLING_KEY, high, np.array([low % 2**64], np.uint64))[0].view("<u8")
+    return np.array([key], np.uint64), np.array([0, seed2], np.uint64)
+
+
+@kernel("StatelessRandomGetAlg")
+def algorithm_of_device() -> Outputs:
+    return np.int32(_PHILOX)
+
+
+@kernel("StatelessRandomUniformFullIntV2")
+def any_integers(
+    shape: Array, key: Array, counter: Array, algorithm: Array, *, dtype: DType = _UINT64
+) -> Outputs:
+    _check_philox(algorithm)
+    if dtype.kind not in "iu" or dtype.itemsize < 4:
+        raise invalid(f"it draws integers of 32 or 64 bits, not {dtype}.")
+    _claim(dtype, sizes := integers(shape))
+    (start, seed2), count = integers(counter)[:2], math.prod(sizes)
+    blocks = np.arange(-(-count * dtype.itemsize // 16), dtype=np.uint64) + np.uint64(start)
+    return _philox(integer(key), seed2, blocks).reshape(-1).view(dtype)[:count].reshape(sizes)
+
+
+@kernel("StatelessRandomUniformIntV2")
+def integers_between(
+    shape: Array, key: Array, counter: Array, algorithm: Array, low: Array, high: Array
+) -> Outputs:
+    if integer(low) >= integer(high):
+        raise invalid(f"there is no integer from {low} up to {high}.")
+    unsigned = np.dtype(f"u{low.dtype.itemsize}")
+    drawn: Any = any_integers(shape, key, counter, algorithm, dtype=unsigned)
+    return low + (drawn % unsigned.type(integer(high) - integer(low))).astype(low.dtype)
+
+
+@kernel("RngReadAndSkip", writes=True)
+def read_and_skip(state: Variable, algorithm: Array, elements: Array) -> Outputs:
+    """For `tf.random.Generator`, whose state is a counter of two words and then a key."""
+    _check_philox(algorithm)
+    before = state.read()
+    low, high, *rest = (word % 2**64 for word in integers(before))
+    high, low = divmod((high << 64 | low) + integer(elements) * _BLOCKS_PER_ELEMENT, 2**64)
+    state.assign(np.array([low, high % 2**64, *rest], np.uint64).view(np.int64))
+    return before[:3]
+
+
+@kernel("RandomUniformInt", stateful=True)
 def uniform_integers(
     shape: Array, low: Array, high: Array, *, site: Site, seed: int = 0, seed2: int = 0
 ) -> Outputs:

@@ -17,7 +17,7 @@ from runtime.graphs.kernels.registry import (
     integers,
     kernel,
 )
-from runtime.wire.tensors import Array, DType
+from runtime.wire.tensors import Array, DType, kind_of
 
 _INT32 = np.dtype(np.int32)
 
@@ -63,6 +63,36 @@ def squeeze(x: Array, *, squeeze_dims: Sequence[int] = ()) -> Outputs:
 @kernel("Transpose")
 def transpose(x: Array, order: Array) -> Outputs:
     return x.transpose(integers(order))
+
+
+@kernel("ReverseV2")
+def reverse(x: Array, axes: Array) -> Outputs:
+    return np.flip(x, tuple(integers(axes)))
+
+
+@kernel("DiagPart")
+def diagonal(x: Array) -> Outputs:
+    half = x.shape[: x.ndim // 2]
+    if not half or x.shape != half * 2:
+        raise invalid(f"the shape {list(x.shape)} has no diagonal.")
+    return x.reshape(math.prod(half), math.prod(half)).diagonal().reshape(half)
+
+
+@kernel("MatrixDiagPartV3")
+def matrix_diagonal(x: Array, offset: Array, padding: Array) -> Outputs:
+    """One diagonal, and not a band."""
+    return x.diagonal(integer(offset), -2, -1)
+
+
+@kernel("Bitcast")
+def bitcast(x: Array, *, type: DType) -> Outputs:
+    """A wider type takes up the last axis, and a narrower one adds an axis."""
+    check_kind(x, "iufc")
+    if kind_of(type) not in "iufc":
+        raise invalid(f"it cannot take bits for a {type}.")
+    ratio = x.dtype.itemsize / type.itemsize
+    shape = x.shape[:-1] if ratio < 1 else x.shape + (int(ratio),) * (ratio > 1)
+    return np.ascontiguousarray(x).reshape(-1).view(type).reshape(shape)
 
 
 @kernel("InvertPermutation")

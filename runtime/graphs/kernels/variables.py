@@ -8,6 +8,7 @@ import numpy as np
 from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.registry import (
+    Operand,
     Outputs,
     Site,
     check_alike,
@@ -33,6 +34,12 @@ def handle(
 @kernel("ReadVariableOp")
 def read(variable: Variable) -> Outputs:
     return variable.read()
+
+
+@kernel("DisableCopyOnRead", outputs=0)
+def disable_copy_on_read(variable: Variable) -> Outputs:
+    """A hint about memory, with which TensorFlow begins a save."""
+    return None
 
 
 @kernel("VarIsInitializedOp", "IsVariableInitialized")
@@ -63,6 +70,13 @@ def initialise_once(variable: Variable, value: Array) -> Outputs:
     """A test and an assignment as one write, so that of two trainers only the first sets it."""
     if not variable.exists:
         variable.assign(value)
+    return None
+
+
+@kernel("PerdureHold", outputs=0, writes=True, light=True)
+def hold(slot: Variable, value: Operand) -> Outputs:
+    """Keeps a result for an eager caller."""
+    slot.hold(value)
     return None
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
@@ -31,29 +32,13 @@ class Puller:
         self._addresses, self._background = addresses, tasks
         self._peers: dict[str, AsyncPeer] = {}  # By device.
 
-    async def pull(self, step_id: int, key: Key, text: str, *, is_patient: bool) -> Sent:
-        """A patient pull outlasts its peer's restart or move, for as long as the step lives."""
-        # The same after our own restart. With a new id, a stock peer would never answer a pull
-        # for a tensor that it has already handed over.
-        digest = hashlib.blake2b(f"{step_id};{text}".encode(), digest_size=8).digest()
-        request_id = int.from_bytes(digest, signed=True) or 1
-        request = stock.RecvTensorRequest(
-            step_id=step_id, rendezvous_key=text, request_id=request_id
-        ).SerializeToString()
+    async def pull(self, step_id: int, key: Key, *, is_patient: bool) -> Sent:
         if (peer := self._peers.get(key.source)) is None:
-            peer = self._peers[key.source] = AsyncPeer("worker", [self._address(key.source)])
-        try:
-            data = await peer.call_as_stock(methods.RECV_TENSOR, request, retries=is_patient)
-        except StatusError as error:
-            raise StatusError(
-                error.code,
-                f"cannot receive {quoted(key.name)} from {key.source} at "
-                f"{self._address(key.source)}: {explain(error)}.",
-                error.payloads,
-            ) from None
-        value, needs_ack = await offload.wherever_fits(_decode, data)
+            peer = self._peers[key.source] = AsyncPeer("worker", [self.address_of(key.source)])
+        data = await pull_from(peer, step_id, key, is_patient=is_patient)
+        value, needs_ack = await offload.wherever_fits(decode_pulled, data)
         if needs_ack:
-            self._background.start(_acknowledge(peer, request_id))
+            self._background.start(_acknowledge(peer, _request_id(step_id, str(key))))
         return value
 
     def follow_moves(self) -> None:
@@ -68,7 +53,7 @@ class Puller:
         while self._peers:
             self._peers.popitem()[1].close()
 
-    def _address(self, device: str) -> str:
+    def address_of(self, device: str) -> str:
         task = str(task_of(device))
         if (address := self._addresses().get(task)) is None:
             raise invalid(
@@ -78,7 +63,42 @@ class Puller:
         return address
 
 
-def _decode(data: bytes) -> tuple[Sent, bool]:
+async def pull_from(peer: AsyncPeer, step_id: int, key: Key, *, is_patient: bool) -> bytes:
+    """A patient pull outlasts its peer's restart or move, for as long as the step lives."""
+    text = str(key)
+    request = stock.RecvTensorRequest(
+        step_id=step_id, rendezvous_key=text, request_id=_request_id(step_id, text)
+    ).SerializeToString()
+    try:
+        return await peer.call_as_stock(methods.RECV_TENSOR, request, retries=is_patient)
+    except StatusError as error:
+        raise StatusError(
+            error.code,
+            f"cannot receive {quoted(key.name)} from {key.source} at {peer.addresses}: "
+            f"{explain(error)}.",
+            error.payloads,
+        ) from None
+
+
+def _request_id(step_id: int, key: str) -> int:
+    """The same after our own restart. With a new id, a stock peer would never answer a pull for
+    a tensor that it has already handed over.
+    """
+    digest = hashlib.blake2b(f"{step_id};{key}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True) or 1
+
+
+def encode_pulled(value: Sent) -> bytes:
+    """The answer to RecvTensor."""
+    rest = stock.RecvTensorResponse(is_dead=value is DEAD, send_start_micros=time.time_ns() // 1000)
+    if value is DEAD:
+        return rest.SerializeToString()
+    tensors.check_fits_message([value], "the tensor that was sent")
+    offload.spend(value.nbytes // 8)  # One plain copy is cheaper than a thread, up to a point.
+    return tensors.encode_as_field(rest, rest.TENSOR_FIELD_NUMBER, value)
+
+
+def decode_pulled(data: bytes) -> tuple[Sent, bool]:
     content = memoryview(b"")
     try:
         if len(data) < SPLIT_BYTES:

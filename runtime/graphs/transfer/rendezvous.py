@@ -12,9 +12,11 @@ from contextlib import contextmanager
 from eventstore.status import Code, StatusError
 from runtime.errors import exhausted, quoted
 from runtime.graphs.cancellation import Cancellation
+from runtime.graphs.transfer.relayed import Relayed
 from runtime.graphs.values import Sent
 
 MAX_STEPS = 100_000
+STEP_TIMEOUT_SECONDS = 600.0
 # How long a pull waits for its step's RunGraph. If that was answered before a restart, it will
 # never come, and a stock peer that resends the pull would otherwise wait until the step expires.
 UNCLAIMED_SECONDS = 30.0
@@ -27,6 +29,9 @@ class Step:
         self.on_drop: list[Callable[[StatusError], object]] = []
         self.last_heard = time.monotonic()
         self.open_runs = 0
+        self.relayed: Relayed | None = None  # If a relay pulls and is pulled from, in our place.
+        # An eager context's own step is never cleaned up, so each tensor goes as it is taken.
+        self.is_endless = False
         self._has_run = False
         self._tensors: dict[str, Sent | StatusError] = {}
         self._waiters: dict[str, list[asyncio.Future[None]]] = {}
@@ -48,6 +53,20 @@ class Step:
         if self.cancellation.error is None and key not in self._tensors:
             self._tensors[key] = value
             _wake(self._waiters.pop(key, []))
+            if self.relayed is not None:
+                self.relayed.offer(key, value)
+
+    def hand_to_relay(self) -> Relayed:
+        """From now on. What was sent before a restart is on offer too."""
+        if self.relayed is None:
+            self.relayed = Relayed(self.cancellation)
+            for key, value in self._tensors.items():
+                self.relayed.offer(key, value)
+        return self.relayed
+
+    async def until_relay_holds_sends(self) -> None:
+        if self.relayed is not None:
+            await self.relayed.until_all_held()
 
     async def receive(self, key: str, request_id: int = 0) -> Sent:
         """A tensor goes to one request, however often that is sent."""
@@ -55,10 +74,14 @@ class Step:
         if key not in self._tensors:
             await self._wait_for(key)
             self.cancellation.check()
-        value = self._tensors[key]
+        value = self._tensors.get(key)
+        if value is None:
+            raise _already_received(key)
         if isinstance(value, StatusError):
             raise StatusError(value.code, value.message)
-        if self._takers.setdefault(key, request_id) != request_id:
+        if self.is_endless:
+            del self._tensors[key]
+        elif self._takers.setdefault(key, request_id) != request_id:
             raise _already_received(key)
         return value
 
@@ -117,7 +140,7 @@ class Rendezvous:
     async def pull(self, step_id: int, key: str, request_id: int) -> Sent:
         step = self.step(step_id)
         value = await step.receive(key, request_id)
-        if request_id and request_id not in self._by_pull:
+        if request_id and request_id not in self._by_pull and not step.is_endless:
             self._by_pull[request_id] = step
             step.on_drop.append(lambda _: self._by_pull.pop(request_id, None))
         return value

@@ -13,6 +13,9 @@ import numpy as np
 from runtime.wire.pb import graphs_journal_pb2 as pb
 from runtime.wire.tensors import Array, DType, Shape
 
+# The container of the tensors that an eager caller holds, which are stored as variables are.
+HELD = "(held)"
+
 
 class Name(NamedTuple):
     name: str
@@ -53,6 +56,11 @@ class Table:
     def whole(self) -> Array:
         """The value, which later writes leave alone."""
         return self.span(0, len(self.array)) if self.is_open else self.array
+
+    def seal(self) -> Array:
+        """The value, with no copy. The next write to some rows makes that."""
+        self.is_open = False
+        return self.array
 
     def span(self, start: int, stop: int) -> Array:
         return self.array[start:stop].copy()

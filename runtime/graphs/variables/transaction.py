@@ -20,6 +20,7 @@ class Change(NamedTuple):
     value: Array
     updates: int
     updates_lost: int = 0  # By initialising it again.
+    copy_of: Name | None = None  # A variable whose stored value is `value`.
 
 
 class Variable:
@@ -29,6 +30,7 @@ class Variable:
         self._updates_before = 0 if table is None else table.updates
         self._is_replaced = False
         self._is_initial = False
+        self._copy_of: Name | None = None
         self._rows: Table | None = None  # New values of the rows in `_indices`, over `_table`.
         self._indices: Array = np.empty(0, np.int64)
 
@@ -79,6 +81,15 @@ class Variable:
         self._table, self._is_replaced = Table(value, 0), True
         self._rows, self._indices = None, self._indices[:0]
 
+    def hold(self, value: "Array | Variable") -> None:
+        """Begin afresh with a value of any type. A variable's need not be journaled again."""
+        if isinstance(value, Variable):
+            if not value._is_replaced and value._rows is None:
+                self._copy_of = value.handle.name
+            value = value.read()
+        self.handle, self._updates_before = Handle(self.handle.name, value.dtype, None), 0
+        self.assign(value, initial=True)
+
     def put(self, rows: Array, values: Array) -> None:
         """Replace rows that `take` has checked. Their indices ascend, with no repeats."""
         if not len(rows):
@@ -92,7 +103,7 @@ class Variable:
     def change(self) -> Change | None:
         name, before = self.handle.name, self._updates_before
         if self._is_initial:
-            return Change(name, None, self.read(), 0, updates_lost=before)
+            return Change(name, None, self.read(), 0, updates_lost=before, copy_of=self._copy_of)
         if self._is_replaced:
             return Change(name, None, self.read(), before + 1)
         if self._rows is not None:

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from runtime.graphs.state import GraphState, capture
-from runtime.graphs.variables.tables import Name
+from runtime.graphs.variables.tables import HELD, Name
 from runtime.replay.roles import bookkeeping
 from runtime.replay.roles.rules import AuditContext, Rules
 from runtime.replay.roles.story_builder import StoryBuilder
@@ -21,7 +21,7 @@ from runtime.replay.text.times import clock
 from runtime.replay.text.words import brief, counted, first_line, in_quotes, listed, named
 from runtime.wire.pb import graphs_journal_pb2 as pb
 
-STEP_KINDS = frozenset(["StepCommitted", "PartialRunFed"])
+STEP_KINDS = frozenset(["StepCommitted", "PartialRunFed", "HandleOpened", "HandlesReleased"])
 WORKER = "worker"
 _SHOWN_WRITES = 3
 _SESSION_ENDINGS = ("SessionDeleted", "SessionsCollected")
@@ -29,6 +29,9 @@ _SESSION_ENDINGS = ("SessionDeleted", "SessionsCollected")
 
 def sentence(event: Message, entry: Entry) -> str | None:
     match event:
+        case pb.GraphRegistered() if event.function:
+            name, session = in_quotes(event.function), _session(event.session)
+            return f"Function {name} was registered in {session}, as graph {brief(event.graph)}"
         case pb.GraphRegistered():
             nodes, session = counted(event.nodes, "node"), _session(event.session)
             return f"Graph {brief(event.graph)}, of {nodes}, was registered in {session}"
@@ -53,6 +56,15 @@ def sentence(event: Message, entry: Entry) -> str | None:
         case pb.VariablesCleared():
             names = [in_quotes(label(Name.of(variable))) for variable in event.variables]
             return f"A reset cleared {named('variable', names)}"
+        case pb.HandleOpened():
+            name = in_quotes(label(Name.of(event.resource.variable)))
+            return f"Handle {brief(event.handle)} was opened on variable {name}"
+        case pb.HandlesReleased():
+            names = [in_quotes(label(Name.of(variable))) for variable in event.variables]
+            freed = listed(names) if names else "nothing"
+            return (
+                f"The caller of {_session(event.session)} let go of a handle, which freed {freed}"
+            )
         case pb.SavingDeferred():
             return (
                 f"Variables began to run ahead of the journal, by up to {event.every_seconds:g} s"
@@ -90,10 +102,16 @@ def _step(step: pb.StepRecord) -> str:
 def _writes(writes: Sequence[pb.Write]) -> str:
     shown = [
         f"{'rows of ' * write.HasField('rows')}{in_quotes(label(Name.of(write.variable)))} "
-        f"{brief(summary_of(write.value))}"
+        f"{_written_value(write)}"
         for write in writes[:_SHOWN_WRITES]
     ]
     return listed(shown + [""] * (len(writes) - len(shown)), _SHOWN_WRITES) if shown else "nothing"
+
+
+def _written_value(write: pb.Write) -> str:
+    if write.HasField("copy_of"):
+        return f"as a copy of {in_quotes(label(Name.of(write.copy_of)))}"
+    return brief(summary_of(write.value))
 
 
 # Values
@@ -198,11 +216,14 @@ class _VariableStory:
                 self._readers[entry.stream].stage(entry)
             case pb.StepCommitted() | pb.VariablesSaved():
                 self._written(entry, [w for w in event.writes if w.variable.name == self._name])
-            case pb.VariablesCleared():
+            case pb.VariablesCleared() | pb.HandlesReleased():
                 story.add(entry)
+                cause = (
+                    "A reset cleared" if entry.kind == "VariablesCleared" else "Its caller freed"
+                )
                 for key in ((entry.stream, Name.of(variable)) for variable in event.variables):
                     if key in self._histories:
-                        self._histories[key].ending = f"A reset cleared it at {entry.place}"
+                        self._histories[key].ending = f"{cause} it at {entry.place}"
             case _ if entry.kind != "VariablesWentBack" or entry.stream in dict(
                 self._histories.keys()
             ):
@@ -258,7 +279,7 @@ class VariableRules(Rules):
 
     def conclude(self) -> None:
         for stream, ending in self.audit.ended(WORKER):
-            tables = ending.state.graphs.variables.items()
+            tables = (x for x in ending.state.graphs.variables.items() if x[0].container != HELD)
             summaries = {name: TensorSummary.of(table.array) for name, table in tables}
             spoiled = {name: summary for name, summary in summaries.items() if summary.get("nan")}
             causes = spoiling_writes(stream, spoiled) if spoiled else {}

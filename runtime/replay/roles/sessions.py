@@ -36,6 +36,7 @@ def sentence(event: Message, entry: Entry) -> str | None:
             session = event.session
             by = f"by {_master(session)}" if session.master_task else "with no master"
             noun = "Isolated session" if session.isolated else "Session"
+            noun = "Eager context" if session.HasField("context") else noun
             return f"{noun} {in_quotes(session.handle)} was created {by}"
         case pb.SessionUpdated():
             return (

@@ -29,6 +29,7 @@ class Health:
 
     def write(self, rows: Array | None, value: Array) -> str:
         """Says what changed, if anything did."""
+        value = tensors.widened(value)
         if value.dtype.kind not in "fc" or (not self.bad_rows and np.isfinite(value).all()):
             return ""
         was, value = str(self), np.atleast_1d(value)

@@ -53,6 +53,7 @@ class TensorSummary(dict[str, Any]):
         for start in range(0, array.size, _STRETCH):
             part = array.reshape(-1)[start : start + _STRETCH]
             digest.update(repr(part.tolist()).encode() if part.dtype == object else part.tobytes())
+            part = tensors.widened(part)
             if part.dtype.kind in "fc" and not (finite := np.isfinite(part)).all():
                 nan = int(np.isnan(part).sum())
                 summary["nan"] = summary.get("nan", 0) + nan
@@ -60,7 +61,7 @@ class TensorSummary(dict[str, Any]):
                 part = part[finite]
             if part.size and part.dtype.kind in "fiub":
                 bounds += part.min().item(), part.max().item()
-        if array.size <= SHOWN_VALUES and array.dtype.kind in "fiub":
+        if array.size <= SHOWN_VALUES and tensors.kind_of(array.dtype) in "fiub":
             summary["values"] = [_number(value) for value in array.ravel().tolist()]
         if bounds:
             summary.update(min=min(bounds), max=max(bounds))

@@ -17,18 +17,20 @@ class VariableName(_message.Message):
     def __init__(self, name: _Optional[str] = ..., container: _Optional[str] = ..., session: _Optional[str] = ...) -> None: ...
 
 class Write(_message.Message):
-    __slots__ = ("variable", "rows", "value", "staged", "updates")
+    __slots__ = ("variable", "rows", "value", "staged", "updates", "copy_of")
     VARIABLE_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
     STAGED_FIELD_NUMBER: _ClassVar[int]
     UPDATES_FIELD_NUMBER: _ClassVar[int]
+    COPY_OF_FIELD_NUMBER: _ClassVar[int]
     variable: VariableName
     rows: _core_pb2.TensorProto
     value: _core_pb2.TensorProto
     staged: int
     updates: int
-    def __init__(self, variable: _Optional[_Union[VariableName, _Mapping]] = ..., rows: _Optional[_Union[_core_pb2.TensorProto, _Mapping]] = ..., value: _Optional[_Union[_core_pb2.TensorProto, _Mapping]] = ..., staged: _Optional[int] = ..., updates: _Optional[int] = ...) -> None: ...
+    copy_of: VariableName
+    def __init__(self, variable: _Optional[_Union[VariableName, _Mapping]] = ..., rows: _Optional[_Union[_core_pb2.TensorProto, _Mapping]] = ..., value: _Optional[_Union[_core_pb2.TensorProto, _Mapping]] = ..., staged: _Optional[int] = ..., updates: _Optional[int] = ..., copy_of: _Optional[_Union[VariableName, _Mapping]] = ...) -> None: ...
 
 class Value(_message.Message):
     __slots__ = ("name", "tensor", "handle", "dead")
@@ -51,8 +53,20 @@ class Value(_message.Message):
     dead: bool
     def __init__(self, name: _Optional[str] = ..., tensor: _Optional[_Union[_core_pb2.TensorProto, _Mapping]] = ..., handle: _Optional[_Union[Value.Handle, _Mapping]] = ..., dead: bool = ...) -> None: ...
 
+class Draw(_message.Message):
+    __slots__ = ("session", "graph", "node", "blocks")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    GRAPH_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    graph: str
+    node: str
+    blocks: int
+    def __init__(self, session: _Optional[str] = ..., graph: _Optional[str] = ..., node: _Optional[str] = ..., blocks: _Optional[int] = ...) -> None: ...
+
 class StepRecord(_message.Message):
-    __slots__ = ("step_id", "session", "graph", "request_id", "complete", "finished", "fetched", "sent", "earlier_request_ids")
+    __slots__ = ("step_id", "session", "graph", "request_id", "complete", "finished", "fetched", "sent", "earlier_request_ids", "draws")
     class Node(_message.Message):
         __slots__ = ("index", "dead", "outputs")
         INDEX_FIELD_NUMBER: _ClassVar[int]
@@ -71,6 +85,7 @@ class StepRecord(_message.Message):
     FETCHED_FIELD_NUMBER: _ClassVar[int]
     SENT_FIELD_NUMBER: _ClassVar[int]
     EARLIER_REQUEST_IDS_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
     step_id: int
     session: str
     graph: str
@@ -80,7 +95,8 @@ class StepRecord(_message.Message):
     fetched: _containers.RepeatedCompositeFieldContainer[Value]
     sent: _containers.RepeatedCompositeFieldContainer[Value]
     earlier_request_ids: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, step_id: _Optional[int] = ..., session: _Optional[str] = ..., graph: _Optional[str] = ..., request_id: _Optional[int] = ..., complete: bool = ..., finished: _Optional[_Iterable[_Union[StepRecord.Node, _Mapping]]] = ..., fetched: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., sent: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., earlier_request_ids: _Optional[_Iterable[int]] = ...) -> None: ...
+    draws: _containers.RepeatedCompositeFieldContainer[Draw]
+    def __init__(self, step_id: _Optional[int] = ..., session: _Optional[str] = ..., graph: _Optional[str] = ..., request_id: _Optional[int] = ..., complete: bool = ..., finished: _Optional[_Iterable[_Union[StepRecord.Node, _Mapping]]] = ..., fetched: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., sent: _Optional[_Iterable[_Union[Value, _Mapping]]] = ..., earlier_request_ids: _Optional[_Iterable[int]] = ..., draws: _Optional[_Iterable[_Union[Draw, _Mapping]]] = ...) -> None: ...
 
 class Phase(_message.Message):
     __slots__ = ("writes",)
@@ -89,18 +105,20 @@ class Phase(_message.Message):
     def __init__(self, writes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class GraphRegistered(_message.Message):
-    __slots__ = ("session", "graph", "nodes", "graph_def", "device")
+    __slots__ = ("session", "graph", "nodes", "graph_def", "device", "function")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     GRAPH_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
     session: str
     graph: str
     nodes: int
     graph_def: bytes
     device: str
-    def __init__(self, session: _Optional[str] = ..., graph: _Optional[str] = ..., nodes: _Optional[int] = ..., graph_def: _Optional[bytes] = ..., device: _Optional[str] = ...) -> None: ...
+    function: str
+    def __init__(self, session: _Optional[str] = ..., graph: _Optional[str] = ..., nodes: _Optional[int] = ..., graph_def: _Optional[bytes] = ..., device: _Optional[str] = ..., function: _Optional[str] = ...) -> None: ...
 
 class GraphDeregistered(_message.Message):
     __slots__ = ("session", "graph")
@@ -160,6 +178,26 @@ class VariablesCleared(_message.Message):
     variables: _containers.RepeatedCompositeFieldContainer[VariableName]
     def __init__(self, containers: _Optional[_Iterable[str]] = ..., variables: _Optional[_Iterable[_Union[VariableName, _Mapping]]] = ...) -> None: ...
 
+class HandleOpened(_message.Message):
+    __slots__ = ("session", "handle", "resource")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    HANDLE_FIELD_NUMBER: _ClassVar[int]
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    handle: str
+    resource: Value.Handle
+    def __init__(self, session: _Optional[str] = ..., handle: _Optional[str] = ..., resource: _Optional[_Union[Value.Handle, _Mapping]] = ...) -> None: ...
+
+class HandlesReleased(_message.Message):
+    __slots__ = ("session", "handles", "variables")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    HANDLES_FIELD_NUMBER: _ClassVar[int]
+    VARIABLES_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    handles: _containers.RepeatedScalarFieldContainer[str]
+    variables: _containers.RepeatedCompositeFieldContainer[VariableName]
+    def __init__(self, session: _Optional[str] = ..., handles: _Optional[_Iterable[str]] = ..., variables: _Optional[_Iterable[_Union[VariableName, _Mapping]]] = ...) -> None: ...
+
 class SavingDeferred(_message.Message):
     __slots__ = ("since", "every_seconds")
     SINCE_FIELD_NUMBER: _ClassVar[int]
@@ -169,20 +207,22 @@ class SavingDeferred(_message.Message):
     def __init__(self, since: _Optional[int] = ..., every_seconds: _Optional[float] = ...) -> None: ...
 
 class VariablesSaved(_message.Message):
-    __slots__ = ("writes", "steps", "cleaned_up", "as_of", "commits", "caught_up")
+    __slots__ = ("writes", "steps", "cleaned_up", "as_of", "commits", "caught_up", "draws")
     WRITES_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     CLEANED_UP_FIELD_NUMBER: _ClassVar[int]
     AS_OF_FIELD_NUMBER: _ClassVar[int]
     COMMITS_FIELD_NUMBER: _ClassVar[int]
     CAUGHT_UP_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
     writes: _containers.RepeatedCompositeFieldContainer[Write]
     steps: _containers.RepeatedCompositeFieldContainer[StepRecord]
     cleaned_up: _containers.RepeatedScalarFieldContainer[int]
     as_of: int
     commits: int
     caught_up: bool
-    def __init__(self, writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[StepRecord, _Mapping]]] = ..., cleaned_up: _Optional[_Iterable[int]] = ..., as_of: _Optional[int] = ..., commits: _Optional[int] = ..., caught_up: bool = ...) -> None: ...
+    draws: _containers.RepeatedCompositeFieldContainer[Draw]
+    def __init__(self, writes: _Optional[_Iterable[_Union[Write, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[StepRecord, _Mapping]]] = ..., cleaned_up: _Optional[_Iterable[int]] = ..., as_of: _Optional[int] = ..., commits: _Optional[int] = ..., caught_up: bool = ..., draws: _Optional[_Iterable[_Union[Draw, _Mapping]]] = ...) -> None: ...
 
 class VariablesWentBack(_message.Message):
     __slots__ = ("to", "every_seconds")
@@ -243,7 +283,7 @@ class Piece(_message.Message):
     def __init__(self, variable: _Optional[_Union[VariableName, _Mapping]] = ..., offset: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class GraphSnapshot(_message.Message):
-    __slots__ = ("graphs_registered", "unsaved", "spent_requests", "graphs", "variables", "pieces", "staged", "steps", "partial_calls")
+    __slots__ = ("graphs_registered", "unsaved", "spent_requests", "graphs", "variables", "pieces", "staged", "steps", "partial_calls", "handles", "draws")
     GRAPHS_REGISTERED_FIELD_NUMBER: _ClassVar[int]
     UNSAVED_FIELD_NUMBER: _ClassVar[int]
     SPENT_REQUESTS_FIELD_NUMBER: _ClassVar[int]
@@ -253,6 +293,8 @@ class GraphSnapshot(_message.Message):
     STAGED_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     PARTIAL_CALLS_FIELD_NUMBER: _ClassVar[int]
+    HANDLES_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
     graphs_registered: int
     unsaved: SavingDeferred
     spent_requests: _containers.RepeatedScalarFieldContainer[int]
@@ -262,4 +304,6 @@ class GraphSnapshot(_message.Message):
     staged: _containers.RepeatedCompositeFieldContainer[ValueStaged]
     steps: _containers.RepeatedCompositeFieldContainer[StepRecord]
     partial_calls: _containers.RepeatedCompositeFieldContainer[PartialRunFed]
-    def __init__(self, graphs_registered: _Optional[int] = ..., unsaved: _Optional[_Union[SavingDeferred, _Mapping]] = ..., spent_requests: _Optional[_Iterable[int]] = ..., graphs: _Optional[_Iterable[_Union[Graph, _Mapping]]] = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., staged: _Optional[_Iterable[_Union[ValueStaged, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[StepRecord, _Mapping]]] = ..., partial_calls: _Optional[_Iterable[_Union[PartialRunFed, _Mapping]]] = ...) -> None: ...
+    handles: _containers.RepeatedCompositeFieldContainer[HandleOpened]
+    draws: _containers.RepeatedCompositeFieldContainer[Draw]
+    def __init__(self, graphs_registered: _Optional[int] = ..., unsaved: _Optional[_Union[SavingDeferred, _Mapping]] = ..., spent_requests: _Optional[_Iterable[int]] = ..., graphs: _Optional[_Iterable[_Union[Graph, _Mapping]]] = ..., variables: _Optional[_Iterable[_Union[Variable, _Mapping]]] = ..., pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., staged: _Optional[_Iterable[_Union[ValueStaged, _Mapping]]] = ..., steps: _Optional[_Iterable[_Union[StepRecord, _Mapping]]] = ..., partial_calls: _Optional[_Iterable[_Union[PartialRunFed, _Mapping]]] = ..., handles: _Optional[_Iterable[_Union[HandleOpened, _Mapping]]] = ..., draws: _Optional[_Iterable[_Union[Draw, _Mapping]]] = ...) -> None: ...

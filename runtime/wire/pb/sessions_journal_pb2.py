@@ -17,7 +17,7 @@ from runtime.wire.pb import graphs_journal_pb2 as runtime_dot_wire_dot_pb_dot_gr
 from runtime.wire.pb import worker_coordination_pb2 as runtime_dot_wire_dot_pb_dot_worker__coordination__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&runtime/wire/pb/sessions_journal.proto\x12\x10perdure.sessions\x1a\x1aruntime/wire/pb/core.proto\x1a$runtime/wire/pb/graphs_journal.proto\x1a)runtime/wire/pb/worker_coordination.proto\"\x83\x01\n\x08\x44\x65\x66\x61ults\x12\x13\n\x0bworker_name\x18\x01 \x01(\t\x12\x34\n\x05peers\x18\x02 \x03(\x0b\x32%.perdure.sessions.Defaults.PeersEntry\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa5\x02\n\x07Session\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bworker_name\x18\x02 \x01(\t\x12\x13\n\x0bmaster_task\x18\x03 \x01(\t\x12\x1a\n\x12master_incarnation\x18\x04 \x01(\x06\x12\x10\n\x08isolated\x18\x05 \x01(\x08\x12\x17\n\x0f\x62orrows_devices\x18\x06 \x01(\x08\x12\x33\n\x05peers\x18\x07 \x03(\x0b\x32$.perdure.sessions.Session.PeersEntry\x12\x36\n\x0eremote_devices\x18\x08 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"q\n\x10WorkerConfigured\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12/\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\"=\n\rDefaultsReset\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\"<\n\x0eSessionCreated\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.perdure.sessions.Session\"\xda\x01\n\x0eSessionUpdated\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12:\n\x05peers\x18\x02 \x03(\x0b\x32+.perdure.sessions.SessionUpdated.PeersEntry\x12\x17\n\x0fremoved_devices\x18\x03 \x03(\t\x12\x35\n\radded_devices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\x0eSessionDeleted\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bmaster_task\x18\x02 \x01(\t\x12\x14\n\x0cidle_seconds\x18\x03 \x01(\x01\"k\n\x11SessionsCollected\x12\x13\n\x0bmaster_task\x18\x01 \x01(\t\x12\x0f\n\x07handles\x18\x02 \x03(\t\x12\x17\n\x0fold_incarnation\x18\x03 \x01(\x06\x12\x17\n\x0fnew_incarnation\x18\x04 \x01(\x06\"\"\n\x0fLoggingSwitched\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\"P\n\x0bKnownMaster\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x1e\n\x16\x63ollected_incarnations\x18\x03 \x03(\x06\"J\n\x0c\x45ndedSession\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x14\n\x0c\x63ollected_by\x18\x02 \x01(\t\x12\x14\n\x0cidle_seconds\x18\x03 \x01(\x01\"\xb6\x03\n\x0eWorkerSnapshot\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12.\n\nconfigured\x18\x02 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12\x0f\n\x07logging\x18\x03 \x01(\x08\x12/\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12+\n\x08sessions\x18\x05 \x03(\x0b\x32\x19.perdure.sessions.Session\x12.\n\x07masters\x18\x06 \x03(\x0b\x32\x1d.perdure.sessions.KnownMaster\x12\x36\n\x0e\x65nded_sessions\x18\x07 \x03(\x0b\x32\x1e.perdure.sessions.EndedSession\x12-\n\x06graphs\x18\x08 \x01(\x0b\x32\x1d.perdure.graphs.GraphSnapshot\x12@\n\x0c\x63oordination\x18\t \x01(\x0b\x32*.perdure.coordination.worker.Participationb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&runtime/wire/pb/sessions_journal.proto\x12\x10perdure.sessions\x1a\x1aruntime/wire/pb/core.proto\x1a$runtime/wire/pb/graphs_journal.proto\x1a)runtime/wire/pb/worker_coordination.proto\"\x83\x01\n\x08\x44\x65\x66\x61ults\x12\x13\n\x0bworker_name\x18\x01 \x01(\t\x12\x34\n\x05peers\x18\x02 \x03(\x0b\x32%.perdure.sessions.Defaults.PeersEntry\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"8\n\x0c\x45\x61gerContext\x12\x0c\n\x04view\x18\x01 \x01(\x06\x12\x1a\n\x12keep_alive_seconds\x18\x02 \x01(\x03\"\xd6\x02\n\x07Session\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bworker_name\x18\x02 \x01(\t\x12\x13\n\x0bmaster_task\x18\x03 \x01(\t\x12\x1a\n\x12master_incarnation\x18\x04 \x01(\x06\x12\x10\n\x08isolated\x18\x05 \x01(\x08\x12\x17\n\x0f\x62orrows_devices\x18\x06 \x01(\x08\x12\x33\n\x05peers\x18\x07 \x03(\x0b\x32$.perdure.sessions.Session.PeersEntry\x12\x36\n\x0eremote_devices\x18\x08 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12/\n\x07\x63ontext\x18\t \x01(\x0b\x32\x1e.perdure.sessions.EagerContext\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"q\n\x10WorkerConfigured\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12/\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\"=\n\rDefaultsReset\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\"<\n\x0eSessionCreated\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.perdure.sessions.Session\"\x8b\x02\n\x0eSessionUpdated\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12:\n\x05peers\x18\x02 \x03(\x0b\x32+.perdure.sessions.SessionUpdated.PeersEntry\x12\x17\n\x0fremoved_devices\x18\x03 \x03(\t\x12\x35\n\radded_devices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12/\n\x07\x63ontext\x18\x05 \x01(\x0b\x32\x1e.perdure.sessions.EagerContext\x1a,\n\nPeersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\x0eSessionDeleted\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x13\n\x0bmaster_task\x18\x02 \x01(\t\x12\x14\n\x0cidle_seconds\x18\x03 \x01(\x01\"k\n\x11SessionsCollected\x12\x13\n\x0bmaster_task\x18\x01 \x01(\t\x12\x0f\n\x07handles\x18\x02 \x03(\t\x12\x17\n\x0fold_incarnation\x18\x03 \x01(\x06\x12\x17\n\x0fnew_incarnation\x18\x04 \x01(\x06\"\"\n\x0fLoggingSwitched\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\"P\n\x0bKnownMaster\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x13\n\x0bincarnation\x18\x02 \x01(\x06\x12\x1e\n\x16\x63ollected_incarnations\x18\x03 \x03(\x06\"J\n\x0c\x45ndedSession\x12\x0e\n\x06handle\x18\x01 \x01(\t\x12\x14\n\x0c\x63ollected_by\x18\x02 \x01(\t\x12\x14\n\x0cidle_seconds\x18\x03 \x01(\x01\"\xb6\x03\n\x0eWorkerSnapshot\x12,\n\x08\x64\x65\x66\x61ults\x18\x01 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12.\n\nconfigured\x18\x02 \x01(\x0b\x32\x1a.perdure.sessions.Defaults\x12\x0f\n\x07logging\x18\x03 \x01(\x08\x12/\n\x07\x64\x65vices\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12+\n\x08sessions\x18\x05 \x03(\x0b\x32\x19.perdure.sessions.Session\x12.\n\x07masters\x18\x06 \x03(\x0b\x32\x1d.perdure.sessions.KnownMaster\x12\x36\n\x0e\x65nded_sessions\x18\x07 \x03(\x0b\x32\x1e.perdure.sessions.EndedSession\x12-\n\x06graphs\x18\x08 \x01(\x0b\x32\x1d.perdure.graphs.GraphSnapshot\x12@\n\x0c\x63oordination\x18\t \x01(\x0b\x32*.perdure.coordination.worker.Participationb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,30 +34,32 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_DEFAULTS']._serialized_end=301
   _globals['_DEFAULTS_PEERSENTRY']._serialized_start=257
   _globals['_DEFAULTS_PEERSENTRY']._serialized_end=301
-  _globals['_SESSION']._serialized_start=304
-  _globals['_SESSION']._serialized_end=597
+  _globals['_EAGERCONTEXT']._serialized_start=303
+  _globals['_EAGERCONTEXT']._serialized_end=359
+  _globals['_SESSION']._serialized_start=362
+  _globals['_SESSION']._serialized_end=704
   _globals['_SESSION_PEERSENTRY']._serialized_start=257
   _globals['_SESSION_PEERSENTRY']._serialized_end=301
-  _globals['_WORKERCONFIGURED']._serialized_start=599
-  _globals['_WORKERCONFIGURED']._serialized_end=712
-  _globals['_DEFAULTSRESET']._serialized_start=714
-  _globals['_DEFAULTSRESET']._serialized_end=775
-  _globals['_SESSIONCREATED']._serialized_start=777
-  _globals['_SESSIONCREATED']._serialized_end=837
-  _globals['_SESSIONUPDATED']._serialized_start=840
-  _globals['_SESSIONUPDATED']._serialized_end=1058
+  _globals['_WORKERCONFIGURED']._serialized_start=706
+  _globals['_WORKERCONFIGURED']._serialized_end=819
+  _globals['_DEFAULTSRESET']._serialized_start=821
+  _globals['_DEFAULTSRESET']._serialized_end=882
+  _globals['_SESSIONCREATED']._serialized_start=884
+  _globals['_SESSIONCREATED']._serialized_end=944
+  _globals['_SESSIONUPDATED']._serialized_start=947
+  _globals['_SESSIONUPDATED']._serialized_end=1214
   _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_start=257
   _globals['_SESSIONUPDATED_PEERSENTRY']._serialized_end=301
-  _globals['_SESSIONDELETED']._serialized_start=1060
-  _globals['_SESSIONDELETED']._serialized_end=1135
-  _globals['_SESSIONSCOLLECTED']._serialized_start=1137
-  _globals['_SESSIONSCOLLECTED']._serialized_end=1244
-  _globals['_LOGGINGSWITCHED']._serialized_start=1246
-  _globals['_LOGGINGSWITCHED']._serialized_end=1280
-  _globals['_KNOWNMASTER']._serialized_start=1282
-  _globals['_KNOWNMASTER']._serialized_end=1362
-  _globals['_ENDEDSESSION']._serialized_start=1364
-  _globals['_ENDEDSESSION']._serialized_end=1438
-  _globals['_WORKERSNAPSHOT']._serialized_start=1441
-  _globals['_WORKERSNAPSHOT']._serialized_end=1879
+  _globals['_SESSIONDELETED']._serialized_start=1216
+  _globals['_SESSIONDELETED']._serialized_end=1291
+  _globals['_SESSIONSCOLLECTED']._serialized_start=1293
+  _globals['_SESSIONSCOLLECTED']._serialized_end=1400
+  _globals['_LOGGINGSWITCHED']._serialized_start=1402
+  _globals['_LOGGINGSWITCHED']._serialized_end=1436
+  _globals['_KNOWNMASTER']._serialized_start=1438
+  _globals['_KNOWNMASTER']._serialized_end=1518
+  _globals['_ENDEDSESSION']._serialized_start=1520
+  _globals['_ENDEDSESSION']._serialized_end=1594
+  _globals['_WORKERSNAPSHOT']._serialized_start=1597
+  _globals['_WORKERSNAPSHOT']._serialized_end=2035
 # @@protoc_insertion_point(module_scope)

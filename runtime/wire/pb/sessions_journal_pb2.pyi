@@ -23,8 +23,16 @@ class Defaults(_message.Message):
     peers: _containers.ScalarMap[str, str]
     def __init__(self, worker_name: _Optional[str] = ..., peers: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
+class EagerContext(_message.Message):
+    __slots__ = ("view", "keep_alive_seconds")
+    VIEW_FIELD_NUMBER: _ClassVar[int]
+    KEEP_ALIVE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    view: int
+    keep_alive_seconds: int
+    def __init__(self, view: _Optional[int] = ..., keep_alive_seconds: _Optional[int] = ...) -> None: ...
+
 class Session(_message.Message):
-    __slots__ = ("handle", "worker_name", "master_task", "master_incarnation", "isolated", "borrows_devices", "peers", "remote_devices")
+    __slots__ = ("handle", "worker_name", "master_task", "master_incarnation", "isolated", "borrows_devices", "peers", "remote_devices", "context")
     class PeersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +48,7 @@ class Session(_message.Message):
     BORROWS_DEVICES_FIELD_NUMBER: _ClassVar[int]
     PEERS_FIELD_NUMBER: _ClassVar[int]
     REMOTE_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     handle: str
     worker_name: str
     master_task: str
@@ -48,7 +57,8 @@ class Session(_message.Message):
     borrows_devices: bool
     peers: _containers.ScalarMap[str, str]
     remote_devices: _containers.RepeatedCompositeFieldContainer[_core_pb2.DeviceAttributes]
-    def __init__(self, handle: _Optional[str] = ..., worker_name: _Optional[str] = ..., master_task: _Optional[str] = ..., master_incarnation: _Optional[int] = ..., isolated: bool = ..., borrows_devices: bool = ..., peers: _Optional[_Mapping[str, str]] = ..., remote_devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ...) -> None: ...
+    context: EagerContext
+    def __init__(self, handle: _Optional[str] = ..., worker_name: _Optional[str] = ..., master_task: _Optional[str] = ..., master_incarnation: _Optional[int] = ..., isolated: bool = ..., borrows_devices: bool = ..., peers: _Optional[_Mapping[str, str]] = ..., remote_devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ..., context: _Optional[_Union[EagerContext, _Mapping]] = ...) -> None: ...
 
 class WorkerConfigured(_message.Message):
     __slots__ = ("defaults", "devices")
@@ -71,7 +81,7 @@ class SessionCreated(_message.Message):
     def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ...) -> None: ...
 
 class SessionUpdated(_message.Message):
-    __slots__ = ("handle", "peers", "removed_devices", "added_devices")
+    __slots__ = ("handle", "peers", "removed_devices", "added_devices", "context")
     class PeersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -83,11 +93,13 @@ class SessionUpdated(_message.Message):
     PEERS_FIELD_NUMBER: _ClassVar[int]
     REMOVED_DEVICES_FIELD_NUMBER: _ClassVar[int]
     ADDED_DEVICES_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
     handle: str
     peers: _containers.ScalarMap[str, str]
     removed_devices: _containers.RepeatedScalarFieldContainer[str]
     added_devices: _containers.RepeatedCompositeFieldContainer[_core_pb2.DeviceAttributes]
-    def __init__(self, handle: _Optional[str] = ..., peers: _Optional[_Mapping[str, str]] = ..., removed_devices: _Optional[_Iterable[str]] = ..., added_devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ...) -> None: ...
+    context: EagerContext
+    def __init__(self, handle: _Optional[str] = ..., peers: _Optional[_Mapping[str, str]] = ..., removed_devices: _Optional[_Iterable[str]] = ..., added_devices: _Optional[_Iterable[_Union[_core_pb2.DeviceAttributes, _Mapping]]] = ..., context: _Optional[_Union[EagerContext, _Mapping]] = ...) -> None: ...
 
 class SessionDeleted(_message.Message):
     __slots__ = ("handle", "master_task", "idle_seconds")

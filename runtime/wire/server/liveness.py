@@ -26,7 +26,11 @@ class Watchdog(Observer[S], Generic[S, K]):
         timeout: float,
         expected: Callable[[S], Iterable[K]],
         expire: Decide[S, K, None],
+        *,
+        timeout_of: Callable[[K], float] | None = None,
     ) -> None:
+        """Where peers have time-outs of their own, `timeout` sets only the pace of the sweeps."""
+        self._timeout_of = timeout_of or (lambda _: timeout)
         self.timeout = timeout
         self._host = host
         self._expected = expected
@@ -47,9 +51,9 @@ class Watchdog(Observer[S], Generic[S, K]):
         return max(0, self._silent_sweeps.get(peer, 0) - 1) * self.timeout / _SWEEPS_PER_TIMEOUT
 
     async def _expire_overdue(self) -> None:
-        cause = f"silent for {self.timeout:g} s"
         try:
             for peer in await self._host.read(self._sweep):
+                cause = f"silent for {self._timeout_of(peer):g} s"
                 await self._host.execute(self._expire_if_still_silent, peer, cause=cause)
         except StatusError:
             self._silent_sweeps.clear()
@@ -61,7 +65,8 @@ class Watchdog(Observer[S], Generic[S, K]):
         return [peer for peer in self._silent_sweeps if self._is_overdue(peer)]
 
     def _is_overdue(self, peer: K) -> bool:
-        return self._silent_sweeps.get(peer, 0) > _SWEEPS_PER_TIMEOUT
+        allowed = self._timeout_of(peer) / self.timeout * _SWEEPS_PER_TIMEOUT
+        return self._silent_sweeps.get(peer, 0) >= allowed + 1
 
     def _expire_if_still_silent(self, state: S, peer: K, now: int) -> Decision[None]:
         return self._expire(state, peer, now) if self._is_overdue(peer) else Decision([], None)

@@ -4,7 +4,7 @@ import errno
 import functools
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -54,8 +54,13 @@ async def listening(
         await server.stop(grace=0.1)
 
 
-def answering(answer: Callable[[str, bytes, Context], Awaitable[bytes]]) -> Route:
-    """A route for a server with no host, which answers every path with one function."""
+def answering(
+    answer: Callable[[str, bytes, Context], Awaitable[bytes]], *, streams: Container[str] = ()
+) -> Route:
+    """A route for a server with no host, which answers every path with one function.
+
+    The paths in `streams` take many requests, which are answered in turn.
+    """
 
     async def serve(path: str, request: bytes, context: Context) -> bytes:
         try:
@@ -63,7 +68,16 @@ def answering(answer: Callable[[str, bytes, Context], Awaitable[bytes]]) -> Rout
         except StatusError as error:
             await context.abort(*to_grpc(error))
 
-    return lambda path: grpc.unary_unary_rpc_method_handler(functools.partial(serve, path))
+    async def serve_each(path: str, requests: object, context: Context) -> None:
+        while isinstance(request := await context.read(), bytes):
+            await context.write(await serve(path, request, context))
+
+    def route(path: str) -> Handler:
+        if path in streams:
+            return grpc.stream_stream_rpc_method_handler(functools.partial(serve_each, path))
+        return grpc.unary_unary_rpc_method_handler(functools.partial(serve, path))
+
+    return route
 
 
 def cannot_listen(address: Address, flag: str, error: OSError) -> ConfigError:

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from typing import Generic, NoReturn, TypeVar, cast
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from eventstore.hosting.host import Host
 from eventstore.machine import Decide, Q, S
 from eventstore.replies import RequestId
 from eventstore.status import Code, StatusError
-from runtime.errors import invalid
 from runtime.wire import calls
-from runtime.wire.calls import Context, Handler, Method, Req, Resp
+from runtime.wire.calls import Context, Handler, Method, Req, Resp, parse_request
 from runtime.wire.limits import MAX_MESSAGE_BYTES, too_large
 from runtime.wire.pb import call_pb2 as pb
 from runtime.wire.pb.status_pb2 import Status
@@ -86,7 +84,7 @@ class RpcServer(Generic[S]):
 
         async def answer(data: bytes, header: bytes | None) -> tuple[bytes, bytes]:
             call = await self._admit(header)
-            reply = await handle(_parse(method.request, data), call)
+            reply = await handle(parse_request(method.request, data), call)
             body = reply if isinstance(reply, bytes) else reply.SerializeToString()
             if len(body) > MAX_MESSAGE_BYTES:
                 raise too_large("the reply", len(body))
@@ -105,6 +103,19 @@ class RpcServer(Generic[S]):
         self._answers[method.path] = answer
         self._handlers[method.path] = grpc.unary_unary_rpc_method_handler(serve)
 
+    def in_turn(self, path: str, like: Method[Req, Resp]) -> None:
+        """Serve a stream of the requests that `like` takes, answering each before the next."""
+        answer = self._answers[like.path]
+
+        async def serve(requests: object, context: Context) -> None:
+            try:
+                while isinstance(data := await context.read(), bytes):
+                    await context.write((await answer(data, None))[0])
+            except Exception as error:
+                await _abort(context, path, error)
+
+        self._handlers[path] = grpc.stream_stream_rpc_method_handler(serve)
+
     def streaming(
         self, path: str, request: type[Req], handle: Callable[[Req, Send], Awaitable[None]]
     ) -> None:
@@ -112,7 +123,7 @@ class RpcServer(Generic[S]):
 
         async def serve(data: bytes, context: Context) -> None:
             try:
-                await handle(_parse(request, data), context.write)
+                await handle(parse_request(request, data), context.write)
             except Exception as error:
                 await _abort(context, path, error)
 
@@ -149,7 +160,7 @@ class RpcServer(Generic[S]):
         """Check what our own clients send beside a request. A stock peer sends nothing."""
         if data is None:
             return Call(self.host, None)
-        header = _parse(pb.CallHeader, data)
+        header = parse_request(pb.CallHeader, data)
         if header.HasField("seen"):
             await self.host.check_history(header.seen)
         request_id = RequestId(header.client, header.sequence, header.oldest_open)
@@ -161,14 +172,6 @@ def _refusal(path: str, error: StatusError) -> Handler:
         await _abort(context, path, error)
 
     return grpc.stream_stream_rpc_method_handler(refuse)
-
-
-def _parse(kind: type[Req], data: bytes) -> Req:
-    try:
-        return kind.FromString(data)
-    except DecodeError:
-        message = f"the request is not a well-formed {kind.__name__}"
-        raise invalid(message) from None
 
 
 def _as_status(path: str, error: Exception, *, has_left: bool = False) -> StatusError:

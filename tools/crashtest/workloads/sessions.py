@@ -50,5 +50,7 @@ class Sessions(Workload):
         return f"{self.steps[0]:,} changes each left just the sessions that they should"
 
     def _check_sessions(self) -> None:
-        found = [session.handle for session in self._worker.list_sessions() if session.master_task]
+        found = [
+            each.handle for each in self._worker.list_sessions() if each.master_task in _MASTERS
+        ]
         expect(found, sorted(self._masters), "the list of sessions")

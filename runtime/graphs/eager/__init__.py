@@ -1,0 +1,1 @@
+"""TensorFlow 2's eager service: ops, functions and handles within a context."""
