@@ -35,7 +35,7 @@ _COMMANDS = {
     "bench": ".bench",
     "crashtest": ".crashtest",
 }
-# These call only servers of their own, in plaintext on loopback, whatever the cluster uses.
+# These call only servers of their own, on loopback, whatever the cluster uses.
 _SELF_CONTAINED = ("demo", "bench", "crashtest")
 
 

@@ -1,5 +1,7 @@
 """The calls about graphs, all of which are TensorFlow's."""
 
+from dataclasses import replace
+
 from runtime.wire.calls import Method
 from runtime.wire.pb import worker_pb2 as pb
 
@@ -14,6 +16,7 @@ DEREGISTER_GRAPH = Method(
 RUN_GRAPH = Method(
     STOCK + "RunGraph", pb.RunGraphRequest, pb.RunGraphResponse, needs_id=True, is_slow=True
 )
+RUN_LIGHT_GRAPH = replace(RUN_GRAPH, is_slow=False)  # So that it can go by the carrier.
 CLEANUP_GRAPH = Method(STOCK + "CleanupGraph", pb.CleanupGraphRequest, pb.CleanupGraphResponse)
 CLEANUP_ALL = Method(
     STOCK + "CleanupAll", pb.CleanupAllRequest, pb.CleanupAllResponse, needs_id=True

@@ -51,13 +51,13 @@ def on_loop(work: Callable[..., T], *arguments: Any) -> T:
     """Raises `TooHeavyError` rather than take long."""
     _budget.left = LOOP_BUDGET_BYTES
     try:
-        return _quietly(work, *arguments)
+        return work(*arguments)
     finally:
         _budget.left = math.inf
 
 
 def on_thread(work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-    return asyncio.get_running_loop().run_in_executor(None, _quietly, work, *arguments)
+    return asyncio.get_running_loop().run_in_executor(None, quietly(work), *arguments)
 
 
 async def wherever_fits(work: Callable[..., T], *arguments: Any) -> T:
@@ -68,6 +68,11 @@ async def wherever_fits(work: Callable[..., T], *arguments: Any) -> T:
     return await on_thread(work, *arguments)
 
 
-def _quietly(work: Callable[..., T], *arguments: Any) -> T:
-    with np.errstate(all="ignore"):  # An overflow or a NaN is a result like any other.
-        return work(*arguments)
+def quietly(work: Callable[..., T]) -> Callable[..., T]:
+    """For whatever runs kernels: an overflow or a NaN is a result like any other."""
+
+    def run(*arguments: Any) -> T:
+        with np.errstate(all="ignore"):
+            return work(*arguments)
+
+    return run

@@ -28,9 +28,7 @@ def encode_tensor(array: Array, into: TensorProto) -> None:
 
 
 def decode_tensor(proto: TensorProto, content: bytes | memoryview = b"") -> Array:
-    if not content or proto.dtype == tensors.number_of(tensors.STRING):
-        offload.spend(tensors.declared_bytes(proto))
-    return tensors.decode(proto, content)
+    return tensors.decode(proto, content, before_copying=offload.spend)
 
 
 def encode_value(value: Value, into: pb.Value) -> None:

@@ -11,6 +11,7 @@ from runtime.wire.tensors import BFLOAT16, STRING, Array, DType, describe
 
 # What Python's own numbers become, where nothing else decides. TensorFlow chooses the same.
 _DEFAULTS: dict[str, DType] = {"f": np.dtype(np.float32), "i": np.dtype(np.int32)}
+_PLAIN = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))  # The usual ones, taken as they are.
 
 
 def as_dtype(given: DTypeLike) -> DType:
@@ -25,6 +26,13 @@ def as_dtype(given: DTypeLike) -> DType:
 
 def as_array(value: Any, dtype: DType | None = None) -> Array:
     """Floats may lose precision. Nothing else is converted unless its value stays the same."""
+    if (
+        type(value) is np.ndarray
+        and value.dtype in _PLAIN
+        and (dtype is None or dtype == value.dtype)
+    ):
+        tensors.checked_bytes(value.dtype, value.shape)
+        return value
     if hasattr(value, "detach"):  # PyTorch's, which may be on a GPU or carry a gradient.
         value = value.detach().cpu()
         if str(value.dtype) == "torch.bfloat16":  # NumPy takes no such tensor.

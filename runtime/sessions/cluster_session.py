@@ -77,13 +77,13 @@ class _Member(WorkerClient):
         with suppress(StatusError):
             self._peer.call(methods.DEREGISTER_GRAPH, request, timeout=FAREWELL_SECONDS)
 
-    def run(self, request: stock.RunGraphRequest) -> stock.RunGraphResponse:
+    def run(self, request: stock.RunGraphRequest, *, is_light: bool) -> stock.RunGraphResponse:
         request.session_handle, request.create_worker_session_called = self._handle, True
         request.request_id = new_id()
         with suppress(IndexError):
             while True:
                 request.finished_step_ids.append(self.finished_steps.popleft())
-        return self._peer.call(methods.RUN_GRAPH, request)
+        return self._peer.call(methods.RUN_LIGHT_GRAPH if is_light else methods.RUN_GRAPH, request)
 
     def clean_up(self, step_id: int) -> None:
         request = stock.CleanupGraphRequest(step_id=step_id)

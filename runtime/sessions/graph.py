@@ -142,6 +142,12 @@ class Graph:
         node._operation.is_placeholder = True
         return node
 
+    def _feed(self, name: str, dtype: DType) -> Node:
+        """A placeholder of any shape, which is one node less for each step to run."""
+        node = self.op("_Recv", tensor_type=dtype, tensor_name=name)
+        node._operation.is_placeholder = True
+        return node
+
     def variable(
         self, name: str, dtype: DTypeLike = np.float32, *, shape: Sequence[int] | None = None
     ) -> Node:

@@ -1,5 +1,6 @@
 """Runs that belong together: those on several tasks, and the calls of a partial run."""
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from runtime.errors import invalid
 from runtime.sessions.cluster_session import ClusterSession, new_id
 from runtime.sessions.graph import Node
 from runtime.sessions.subgraphs import Feeds, Subgraph, results
+from runtime.wire.client.links import LARGE_BYTES
+
+_LIGHT_SECONDS = 1.0
 
 Fetches = Node | Sequence[Node]
 
@@ -45,7 +49,12 @@ class Step(Closing):
         for flag, value in flags.items():
             setattr(request, flag, value)
         self._tasks.add(subgraph.task)
-        values = results(nodes, self._session.member(subgraph.task).run(request))
+        member, began = self._session.member(subgraph.task), time.monotonic()
+        values = results(
+            nodes, member.run(request, is_light=subgraph.was_light and not request.is_partial)
+        )
+        size = sum([value.nbytes for value in values if value is not None])
+        subgraph.was_light = size <= LARGE_BYTES and time.monotonic() - began < _LIGHT_SECONDS
         return values[0] if isinstance(fetches, Node) else values
 
     def _end(self, *, at_once: bool) -> None:
@@ -98,10 +107,10 @@ class PartialRun(Closing):
         self._step.close()
 
 
-def run_alone(session: ClusterSession, fetches: Fetches, feeds: Feeds | None) -> Any:
+def run_alone(session: ClusterSession, fetches: Fetches, feeds: Feeds | None, **flags: bool) -> Any:
     step = Step(session)
     try:
-        return step.run(fetches, feeds)
+        return step._call(session.subgraph(_listed(fetches)), fetches, feeds, **flags)
     except KeyboardInterrupt:
         step.close()
         raise

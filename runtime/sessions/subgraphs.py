@@ -27,13 +27,14 @@ class Subgraph:
         self.task = task
         self.tasks = {task}  # With those that it sends to or receives from.
         self.handle = ""  # Once it is registered.
+        self.was_light = False  # Whether its last run had a small answer, and soon.
         self.graph_def = GraphDef()
         self.feed_keys: dict[Operation, str] = {}
         self._device, self._device_of = device_of(task), device_of
         keys = {operation: self._add(operation) for operation in _needed_by(fetches)}
         for operation in keys:
             if operation.is_placeholder:
-                self.feed_keys[operation] = keys[operation.sources[0]]
+                self.feed_keys[operation] = keys[operation] or keys[operation.sources[0]]
         self.fetch_keys = {node: self._add_fetch(node) for node in dict.fromkeys(fetches)}
 
     def request(self, fetches: Iterable[Node], feeds: Feeds) -> stock.RunGraphRequest:
@@ -82,7 +83,9 @@ class Subgraph:
 
 
 def results(fetches: Sequence[Node], response: stock.RunGraphResponse) -> list[Array | None]:
-    """Copies, so that the caller may change them."""
+    """Copies, so that the caller may change them. Optional fetches may all be missing."""
+    if not response.recv:
+        return [None] * len(fetches)
     return [
         tensors.decode(given.tensor).copy() if node._operation.has_value else None
         for node, given in zip(fetches, response.recv, strict=True)

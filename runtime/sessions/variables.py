@@ -61,10 +61,13 @@ class Variable:
     def scatter_add(self, indices: Any, rows: Any) -> None:
         self._op("ResourceScatterAdd", _as_indices(indices), as_array(rows, self.dtype))
 
-    def apply_gradient(self, optimizer: Optimizer, gradient: Any, *, indices: Any = None) -> None:
+    def apply_gradient(
+        self, optimizer: Optimizer, gradient: Any, *, indices: Any = None, then_gather: Any = None
+    ) -> Any:
         """One optimizer step, on all of the variable or on the rows at `indices`.
 
         A sparse gradient is shaped like `gather(indices)`. Those of a repeated row are summed.
+        Given `then_gather`, it returns those rows as they are afterwards, which saves a call.
         """
         if not isinstance(optimizer, Optimizer):
             raise invalid(f"{quoted(optimizer)} is not an optimizer. Give one such as SGD(0.1).")
@@ -72,16 +75,20 @@ class Variable:
         tensors = [as_array(gradient, self.dtype)]
         if indices is not None:
             tensors = self._summed_by_row(tensors[0], _as_indices(indices))
+        wanted = [] if then_gather is None else [_as_indices(then_gather)]
 
         def build(graph: Graph, variable: Node, inputs: list[Node]) -> Node:
             slots = [self._slot(graph, *slot) for slot in optimizer._slots().items()]
             scalars = dict(zip(fields, inputs, strict=False))
-            given = Inputs(graph, self.name, variable, slots, scalars, inputs[len(fields) :])
-            return optimizer._build(given)
+            fed = inputs[len(fields) : len(fields) + len(tensors)]
+            update = optimizer._build(Inputs(graph, self.name, variable, slots, scalars, fed))
+            if wanted:
+                return graph.op("ResourceGather", variable, inputs[-1], after=[update])
+            return update
 
-        self._run(
-            f"{type(optimizer).__name__} of {len(tensors)}", build, [*fields.values(), *tensors]
-        )
+        key = f"{type(optimizer).__name__} of {len(tensors)}, for {len(wanted)}"
+        rows = self._run(key, build, [*fields.values(), *tensors, *wanted], is_optional=True)
+        return self.gather(wanted[0]) if wanted and rows is None else rows
 
     @functools.cached_property
     def _large_read(self) -> LargeRead:
@@ -93,10 +100,15 @@ class Variable:
                 f"these indices need a gradient of {describe(self.dtype, shape)}, not "
                 f"{describe(self.dtype, gradient.shape)}."
             )
-        rows, positions = np.unique(indices.reshape(-1), return_inverse=True)
-        sums = np.zeros((len(rows), *self.shape[1:]), self.dtype)
-        np.add.at(sums, positions, gradient.reshape(indices.size, *self.shape[1:]))
-        return [sums, rows]
+        order = indices.argsort(None, kind="stable")
+        rows, sums = indices.take(order), gradient.reshape(len(order), *self.shape[1:])[order]
+        if not (repeats := np.flatnonzero(rows[1:] == rows[:-1]) + 1).size:
+            return [sums, rows]
+        is_first = np.ones(len(rows), bool)
+        is_first[repeats] = False
+        firsts = sums[is_first]
+        np.add.at(firsts, repeats - np.arange(1, len(repeats) + 1), sums[repeats])
+        return [firsts, rows[is_first]]
 
     def _slot(self, graph: Graph, slot: str, value: float) -> Node:
         name, sizes = f"{self.name}/{slot}", np.array(self.shape, _INDEX)
@@ -111,19 +123,27 @@ class Variable:
         )
 
     def _run(
-        self, key: str, build: Callable[[Graph, Node, list[Node]], Node], values: Sequence[Array]
+        self,
+        key: str,
+        build: Callable[[Graph, Node, list[Node]], Node],
+        values: Sequence[Array],
+        *,
+        is_optional: bool = False,
     ) -> Any:
+        """A result that `is_optional` is not journaled, and is None if a restart has lost it."""
         if key not in self._steps:
             graph = Graph(self.task)
-            inputs = [graph.placeholder(f"input{at}", x.dtype) for at, x in enumerate(values)]
+            inputs = [graph._feed(f"input{at}", x.dtype) for at, x in enumerate(values)]
             handle = graph.variable(self.name, self.dtype, shape=self.shape)
             self._steps.setdefault(key, (build(graph, handle, inputs), inputs))
         fetch, inputs = self._steps[key]
-        return run_alone(self._session, fetch, dict(zip(inputs, values, strict=True)))
+        feeds = dict(zip(inputs, values, strict=True))
+        return run_alone(self._session, fetch, feeds, fetches_are_optional=is_optional)
 
 
 def _as_indices(indices: Any) -> Array:
-    array = as_array(indices)
+    if (array := as_array(indices)).dtype == _INDEX:
+        return array
     if array.dtype == bool:  # It would pass for the rows 0 and 1.
         raise invalid("indices are row numbers, not a mask. Give np.flatnonzero(mask).")
     return as_array(array, _INDEX)

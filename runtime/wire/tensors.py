@@ -1,7 +1,8 @@
 """NumPy arrays as TensorFlow's TensorProto, and back. Strings are arrays of `bytes` objects."""
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -129,23 +130,27 @@ def decode_shape(proto: TensorShapeProto) -> Shape:
 
 def layout(proto: TensorProto) -> tuple[DType, tuple[int, ...]]:
     """The type and shape that a tensor declares, checked against the limits."""
-    dtype, shape = dtype_of(proto.dtype), tuple([dim.size for dim in proto.tensor_shape.dim])
+    shape = proto.tensor_shape.SerializeToString()
+    return (_layout if len(shape) < 100 else _layout.__wrapped__)(proto.dtype, shape)
+
+
+@functools.lru_cache(maxsize=1024)  # A job has few, and each dimension is slow to read.
+def _layout(number: int, encoded_shape: bytes) -> tuple[DType, tuple[int, ...]]:
+    dimensions = TensorShapeProto.FromString(encoded_shape).dim
+    dtype, shape = dtype_of(number), tuple(dim.size for dim in dimensions)
     checked_bytes(dtype, shape)
     return dtype, shape
 
 
-def declared_bytes(proto: TensorProto) -> int:
-    """Unchecked, and so cheaper than `layout`."""
-    count = math.prod([dim.size for dim in proto.tensor_shape.dim[: MAX_RANK + 1]])
-    return abs(count) * dtype_of(proto.dtype).itemsize
-
-
 def encode_layout(array: Array, into: TensorProto) -> TensorProto:
-    into.dtype = number_of(array.dtype)
-    add = into.tensor_shape.dim.add
-    for size in array.shape:
-        add(size=size)
+    into.MergeFromString(_encoded_layout(array.dtype, array.shape))
     return into
+
+
+@functools.lru_cache(maxsize=1024)
+def _encoded_layout(dtype: DType, shape: tuple[int, ...]) -> bytes:
+    sizes = encode_shape(shape) if shape else None
+    return TensorProto(dtype=number_of(dtype), tensor_shape=sizes).SerializeToString()
 
 
 def encode(array: Array, into: TensorProto | None = None) -> TensorProto:
@@ -173,13 +178,20 @@ def decoded_bytes(proto: TensorProto) -> int:
     return checked_bytes(dtype, shape) if is_padded else proto.ByteSize()
 
 
-def decode(proto: TensorProto, content: bytes | memoryview = b"") -> Array:
+def decode(
+    proto: TensorProto,
+    content: bytes | memoryview = b"",
+    *,
+    before_copying: Callable[[int], object] | None = None,
+) -> Array:
     """The array is read-only. One that repeats a single value takes no memory.
 
     `content` stands for `tensor_content`, where `split_field` has taken that out.
     """
     dtype, shape = layout(proto)
     count = math.prod(shape)
+    if before_copying is not None and (not content or dtype == STRING):
+        before_copying(count * dtype.itemsize)
     if content := content or proto.tensor_content:
         if dtype == STRING:
             values = _objects(_split_strings(bytes(content), count))
@@ -211,7 +223,7 @@ def encode_as_field(rest: Message, number: int, array: Array) -> bytes:
     if array.dtype == STRING or not array.size:
         parts = [encode(array).SerializeToString()]
     else:
-        head = encode_layout(array, TensorProto()).SerializeToString()
+        head = _encoded_layout(array.dtype, array.shape)
         content = _field_head(TensorProto.TENSOR_CONTENT_FIELD_NUMBER, array.nbytes)
         parts = [head, content, raw_bytes(array)]
     return b"".join([_field_head(number, sum(map(len, parts))), *parts, rest.SerializeToString()])

@@ -237,7 +237,11 @@ def _stateless():
 def _bfloat16():
     x, y, p, rate = (np.asarray(each, bfloat16) for each in (X, Y, P, 0.25))
     yield from [(op, [x, y], {}) for op in ("AddV2", "Mul", "RealDiv", "Less")]
-    yield from [("Sqrt", [p], {}), ("MatMul", [x, y.T], {}), ("Fill", [ints(2), rate], {})]
+    yield from [
+        ("Sqrt", [p], {}),
+        ("MatMul", [np.rint(x), np.rint(y.T)], {}),
+        ("Fill", [ints(2), rate], {}),
+    ]
     yield from [("Cast", [x], {"DstT": f32}), ("Cast", [X], {"DstT": bfloat16})]
     yield "Sum", [np.ones(1000, bfloat16), 0], {}
     yield "AssignSubVariableOp", [Var(x), y], {}

@@ -11,6 +11,8 @@ import tensorflow as tf
 import tf_keras
 from tensorflow.python.eager import context
 
+from tests.support.ports import free_address
+
 ROWS, WIDTH, BATCH, IDS = 64, 8, 16, 3
 OPTIMIZERS = {"sgd": "SGD", "adagrad": "Adagrad", "adam": "Adam"}
 
@@ -37,6 +39,11 @@ def connect(chief, workers, ps, *, stock_ps=False):
     strategy = tf.distribute.experimental.ParameterServerStrategy(_job["resolver"], partitioner)
     _job.update(strategy=strategy, partitioner=partitioner)
     _job["coordinator"] = tf.distribute.coordinator.ClusterCoordinator(strategy)
+
+
+def connect_again():
+    jobs = _job["resolver"].cluster_spec().as_dict()
+    connect(free_address(), [free_address() for _ in jobs["worker"]], jobs["ps"])
 
 
 def _begin(*, partitioned=True):

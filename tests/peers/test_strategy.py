@@ -31,7 +31,8 @@ ON_THE_CHIEF = "/job:chief/task:0"
 def chief():
     """It has the two variables that docs/tensorflow.md gives for a job with no relay."""
     riding = {"GRPC_FAIL_FAST": "false", "TF_COORDINATOR_IGNORE_TRANSIENT_PS_FAILURES": "1000000"}
-    with stock_process(**riding) as call:
+    # Its workers share one pool, in which each blocks a thread for as long as a step lasts.
+    with stock_process(**riding, TF_NUM_INTEROP_THREADS="8") as call:
         yield lambda name, *arguments, **options: call(
             f"strategy_job.{name}", *arguments, **options
         )
@@ -97,6 +98,7 @@ def test_training_matches_stock_and_ends_with_the_same_bits_through_kills(chief,
     calm = {each: chief(*each) for each in TRAININGS}
     for each, results in calm.items():
         assert_close(results, on_stock[each])
+    chief("connect_again")  # Or seeded ops would go on with their sequences.
     points = ["after-pull:20", "before-reply:90", "before-send:25", "before-commit:90"]
     with dying(first, points) as deaths, dying(second, points[::-1]) as more:
         shaken = {each: chief(*each) for each in TRAININGS}

@@ -15,7 +15,7 @@ from runtime.errors import ConfigError
 from ..options import JOURNAL, SECONDS, SIZE
 from .results import Result, report
 
-_WORKER_PARTS = ("sessions", "tiny", "dense", "sparse", "start", "soak")
+_WORKER_PARTS = ("sessions", "rows", "strategy", "tiny", "dense", "sparse", "start", "soak")
 _DATA_PEERS = {
     "host": ("datasets", "torchdata"),
     "corpora": ("datasets", "grain", "s3fs", "tokenizers", "torchdata", "webdataset"),

@@ -121,6 +121,7 @@ class StepCommitter:
             hand_on()
         return result
 
+    @offload.quietly
     def _evaluate(
         self, work: Callable[[Transaction, pb.StepRecord], T]
     ) -> tuple[T, list[Change], pb.StepCommitted]:

@@ -16,6 +16,7 @@ from runtime.graphs.kernels import KERNELS
 from runtime.graphs.kernels.control import RECEIVES, SENDS
 from runtime.graphs.kernels.registry import Kernel, Outputs, Site
 from runtime.graphs.keys import Key, parse_key
+from runtime.graphs.values import Value
 from runtime.wire import tensors
 from runtime.wire.pb.core_pb2 import AttrValue, GraphDef, NodeDef
 from runtime.wire.tensors import Array, DType, Shape
@@ -40,6 +41,7 @@ _ATTR_FIELDS: dict[object, str] = {
     Sequence[DType]: "list",
 }
 
+_CONSTANTS = ("Const", "VarHandleOp", "VariableV2")
 _LOOPS = ("Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration", "LoopCond")
 _NO_LOOPS = (
     "It runs no while loops: place the loop on another task, and leave Keras's "
@@ -79,6 +81,7 @@ class Node:
     takes: tuple[object, ...] = ()  # The kernel's annotation for each input.
     # It is a write, or comes after one. Such nodes run in the committer.
     is_deferred: bool = False
+    constant: tuple[Value] | None = None  # Its result, if that is the same in every step.
     seeded: Site | None = None  # For a random op whose sequence must outlive the process.
 
     def sources(self) -> list["Node"]:
@@ -178,8 +181,10 @@ def _prepare(definition: NodeDef, place: Place) -> Node:
                 f"it is placed on {quoted(definition.device)}, and this is {place.device}."
             )
         attrs = _attrs(definition, kernel, place)
-        run = functools.partial(kernel.function, **attrs)
+        run: Callable[..., Any] = functools.partial(kernel.function, **attrs)
         node = Node(definition.name, definition.op, kernel, run, count_outputs(definition))
+        if definition.op in _CONSTANTS and not definition.input:
+            node.constant = (run(),)
         if kernel.is_stateful and (attrs.get("seed") or attrs.get("seed2")):
             node.seeded = attrs["site"]
         if definition.op in SENDS:

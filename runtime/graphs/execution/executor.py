@@ -59,6 +59,7 @@ class ExecutionOptions:
     request_id: int
     once: RequestId | None  # Our own client's id. Its sends are journaled, as it resends calls.
     fetches: Sequence[str] | None  # None for a partial run, which may be asked for any.
+    keeps_fetches: bool  # Whether a resend must get them.
     cancellation: Cancellation
     timeline: Timeline | None
     receive: Callable[[Transfer], Coroutine[Any, Any, Sent]]
@@ -140,6 +141,7 @@ class Execution:
 
     # Nodes that run as they become ready
 
+    @offload.quietly
     def _advance(self) -> bool:
         """False if there is more to do, once others have had a turn."""
         while self._arrived:
@@ -155,7 +157,11 @@ class Execution:
             node = ready.popleft()
             if self.timeline is not None:
                 self.timeline.begin(node)
-            if node.receives is None:
+            if node.constant is not None:
+                self._progress.finish(node, node.constant)
+                if self.timeline is not None:
+                    self.timeline.end(node)
+            elif node.receives is None:
                 self._start(node)
             else:
                 self._start_receiving(node, node.receives)
@@ -208,6 +214,9 @@ class Execution:
             self.timeline.end(node)
         if node.seeded is not None and not node.is_deferred:
             self._has_unjournaled = True
+        self._pass_on(node, result)
+
+    def _pass_on(self, node: Node, result: Result) -> None:
         if (transfer := node.sends) is None:
             return
         value = _sent(result)
@@ -254,6 +263,8 @@ class Execution:
 
     def _evaluate(self, node: Node, results: Results, transaction: Transaction) -> Result:
         """Work in the committer may be run again, and a stateful node must not be."""
+        if node.constant is not None:
+            return node.constant
         if node in self._once_only:
             return self._once_only[node]
         result = evaluate(node, inputs_of(node, results), transaction)
@@ -289,6 +300,11 @@ class Execution:
         results = await self._committer.commit(work, Writer(self._options.cancellation, once))
         self._committed = frozenset(progress.writes_reached)
         self._has_unjournaled = False
+        if progress.unfinished == len(batch):  # Nothing is left to release, or to keep inputs for.
+            progress.unfinished = 0
+            for node in batch:
+                self._pass_on(node, results[node.index])
+            return
         for node in batch:
             self._finish(node, results[node.index])
 
@@ -311,6 +327,8 @@ class Execution:
         for key in fetched.keys() & (self._options.fetches or ()):
             check_alive(key, fetched[key])
         if self._committed or self._progress.writes_reached or self._has_unjournaled:
+            if not self._options.keeps_fetches:
+                fetched = {}
             _check_recordable([*fetched.values(), *sent.values()])
             record.step_id, record.request_id = self._step.id, self._options.request_id
             record.session, record.graph = self._graph.session, self._graph.handle

@@ -155,6 +155,7 @@ class GraphMgr:
             request_id=request.request_id,
             once=once,
             fetches=None if request.is_partial else requests.fetches_of(graph.compiled, request),
+            keeps_fetches=not request.fetches_are_optional,
             cancellation=cancellation,
             timeline=Timeline() if is_timed else None,
             receive=functools.partial(self.receive, step, once is not None),
@@ -165,7 +166,7 @@ class GraphMgr:
             await self._committer.settled()
             execution.resume(record)
         elif not request.is_partial and self.was_applied(request.request_id, once):
-            if request.recv_key:
+            if request.recv_key and not request.fetches_are_optional:
                 raise StatusError(
                     Code.ABORTED,
                     f"step {step.id} of session {quoted(self.session)} was applied, but too long "

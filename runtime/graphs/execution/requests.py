@@ -46,6 +46,8 @@ def check_fed(needed: Set[str], fed: Iterable[str]) -> None:
 def answer(
     request: stock.RunGraphRequest, fetches: Sequence[str], fetched: Mapping[str, Sent]
 ) -> stock.RunGraphResponse:
+    if request.fetches_are_optional and not fetched:
+        return stock.RunGraphResponse()
     values = (fetched.get(text, DEAD) for text in fetches)
     check_fits_message((value for value in values if value is not DEAD), "the fetches")
     response = stock.RunGraphResponse()

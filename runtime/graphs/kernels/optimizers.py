@@ -13,6 +13,7 @@ import numpy as np
 from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.registry import Outputs, check_alike, check_kind, kernel
+from runtime.graphs.kernels.variables import ascend
 from runtime.graphs.variables.transaction import Variable
 from runtime.wire.tensors import Array, describe
 
@@ -92,8 +93,11 @@ def _check_rows(variable: Variable, grad: Array, indices: Array) -> None:
         )
 
 
-def _rounds(indices: Array) -> Iterator[Array]:
+def _rounds(indices: Array) -> Iterator[Array | slice]:
     """Positions in `indices`, such that a row that repeats is updated once for each time."""
+    if len(indices) and ascend(indices):
+        yield slice(None)
+        return
     order = indices.argsort(kind="stable")
     _, starts, counts = np.unique(indices[order], return_index=True, return_counts=True)
     while len(starts):

@@ -1,7 +1,6 @@
 """Variables"""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -91,7 +90,9 @@ def _dense(suffix: str, combine: np.ufunc) -> None:
     kernel(f"Assign{suffix}VariableOp", outputs=0, writes=True)(update)
 
 
-def _scatter(suffix: str, combine: Callable[[Array, Array, Array], Any]) -> None:
+def _scatter(suffix: str, combine: np.ufunc | None) -> None:
+    """With no way to combine them, updates replace their rows."""
+
     def update(variable: Variable, indices: Array, updates: Array) -> Outputs:
         check_same_type(variable, updates)
         shape = indices.shape + variable.shape[1:]
@@ -101,15 +102,28 @@ def _scatter(suffix: str, combine: Callable[[Array, Array, Array], Any]) -> None
                 f"{describe(updates.dtype, updates.shape)}."
             )
         offload.claim(updates.dtype, shape)
-        rows, positions = np.unique(indices.reshape(-1), return_inverse=True)
-        values = variable.take(rows)
-        flat = np.broadcast_to(updates, shape).reshape(len(positions), *variable.shape[1:])
-        combine(values, positions, flat)
+        rows = indices.reshape(-1)
+        flat = updates.reshape(len(rows), *shape[indices.ndim :]) if updates.ndim else updates
+        if combine is not None and ascend(rows):
+            values = variable.take(rows)
+            combine(values, flat, out=values)
+        else:
+            rows, positions = np.unique(rows, return_inverse=True)
+            values = variable.take(rows)
+            if combine is None:
+                values[positions] = flat
+            else:
+                at_rows(combine)(values, positions, flat)
         variable.put(rows, values)
         return variable
 
     kernel(f"Scatter{suffix}", writes=True)(update)
     kernel(f"ResourceScatter{suffix}", outputs=0, writes=True)(update)
+
+
+def ascend(rows: Array) -> bool:
+    """Whether they need no sorting, and none repeats. Our own client sends them so."""
+    return bool((rows[1:] > rows[:-1]).all())
 
 
 def at_rows(combine: np.ufunc) -> Callable[[Array, Array, Array], None]:
@@ -125,9 +139,9 @@ def at_rows(combine: np.ufunc) -> Callable[[Array, Array, Array], None]:
 
 _dense("Add", np.add)
 _dense("Sub", np.subtract)
-_scatter("Update", np.ndarray.__setitem__)
-_scatter("Add", at_rows(np.add))
-_scatter("Sub", at_rows(np.subtract))
-_scatter("Mul", at_rows(np.multiply))
-_scatter("Min", at_rows(np.minimum))
-_scatter("Max", at_rows(np.maximum))
+_scatter("Update", None)
+_scatter("Add", np.add)
+_scatter("Sub", np.subtract)
+_scatter("Mul", np.multiply)
+_scatter("Min", np.minimum)
+_scatter("Max", np.maximum)

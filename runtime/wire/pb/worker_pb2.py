@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from runtime.wire.pb import core_pb2 as runtime_dot_wire_dot_pb_dot_core__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cruntime/wire/pb/worker.proto\x12\x0eperdure.worker\x1a\x1aruntime/wire/pb/core.proto\"\x12\n\x10GetStatusRequest\"N\n\x11GetStatusResponse\x12\x39\n\x11\x64\x65vice_attributes\x18\x01 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\"\xf4\x01\n\x1a\x43reateWorkerSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12+\n\nserver_def\x18\x02 \x01(\x0b\x32\x17.perdure.core.ServerDef\x12\x1d\n\x15isolate_session_state\x18\x03 \x01(\x08\x12\x41\n\x19\x63luster_device_attributes\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12\x13\n\x0bmaster_task\x18\x05 \x01(\t\x12\x1a\n\x12master_incarnation\x18\x06 \x01(\x03\"<\n\x1b\x43reateWorkerSessionResponse\x12\x1d\n\x14idle_timeout_seconds\x18\xe8\x07 \x01(\x01\"4\n\x1a\x44\x65leteWorkerSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"\x1d\n\x1b\x44\x65leteWorkerSessionResponse\"o\n\x0eLoggingRequest\x12\x1a\n\x12\x65nable_rpc_logging\x18\x01 \x01(\x08\x12\r\n\x05\x63lear\x18\x02 \x01(\x08\x12\x15\n\rfetch_step_id\x18\x03 \x03(\x03\x12\x1b\n\x13\x64isable_rpc_logging\x18\x04 \x01(\x08\"P\n\x10LabeledStepStats\x12\x0f\n\x07step_id\x18\x01 \x01(\x03\x12+\n\nstep_stats\x18\x02 \x01(\x0b\x32\x17.perdure.core.StepStats\"A\n\x0fLoggingResponse\x12.\n\x04step\x18\x01 \x03(\x0b\x32 .perdure.worker.LabeledStepStats\"g\n\x14RegisterGraphRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x11\n\tgraph_def\x18\x02 \x01(\x0c\x12$\n\x1c\x63reate_worker_session_called\x18\x06 \x01(\x08\"-\n\x15RegisterGraphResponse\x12\x14\n\x0cgraph_handle\x18\x01 \x01(\t\"l\n\x16\x44\x65registerGraphRequest\x12\x14\n\x0cgraph_handle\x18\x01 \x01(\t\x12\x16\n\x0esession_handle\x18\x02 \x01(\t\x12$\n\x1c\x63reate_worker_session_called\x18\x03 \x01(\x08\"\x19\n\x17\x44\x65registerGraphResponse\"F\n\x0bNamedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06tensor\x18\x02 \x01(\x0b\x32\x19.perdure.core.TensorProto\"*\n\x0f\x45xecutorOptions\x12\x17\n\x0frecord_timeline\x18\x03 \x01(\x08\"\xef\x02\n\x0fRunGraphRequest\x12\x14\n\x0cgraph_handle\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\x03\x12)\n\x04send\x18\x03 \x03(\x0b\x32\x1b.perdure.worker.NamedTensor\x12\x10\n\x08recv_key\x18\x04 \x03(\t\x12\x32\n\texec_opts\x18\x05 \x01(\x0b\x32\x1f.perdure.worker.ExecutorOptions\x12\x12\n\nis_partial\x18\x06 \x01(\x08\x12\x1b\n\x13is_last_partial_run\x18\x07 \x01(\x08\x12\x16\n\x0esession_handle\x18\x08 \x01(\t\x12%\n\x1dstore_errors_in_response_body\x18\t \x01(\x08\x12$\n\x1c\x63reate_worker_session_called\x18\n \x01(\x08\x12\x12\n\nrequest_id\x18\x0b \x01(\x03\x12\x1a\n\x11\x66inished_step_ids\x18\xe8\x07 \x03(\x03\"\x9d\x01\n\x10RunGraphResponse\x12)\n\x04recv\x18\x01 \x03(\x0b\x32\x1b.perdure.worker.NamedTensor\x12+\n\nstep_stats\x18\x02 \x01(\x0b\x32\x17.perdure.core.StepStats\x12\x13\n\x0bstatus_code\x18\x05 \x01(\x05\x12\x1c\n\x14status_error_message\x18\x06 \x01(\t\"&\n\x13\x43leanupGraphRequest\x12\x0f\n\x07step_id\x18\x01 \x01(\x03\"\x16\n\x14\x43leanupGraphResponse\"&\n\x11\x43leanupAllRequest\x12\x11\n\tcontainer\x18\x01 \x03(\t\"\x14\n\x12\x43leanupAllResponse\"P\n\x11RecvTensorRequest\x12\x0f\n\x07step_id\x18\x01 \x01(\x03\x12\x16\n\x0erendezvous_key\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x07 \x01(\x03\"\x80\x01\n\x12RecvTensorResponse\x12)\n\x06tensor\x18\x01 \x01(\x0b\x32\x19.perdure.core.TensorProto\x12\x0f\n\x07is_dead\x18\x02 \x01(\x08\x12\x19\n\x11send_start_micros\x18\x03 \x01(\x03\x12\x13\n\x0brequire_ack\x18\x05 \x01(\x08\"-\n\x17MarkRecvFinishedRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\x03\"\x1a\n\x18MarkRecvFinishedResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cruntime/wire/pb/worker.proto\x12\x0eperdure.worker\x1a\x1aruntime/wire/pb/core.proto\"\x12\n\x10GetStatusRequest\"N\n\x11GetStatusResponse\x12\x39\n\x11\x64\x65vice_attributes\x18\x01 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\"\xf4\x01\n\x1a\x43reateWorkerSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12+\n\nserver_def\x18\x02 \x01(\x0b\x32\x17.perdure.core.ServerDef\x12\x1d\n\x15isolate_session_state\x18\x03 \x01(\x08\x12\x41\n\x19\x63luster_device_attributes\x18\x04 \x03(\x0b\x32\x1e.perdure.core.DeviceAttributes\x12\x13\n\x0bmaster_task\x18\x05 \x01(\t\x12\x1a\n\x12master_incarnation\x18\x06 \x01(\x03\"<\n\x1b\x43reateWorkerSessionResponse\x12\x1d\n\x14idle_timeout_seconds\x18\xe8\x07 \x01(\x01\"4\n\x1a\x44\x65leteWorkerSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\"\x1d\n\x1b\x44\x65leteWorkerSessionResponse\"o\n\x0eLoggingRequest\x12\x1a\n\x12\x65nable_rpc_logging\x18\x01 \x01(\x08\x12\r\n\x05\x63lear\x18\x02 \x01(\x08\x12\x15\n\rfetch_step_id\x18\x03 \x03(\x03\x12\x1b\n\x13\x64isable_rpc_logging\x18\x04 \x01(\x08\"P\n\x10LabeledStepStats\x12\x0f\n\x07step_id\x18\x01 \x01(\x03\x12+\n\nstep_stats\x18\x02 \x01(\x0b\x32\x17.perdure.core.StepStats\"A\n\x0fLoggingResponse\x12.\n\x04step\x18\x01 \x03(\x0b\x32 .perdure.worker.LabeledStepStats\"g\n\x14RegisterGraphRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x11\n\tgraph_def\x18\x02 \x01(\x0c\x12$\n\x1c\x63reate_worker_session_called\x18\x06 \x01(\x08\"-\n\x15RegisterGraphResponse\x12\x14\n\x0cgraph_handle\x18\x01 \x01(\t\"l\n\x16\x44\x65registerGraphRequest\x12\x14\n\x0cgraph_handle\x18\x01 \x01(\t\x12\x16\n\x0esession_handle\x18\x02 \x01(\t\x12$\n\x1c\x63reate_worker_session_called\x18\x03 \x01(\x08\"\x19\n\x17\x44\x65registerGraphResponse\"F\n\x0bNamedTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06tensor\x18\x02 \x01(\x0b\x32\x19.perdure.core.TensorProto\"*\n\x0f\x45xecutorOptions\x12\x17\n\x0frecord_timeline\x18\x03 \x01(\x08\"\x8e\x03\n\x0fRunGraphRequest\x12\x14\n\x0cgraph_handle\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\x03\x12)\n\x04send\x18\x03 \x03(\x0b\x32\x1b.perdure.worker.NamedTensor\x12\x10\n\x08recv_key\x18\x04 \x03(\t\x12\x32\n\texec_opts\x18\x05 \x01(\x0b\x32\x1f.perdure.worker.ExecutorOptions\x12\x12\n\nis_partial\x18\x06 \x01(\x08\x12\x1b\n\x13is_last_partial_run\x18\x07 \x01(\x08\x12\x16\n\x0esession_handle\x18\x08 \x01(\t\x12%\n\x1dstore_errors_in_response_body\x18\t \x01(\x08\x12$\n\x1c\x63reate_worker_session_called\x18\n \x01(\x08\x12\x12\n\nrequest_id\x18\x0b \x01(\x03\x12\x1a\n\x11\x66inished_step_ids\x18\xe8\x07 \x03(\x03\x12\x1d\n\x14\x66\x65tches_are_optional\x18\xe9\x07 \x01(\x08\"\x9d\x01\n\x10RunGraphResponse\x12)\n\x04recv\x18\x01 \x03(\x0b\x32\x1b.perdure.worker.NamedTensor\x12+\n\nstep_stats\x18\x02 \x01(\x0b\x32\x17.perdure.core.StepStats\x12\x13\n\x0bstatus_code\x18\x05 \x01(\x05\x12\x1c\n\x14status_error_message\x18\x06 \x01(\t\"&\n\x13\x43leanupGraphRequest\x12\x0f\n\x07step_id\x18\x01 \x01(\x03\"\x16\n\x14\x43leanupGraphResponse\"&\n\x11\x43leanupAllRequest\x12\x11\n\tcontainer\x18\x01 \x03(\t\"\x14\n\x12\x43leanupAllResponse\"P\n\x11RecvTensorRequest\x12\x0f\n\x07step_id\x18\x01 \x01(\x03\x12\x16\n\x0erendezvous_key\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x07 \x01(\x03\"\x80\x01\n\x12RecvTensorResponse\x12)\n\x06tensor\x18\x01 \x01(\x0b\x32\x19.perdure.core.TensorProto\x12\x0f\n\x07is_dead\x18\x02 \x01(\x08\x12\x19\n\x11send_start_micros\x18\x03 \x01(\x03\x12\x13\n\x0brequire_ack\x18\x05 \x01(\x08\"-\n\x17MarkRecvFinishedRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\x03\"\x1a\n\x18MarkRecvFinishedResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -53,23 +53,23 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_EXECUTOROPTIONS']._serialized_start=1193
   _globals['_EXECUTOROPTIONS']._serialized_end=1235
   _globals['_RUNGRAPHREQUEST']._serialized_start=1238
-  _globals['_RUNGRAPHREQUEST']._serialized_end=1605
-  _globals['_RUNGRAPHRESPONSE']._serialized_start=1608
-  _globals['_RUNGRAPHRESPONSE']._serialized_end=1765
-  _globals['_CLEANUPGRAPHREQUEST']._serialized_start=1767
-  _globals['_CLEANUPGRAPHREQUEST']._serialized_end=1805
-  _globals['_CLEANUPGRAPHRESPONSE']._serialized_start=1807
-  _globals['_CLEANUPGRAPHRESPONSE']._serialized_end=1829
-  _globals['_CLEANUPALLREQUEST']._serialized_start=1831
-  _globals['_CLEANUPALLREQUEST']._serialized_end=1869
-  _globals['_CLEANUPALLRESPONSE']._serialized_start=1871
-  _globals['_CLEANUPALLRESPONSE']._serialized_end=1891
-  _globals['_RECVTENSORREQUEST']._serialized_start=1893
-  _globals['_RECVTENSORREQUEST']._serialized_end=1973
-  _globals['_RECVTENSORRESPONSE']._serialized_start=1976
-  _globals['_RECVTENSORRESPONSE']._serialized_end=2104
-  _globals['_MARKRECVFINISHEDREQUEST']._serialized_start=2106
-  _globals['_MARKRECVFINISHEDREQUEST']._serialized_end=2151
-  _globals['_MARKRECVFINISHEDRESPONSE']._serialized_start=2153
-  _globals['_MARKRECVFINISHEDRESPONSE']._serialized_end=2179
+  _globals['_RUNGRAPHREQUEST']._serialized_end=1636
+  _globals['_RUNGRAPHRESPONSE']._serialized_start=1639
+  _globals['_RUNGRAPHRESPONSE']._serialized_end=1796
+  _globals['_CLEANUPGRAPHREQUEST']._serialized_start=1798
+  _globals['_CLEANUPGRAPHREQUEST']._serialized_end=1836
+  _globals['_CLEANUPGRAPHRESPONSE']._serialized_start=1838
+  _globals['_CLEANUPGRAPHRESPONSE']._serialized_end=1860
+  _globals['_CLEANUPALLREQUEST']._serialized_start=1862
+  _globals['_CLEANUPALLREQUEST']._serialized_end=1900
+  _globals['_CLEANUPALLRESPONSE']._serialized_start=1902
+  _globals['_CLEANUPALLRESPONSE']._serialized_end=1922
+  _globals['_RECVTENSORREQUEST']._serialized_start=1924
+  _globals['_RECVTENSORREQUEST']._serialized_end=2004
+  _globals['_RECVTENSORRESPONSE']._serialized_start=2007
+  _globals['_RECVTENSORRESPONSE']._serialized_end=2135
+  _globals['_MARKRECVFINISHEDREQUEST']._serialized_start=2137
+  _globals['_MARKRECVFINISHEDREQUEST']._serialized_end=2182
+  _globals['_MARKRECVFINISHEDRESPONSE']._serialized_start=2184
+  _globals['_MARKRECVFINISHEDRESPONSE']._serialized_end=2210
 # @@protoc_insertion_point(module_scope)

@@ -119,7 +119,7 @@ class ExecutorOptions(_message.Message):
     def __init__(self, record_timeline: bool = ...) -> None: ...
 
 class RunGraphRequest(_message.Message):
-    __slots__ = ("graph_handle", "step_id", "send", "recv_key", "exec_opts", "is_partial", "is_last_partial_run", "session_handle", "store_errors_in_response_body", "create_worker_session_called", "request_id", "finished_step_ids")
+    __slots__ = ("graph_handle", "step_id", "send", "recv_key", "exec_opts", "is_partial", "is_last_partial_run", "session_handle", "store_errors_in_response_body", "create_worker_session_called", "request_id", "finished_step_ids", "fetches_are_optional")
     GRAPH_HANDLE_FIELD_NUMBER: _ClassVar[int]
     STEP_ID_FIELD_NUMBER: _ClassVar[int]
     SEND_FIELD_NUMBER: _ClassVar[int]
@@ -132,6 +132,7 @@ class RunGraphRequest(_message.Message):
     CREATE_WORKER_SESSION_CALLED_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     FINISHED_STEP_IDS_FIELD_NUMBER: _ClassVar[int]
+    FETCHES_ARE_OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     graph_handle: str
     step_id: int
     send: _containers.RepeatedCompositeFieldContainer[NamedTensor]
@@ -144,7 +145,8 @@ class RunGraphRequest(_message.Message):
     create_worker_session_called: bool
     request_id: int
     finished_step_ids: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, graph_handle: _Optional[str] = ..., step_id: _Optional[int] = ..., send: _Optional[_Iterable[_Union[NamedTensor, _Mapping]]] = ..., recv_key: _Optional[_Iterable[str]] = ..., exec_opts: _Optional[_Union[ExecutorOptions, _Mapping]] = ..., is_partial: bool = ..., is_last_partial_run: bool = ..., session_handle: _Optional[str] = ..., store_errors_in_response_body: bool = ..., create_worker_session_called: bool = ..., request_id: _Optional[int] = ..., finished_step_ids: _Optional[_Iterable[int]] = ...) -> None: ...
+    fetches_are_optional: bool
+    def __init__(self, graph_handle: _Optional[str] = ..., step_id: _Optional[int] = ..., send: _Optional[_Iterable[_Union[NamedTensor, _Mapping]]] = ..., recv_key: _Optional[_Iterable[str]] = ..., exec_opts: _Optional[_Union[ExecutorOptions, _Mapping]] = ..., is_partial: bool = ..., is_last_partial_run: bool = ..., session_handle: _Optional[str] = ..., store_errors_in_response_body: bool = ..., create_worker_session_called: bool = ..., request_id: _Optional[int] = ..., finished_step_ids: _Optional[_Iterable[int]] = ..., fetches_are_optional: bool = ...) -> None: ...
 
 class RunGraphResponse(_message.Message):
     __slots__ = ("recv", "step_stats", "status_code", "status_error_message")

@@ -55,6 +55,12 @@ def ours(journal: Path, *options: str) -> Iterator[Cluster]:
 
 
 @contextmanager
+def relay(worker: str, log: Path) -> Iterator[str]:
+    with ServerProcess(["relay", "--worker", worker], log=log) as server:
+        yield server.start().address
+
+
+@contextmanager
 def stock() -> Iterator[Cluster]:
     jobs = _free_jobs()
     program = "-c", _STOCK_SERVER, json.dumps(jobs)

@@ -16,9 +16,10 @@ from runtime.sessions import SGD, Session
 from ..results import Result, call_rate, interleaved_medians, progress, seconds_to_start
 from ..storage import scratch_folder
 from ..usage import resident_megabytes, used_ticks
-from . import clusters, models
+from . import clusters, models, rows, strategy
 
 STOCK = "a stock in-memory server"
+MANY_CLIENTS = 8
 FULL_STEPS = 100_000
 SAVE_SECONDS = 5
 SOAK_RETAIN = "8MB"
@@ -57,13 +58,51 @@ class _Bench:
             _training(clusters.ours(next(self._journals)), models.tiny) as ours,
             _training(clusters.stock(), models.tiny) as stock,
         ):
-            return [_against_stock("steps, tiny model, durable", self._rates(ours, stock), 0.55)]
+            return [
+                _against_stock("TF1 steps, tiny model, durable", self._rates(ours, stock), 0.55)
+            ]
+
+    def _strategy(self) -> list[Result]:
+        with ExitStack() as stack:
+            first, second = next(self._journals), next(self._journals)
+            servers = clusters.ours(first), clusters.ours(second), clusters.stock()
+            direct, behind, stock = (stack.enter_context(s).jobs["ps"][0] for s in servers)
+            relay = stack.enter_context(clusters.relay(behind, second.with_suffix(".relay")))
+            jobs = [stack.enter_context(strategy.job(ps)) for ps in (direct, relay, stock)]
+            slices = (functools.partial(job, self._slice_seconds) for job in jobs)
+            ours, relayed, theirs = interleaved_medians(self._rounds, *slices)
+        return [
+            _against_stock("TF2 steps, tiny model, durable", [ours, theirs], 0.5),
+            _against_stock("TF2 steps, tiny model, through the relay", [relayed, theirs], 0.35),
+        ]
+
+    def _rows(self) -> list[Result]:
+        results = []
+        with (
+            clusters.ours(next(self._journals)) as our_cluster,
+            clusters.stock() as stock_cluster,
+            rows.our_clients(our_cluster.jobs["ps"][0], MANY_CLIENTS) as ours,
+            models.stock_clients(
+                stock_cluster.start_chief(), rows.TABLE_BYTES, MANY_CLIENTS
+            ) as stock,
+        ):
+            for step in (*ours, *stock):
+                step()
+            for count, who, target in ((1, "our client", 1.5), (MANY_CLIENTS, "8 clients", 2)):
+                slices = (
+                    functools.partial(rows.joint_rate, clients[:count], self._slice_seconds)
+                    for clients in (ours, stock)
+                )
+                rates = interleaved_medians(self._rounds, *slices)
+                name = f"gather and update {rows.ROWS_PER_STEP} rows, durable, {who}"
+                results.append(_against_stock(name, rates, target))
+        return results
 
     def _dense(self) -> list[Result]:
         results = []
         fast = "--save-variables-every", str(SAVE_SECONDS)
         # One at a time, or the saves and snapshots of one would be charged to the other.
-        for mode, options, target in (("durable", (), 0.25), ("fast mode", fast, 0.8)):
+        for mode, options, target in (("durable", (), 0.35), ("fast mode", fast, 0.9)):
             with (
                 _training(clusters.ours(next(self._journals), *options), models.dense) as ours,
                 _training(clusters.stock(), models.dense) as stock,

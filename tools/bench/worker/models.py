@@ -1,14 +1,15 @@
 """What the stock client runs. Each model keeps its variables on the parameter server."""
 
+import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-ROW_FLOATS = 64
-ROWS_PER_STEP = 128
+from .rows import RATE, ROW_FLOATS, ROWS_PER_STEP
+
 DENSE_FLOATS = 1 << 20
 
 # A loss, and a function that gives one step's feeds.
@@ -45,7 +46,7 @@ def training(target: str, build: Callable[[], Model]) -> Iterator[Callable[[], N
     with tf.Graph().as_default(), tf.device(setter), tf.variable_scope("", use_resource=True):
         loss, feeds = build()
         counter = tf.train.get_or_create_global_step()
-        train = tf.train.GradientDescentOptimizer(2**-7).minimize(loss, counter)
+        train = tf.train.GradientDescentOptimizer(RATE).minimize(loss, counter)
         initialise, session = tf.global_variables_initializer(), tf.Session(target)
     steps = 0
 
@@ -60,6 +61,26 @@ def training(target: str, build: Callable[[], Model]) -> Iterator[Callable[[], N
         yield step
         if (counted := session.run(counter)) != steps:
             raise RuntimeError(f"the server counted {counted} of {steps} steps")
+
+
+@contextmanager
+def stock_clients(target: str, table_bytes: int, count: int) -> Iterator[list[Callable[[], None]]]:
+    """Each has a session of its own, and steps `sparse` with no global step, as ours has none."""
+    setter = tf.train.replica_device_setter(1, worker_device="/job:chief")
+    with ExitStack() as stack:
+        with tf.Graph().as_default(), tf.device(setter), tf.variable_scope("", use_resource=True):
+            loss, feeds = sparse(table_bytes)
+            train = tf.train.GradientDescentOptimizer(RATE).minimize(loss)
+            initialise = tf.global_variables_initializer()
+            sessions = [tf.Session(target) for _ in range(count)]
+        for session in sessions:
+            stack.callback(session.close)
+        sessions[0].run(initialise)
+
+        def step(session: Any) -> None:
+            session.run(train, feeds())
+
+        yield [functools.partial(step, session) for session in sessions]
 
 
 def open_and_close(target: str) -> None:
