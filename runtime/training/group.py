@@ -60,16 +60,15 @@ class Group:
         """Wait until every rank has come, unless the others are waiting in the script's call."""
         self._store = dist.TCPStore(LOOPBACK, began.port, timeout=self._timeout)
         if not self.is_the_scripts:
-            if self._store.add("perdure/arrivals", 1) == began.world_size:
-                self._store.set("perdure/gathered", "")
-            else:
-                self._store.wait(["perdure/gathered"])
+            self._store.barrier("perdure/gathered", began.world_size, self._timeout)
 
     def form(self, began: RoundBegan) -> None:
         if not dist.is_initialized():
             brief = _FORMING_SECONDS + _FORMING_SECONDS_PER_RANK * began.world_size
             # We abort NCCL ourselves. Its watchdog would end the process, and the state with it.
             os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "0"
+            # Or after an error it sleeps for a minute, which the group's end would wait for.
+            os.environ.setdefault("TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC", "10")
             self._initialize(
                 self._timeout if self.is_the_scripts else timedelta(seconds=brief),
                 store=dist.PrefixStore("default_pg", self._store),  # As a script's own call has.
@@ -103,6 +102,11 @@ class Group:
         if abortable is not None:
             abortable.abort()
         _cut_gloo_sockets()
+
+    def part(self) -> None:
+        """A rank that closed its sockets at once could spoil another's last collective."""
+        if self._store is not None:
+            self._store.barrier("perdure/parted", self.size, self._timeout)
 
     def dissolve(self) -> None:
         self._control = self._abortable = self._store = None
