@@ -30,6 +30,9 @@ class OwnerConnection(ABC):
     def append(self, stream: str, epoch: int, records: Sequence[Record]) -> bool:
         """Commit the records as one, if the stream is still at `epoch`. Says whether it was."""
 
+    def tidy(self) -> None:  # noqa: B027
+        """Do now what the next append would otherwise have to. It may fail without harm."""
+
     @abstractmethod
     def confirm(self, stream: str, record: Record) -> bool:
         """Whether an append that ended in an outage took effect, and is as durable as any other.

@@ -309,6 +309,10 @@ class _Owner(OwnerConnection):
         values = (stream, *itertools.chain.from_iterable(records), epoch)
         return self._connection.execute(_insert(len(records)), values).rowcount > 0
 
+    def tidy(self) -> None:
+        with suppress(sqlite3.Error, OSError, JournalError), self._database.turn:
+            self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def confirm(self, stream: str, record: Record) -> bool:
         # SQLite shows a commit only once it is synced.
         query = "SELECT checksum FROM events WHERE stream = ? AND position = ?"

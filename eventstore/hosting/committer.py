@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 30.0
 MAX_QUEUED_BYTES = 128 << 20
+_BULKY_BYTES = 2 << 20
 _HELD_BACK_SECONDS = 0.005
 
 
@@ -98,11 +99,14 @@ class Committer:
                 await self._settle(batch, outage)
             batch.seconds = self._clock.monotonic() - began
             failpoints.reach("before-reply")
+            size = batch.head.history_bytes - self._durable.history_bytes
             self._committing, self._durable = None, batch.head
             for waiter in batch.waiters:
                 if not waiter.done():
                     waiter.set_result(None)
             self._on_commit(batch)
+            if size > _BULKY_BYTES and not self._work.is_set():
+                await self._executor.run(self._store.tidy)  # While its callers are busy elsewhere.
 
     def fail_waiters(self, reason: str) -> None:
         for batch in filter(None, (self._committing, self._queued)):

@@ -52,6 +52,9 @@ class SqlStore:
         if not self.claim.connection.append(self.claim.stream, records[0].epoch, records):
             raise self.claim.deposed()
 
+    def tidy(self) -> None:
+        self.claim.connection.tidy()
+
     def confirm(self, record: Record) -> bool:
         """Whether the append that ended with this record, and in an outage, is durable."""
         return self.claim.connection.confirm(self.claim.stream, record)

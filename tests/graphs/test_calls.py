@@ -43,7 +43,6 @@ def edit(node, **fields):
         ({"input": []}, Code.INVALID_ARGUMENT, "it has 0 inputs, and needs 1"),
         ({"name": "second"}, Code.INVALID_ARGUMENT, "a name of its own"),
         ({"op": "Conv2D"}, Code.NOT_FOUND, "no kernel for 'Conv2D'"),
-        ({"op": "SaveV2"}, Code.NOT_FOUND, "use the plain one"),
         ({"op": "Cast"}, Code.INVALID_ARGUMENT, "lacks the attr 'DstT'"),
         ({"device": cpu("ps", 1)}, Code.INVALID_ARGUMENT, "it is placed on"),
         ({"device": ""}, Code.INVALID_ARGUMENT, "it is placed on ''"),

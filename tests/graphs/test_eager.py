@@ -138,6 +138,32 @@ def test_a_read_that_only_a_write_needs_sees_the_steps_before_it(task):
     assert task.read(total) == 10
 
 
+def test_steps_that_overlap_each_count_although_their_worker_does_the_adding(task):
+    """As with the `iterations` of Keras 3."""
+    counter, weights = task.variable(np.zeros((), np.int64)), task.variable(ONES)
+    nodes = [
+        task.node("read", "ReadVariableOp", "n"),
+        task.node("old", "_Send", "read:value:0"),
+        task.node("new", "_Recv"),
+        task.node("has_come", "_Send", "new:tensor:0"),
+        task.node("assign", "AssignVariableOp", "n", "new:tensor:0"),
+        task.node("gradient", "_Recv"),
+        task.node("update", "AssignAddVariableOp", "w", "gradient:tensor:0"),
+    ]
+    task.register("count", ["n", "w"], nodes)
+    steps = []
+    for _ in range(3):
+        step, answer = task.begin("count", counter, weights)
+        task.offer(step, "new", task.pull(step, "old") + 1)
+        task.pull(step, "has_come")
+        steps.append((step, answer))
+    assert task.read(counter) == 0
+    for step, answer in reversed(steps):
+        task.offer(step, "gradient", ONES)
+        answer.result()
+    assert task.read(counter) == 3
+
+
 def test_a_step_with_large_tensors(task):
     trainer = Trainer(task, size=200_000)
     for _ in range(2):

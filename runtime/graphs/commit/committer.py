@@ -21,6 +21,7 @@ from runtime.graphs import decide, offload
 from runtime.graphs.cancellation import Cancellation
 from runtime.graphs.state import GraphState, staged_pieces
 from runtime.graphs.values import encode_tensor
+from runtime.graphs.variables.counters import Counters
 from runtime.graphs.variables.tables import HELD, Name, Table
 from runtime.graphs.variables.transaction import Change, Transaction
 from runtime.wire import tensors
@@ -51,6 +52,7 @@ class StepCommitter:
         self.tasks = host.tasks  # Of the epoch in which `state` is current.
         # What each open step has tried out on the variables, and has yet to commit.
         self.trials: dict[object, Callable[[Transaction], object]] = {}
+        self.counters = Counters()
         self._turn = asyncio.Lock()
         self._cleaned_up: dict[int, None] = {}  # Steps whose end the journal has yet to hear of.
 

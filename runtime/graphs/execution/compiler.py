@@ -82,6 +82,8 @@ class Node:
     # It is a write, or comes after one. Such nodes run in the committer.
     is_deferred: bool = False
     constant: tuple[Value] | None = None  # Its result, if that is the same in every step.
+    # For the read, the receive and the assignment of a counter: the node that gives its handle.
+    counter: "Node | None" = None
     seeded: Site | None = None  # For a random op whose sequence must outlive the process.
 
     def sources(self) -> list["Node"]:
@@ -91,8 +93,7 @@ class Node:
 class CompiledGraph:
     """Raises `StatusError` for a graph that cannot run."""
 
-    def __init__(self, graph: bytes | GraphDef, place: Place, *, is_lazy: bool = False) -> None:
-        """If it `is_lazy`, what only writes need is put off with them, and sees what they see."""
+    def __init__(self, graph: bytes | GraphDef, place: Place) -> None:
         definitions = _definitions(graph if isinstance(graph, GraphDef) else parse(GraphDef, graph))
         nodes = {name: _prepare(each, place) for name, each in definitions.items()}
         self.sends = _by_key(nodes, lambda node: node.sends)
@@ -104,9 +105,6 @@ class CompiledGraph:
         self.nodes = _in_order(list(nodes.values()))
         self.roots = [node for node in self.nodes if not node.sources()]
         self.writes = sum(node.kernel.writes for node in self.nodes)
-        if is_lazy and self.writes:
-            _defer_what_can_wait(self.nodes)
-            _group_receives(self.nodes)
         self.seeded = [node.seeded for node in self.nodes if node.seeded is not None]
         self.waits = [len(node.sources()) for node in self.nodes]
         self.uses = [0] * len(self.nodes)
@@ -322,26 +320,6 @@ def _in_order(nodes: list[Node]) -> list[Node]:
     if len(ordered) < len(nodes):
         raise invalid(f"the graph has a cycle through node {quoted(_on_a_cycle(nodes).name)}.")
     return ordered
-
-
-def _defer_what_can_wait(nodes: list[Node]) -> None:
-    for node in reversed(nodes):
-        is_prompt = node.sends or node.receives or node.kernel.is_stateful
-        if not is_prompt and all(consumer.is_deferred for consumer in node.consumers):
-            node.is_deferred = True
-
-
-def _group_receives(nodes: list[Node]) -> None:
-    """By what waits for them: which sends, and whether the commit."""
-    leads_to, groups = dict[Node, int](), dict[int, int]()
-    for node in reversed(nodes):
-        bits = 2 << node.index if node.sends else int(node.kernel.writes)
-        for consumer in node.consumers:
-            bits |= leads_to[consumer]
-        leads_to[node] = bits
-        if node.receives is not None:
-            group = groups.setdefault(bits, node.receives.group)
-            node.receives = node.receives._replace(group=group)
 
 
 def _on_a_cycle(nodes: list[Node]) -> Node:

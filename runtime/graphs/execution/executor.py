@@ -13,6 +13,8 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from eventstore import failpoints
 from eventstore.replica import MAX_DECISION_BYTES
 from eventstore.replies import RequestId
@@ -39,7 +41,7 @@ from runtime.graphs.values import DEAD, Sent, Value, decode_sent, encode_value
 from runtime.graphs.variables.tables import Handle
 from runtime.graphs.variables.transaction import Transaction
 from runtime.wire.pb import graphs_journal_pb2 as pb
-from runtime.wire.tensors import describe
+from runtime.wire.tensors import Array, describe
 
 TURN_SECONDS = 0.005  # How long one step may keep the event loop.
 
@@ -135,6 +137,7 @@ class Execution:
                 if not future.cancel() and not future.cancelled():
                     future.exception()  # Only the first error is told.
             self._trial.end()
+            self._committer.counters.end(self)
             self._pending.clear()
             self._feeds.clear()
             progress.results.clear()
@@ -169,6 +172,8 @@ class Execution:
 
     def _start(self, node: Node) -> None:
         inputs, table = inputs_of(node, self._progress.results), self._committer.table
+        if node.counter and inputs and (count := self._latest_count(node.counter)) is not None:
+            return self._finish(node, (count,))
         try:
             result = offload.on_loop(evaluate, node, inputs, Transaction(table))
         except offload.TooHeavyError:
@@ -197,7 +202,21 @@ class Execution:
             raise node_error(node.name, node.op, error) from None
         if not transfer.is_callers:
             failpoints.reach("after-pull")
+        if (
+            node.counter
+            and isinstance(value, np.ndarray)
+            and (counter := self._handle(node.counter))
+        ):
+            self._committer.counters.announce(self, counter, value)
         self._finish(node, DEAD if value is DEAD else (value,))
+
+    def _handle(self, argument: Node) -> Handle | None:
+        (value,) = self._progress.results[argument.index] or (None,)
+        return value if isinstance(value, Handle) else None
+
+    def _latest_count(self, argument: Node) -> Array | None:
+        counter = self._handle(argument)
+        return counter and self._committer.counters.latest(counter)
 
     def _await(self, node: Node, future: asyncio.Future[Any]) -> None:
         self._pending[future] = node
@@ -267,7 +286,10 @@ class Execution:
             return node.constant
         if node in self._once_only:
             return self._once_only[node]
-        result = evaluate(node, inputs_of(node, results), transaction)
+        inputs = inputs_of(node, results)
+        if node.counter and inputs and (count := self._latest_count(node.counter)) is not None:
+            inputs = inputs[0], count
+        result = evaluate(node, inputs, transaction)
         if node.kernel.is_stateful:
             self._once_only[node] = result
         return result

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from eventstore.status import Code, StatusError
 from runtime.errors import invalid, quoted
-from runtime.graphs.execution.compiler import CompiledGraph, Place, count_outputs, parse
+from runtime.graphs.execution.compiler import CompiledGraph, Node, Place, count_outputs, parse
 from runtime.graphs.keys import Key
 from runtime.wire.pb.core_pb2 import AttrValue, GraphDef
 from runtime.wire.pb.eager_pb2 import FunctionDef
@@ -31,8 +31,12 @@ class CompiledFunction(CompiledGraph):
     """`arguments` and `slots` have the keys to feed, in order."""
 
     def __init__(self, builder: "_Builder") -> None:
-        super().__init__(builder.graph, builder.place, is_lazy=True)
+        super().__init__(builder.graph, builder.place)
         self.arguments, self.slots = builder.arguments, builder.slots
+        if self.writes:
+            _defer_what_can_wait(self.nodes)
+            _group_receives(self.nodes)
+            _find_counters([self.receives[key] for key in self.arguments])
 
 
 def compile_function(function_def: bytes, place: Place) -> CompiledFunction:
@@ -77,6 +81,43 @@ def compile_op(
     for output in range(count_outputs(node)):
         builder.result(f"{name}:{output}")
     return CompiledFunction(builder)
+
+
+def _defer_what_can_wait(nodes: list[Node]) -> None:
+    """What only writes need is put off with them, and so sees the values that they see."""
+    for node in reversed(nodes):
+        is_prompt = node.sends or node.receives or node.kernel.is_stateful
+        if not is_prompt and all(consumer.is_deferred for consumer in node.consumers):
+            node.is_deferred = True
+
+
+def _group_receives(nodes: list[Node]) -> None:
+    """By what waits for them: which sends, and whether the commit."""
+    leads_to, groups = dict[Node, int](), dict[int, int]()
+    for node in reversed(nodes):
+        bits = 2 << node.index if node.sends else int(node.kernel.writes)
+        for consumer in node.consumers:
+            bits |= leads_to[consumer]
+        leads_to[node] = bits
+        if node.receives is not None:
+            group = groups.setdefault(bits, node.receives.group)
+            node.receives = node.receives._replace(group=group)
+
+
+def _find_counters(arguments: list[Node]) -> None:
+    """Variables that are read for another task, and whose one write assigns what comes back."""
+    for variable in arguments:
+        reads = [n for n in variable.consumers if _is_prompt_read(n, variable)]
+        writes = [n for n in variable.consumers if n.kernel.writes]
+        if reads and [write.op for write in writes] == ["AssignVariableOp"]:
+            (target, _), (source, _) = writes[0].inputs
+            if target is variable and source.receives and not source.receives.is_callers:
+                for node in (*reads, source, *writes):
+                    node.counter = variable
+
+
+def _is_prompt_read(node: Node, variable: Node) -> bool:
+    return node.op == "ReadVariableOp" and node.inputs[0][0] is variable and not node.is_deferred
 
 
 def _placed(device: str, place: Place) -> str:

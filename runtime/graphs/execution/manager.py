@@ -2,8 +2,8 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from eventstore.hosting.tasks import result_of
 from eventstore.replies import RequestId
@@ -226,11 +226,13 @@ class GraphMgr:
             once is not None and self._committer.host.has_answered(once)
         )
 
-    async def receive(self, step: Step, is_patient: bool, transfer: Transfer) -> Sent:
+    def receive(
+        self, step: Step, is_patient: bool, transfer: Transfer
+    ) -> Coroutine[Any, Any, Sent]:
+        """A relay hears of it at once, and so in the same answer as the step's first sends."""
         key, text = transfer.key, transfer.text
-        if key.source == key.destination:
-            return await step.receive(text)
-        if step.relayed is not None:
+        if key.source != key.destination:
+            if step.relayed is None:
+                return self.puller.pull(step.id, key, is_patient=is_patient)
             step.relayed.want(text, self.puller.address_of(key.source), transfer.group)
-            return await step.receive(text)
-        return await self.puller.pull(step.id, key, is_patient=is_patient)
+        return step.receive(text)

@@ -56,7 +56,8 @@ class RelayedCalls:
             call.waiting -= 1
             if not (call.waiting or call.task.done()):
                 timeout = self._shared.options.step_timeout
-                call.giving_up = asyncio.get_running_loop().call_later(timeout, call.task.cancel)
+                silent = StatusError(Code.ABORTED, f"the relay was silent for {timeout:g} s.")
+                call.giving_up = asyncio.get_running_loop().call_later(timeout, step.fail, silent)
 
     def _start(self, request: pb.AdvanceRequest, step: Step, relayed: Relayed) -> _Running:
         call_id = request.call_id
