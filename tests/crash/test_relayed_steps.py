@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from runtime.sessions import Code, Graph, Session, StatusError
+from runtime.sessions import SGD, Code, Graph, Session, StatusError
 from runtime.tools.crashtest.stock_task import StockTask
 from runtime.tools.crashtest.workloads.relayed import Trainer
 from runtime.worker.state import MACHINE
+from tests.crash.test_variables import through_a_crash
 from tests.crash.test_worker import assert_verifies
 from tests.sessions.support import STREAM, fails
 from tests.support.certificates import issue
@@ -141,6 +142,21 @@ def test_a_seeded_op_goes_on_with_its_sequence(servers, sqlite_journal, mode):
         restarted = draws(restart)
         assert restarted == draws(lambda: None)
         assert restarted[0] != restarted[1]
+
+
+@pytest.mark.parametrize("point", ["before-commit:2", "before-reply:2"])
+def test_an_update_that_also_gathers_is_applied_once(servers, sqlite_journal, point):
+    server = servers("worker", sqlite_journal).start()
+    with Session(server.address) as session:
+        table = session.variable("table", np.zeros((3, 1)))
+
+        def step():
+            return table.apply_gradient(
+                SGD(1), [[1], [2], [4]], indices=[2, 0, 2], then_gather=[2, 1]
+            )
+
+        assert step().tolist() == [[-5], [0]]
+        assert through_a_crash(server, point, step).tolist() == [[-10], [0]]
 
 
 def test_in_the_fast_mode_handles_and_functions_come_back(servers, sqlite_journal, task):

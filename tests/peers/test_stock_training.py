@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import time
 
 import numpy as np
@@ -76,6 +77,23 @@ def test_one_session_trains_through_kills_to_the_weights_of_a_stock_run(
         weights, stock("stock_training.train", undisturbed, steps=steps), exactly=True
     )
     assert perdure("replay", "verify", sqlite_journal).returncode == 0
+
+
+def test_behind_a_relay_a_session_notices_no_kill(stock, cluster, servers, sqlite_journal):
+    chief, front = free_address(), free_address()
+    spec = json.dumps({"chief": [chief], "ps": [front]})
+    server = servers("worker", sqlite_journal, "--job=ps", "--cluster", spec).start()
+    servers("relay", "", "--worker", server.address, listen=front).start()
+    stock(
+        "stock_training.begin_surviving", stock("stock_training.start_cluster", chief, [front], [])
+    )
+    for point in ("after-pull:5", "before-reply:4"):
+        assert server.start({"PERDURE_CRASH_AT": point}).wait(60) == -signal.SIGKILL
+    server.start()
+    weights, errors = stock("stock_training.end_surviving")
+    calm = stock("stock_training.train", cluster("stock")[0], steps=int(weights["net/step"]))
+    assert errors == 0
+    assert_same_weights(weights, calm, exactly=True)
 
 
 def test_each_optimizer_matches_a_stock_server(stock, cluster):

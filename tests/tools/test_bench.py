@@ -129,11 +129,11 @@ def test_the_workers_benchmark_measures_and_leaves_nothing(tmp_path):
         pytest.skip("install the `peers` extra")
     arguments = "bench", "worker", "--steps", 100, "--table", "2MB", "--json"
     # The other parts differ only in their model, and each would load TensorFlow again.
-    parts = "--only", "tiny", "--only", "sparse", "--only", "soak"
+    parts = [f"--only={part}" for part in ("rows", "strategy", "tiny", "sparse", "soak")]
     result = perdure(*arguments, *parts, env={"TMPDIR": str(tmp_path)})
     assert result.returncode == 0, result.stderr
     results = json.loads(result.stdout)["results"]
-    assert len(results) == 5
+    assert len(results) == 9
     assert all(each["ratio"] > 0 for each in results)
     assert_judged(results)
     assert list(tmp_path.glob("perdure-*")) == []

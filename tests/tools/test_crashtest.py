@@ -84,6 +84,7 @@ def test_every_kind_of_fault_is_survived_on_its_own_postgres():
     audit, log = (perdure(*command) for command in replay_commands(result))
     assert "No faults" in audit.stdout
     assert all(f"/{name} " in log.stdout for name in ROLES)
+    assert "/worker' was pruned" in log.stderr
 
 
 @slow_on("postgres")

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
+import grpc
 from google.protobuf.message import DecodeError
 
 from eventstore.status import StatusError
@@ -61,7 +62,7 @@ class _Stream:
         await self._context.write(b"")
         async with asyncio.TaskGroup() as tasks:
             sending = tasks.create_task(self._send())
-            with suppress(DecodeError):
+            with suppress(DecodeError, grpc.aio.BaseError):  # The second as the server stops.
                 while isinstance(data := await self._context.read(), bytes):
                     frame = Calls.FromString(data)
                     for call in frame.calls:

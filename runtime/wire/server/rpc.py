@@ -186,5 +186,5 @@ def _as_status(path: str, error: Exception, *, has_left: bool = False) -> Status
 
 
 async def _abort(context: Context, path: str, error: Exception) -> NoReturn:
-    has_left = context.done() or isinstance(error, grpc.aio.InternalError)
+    has_left = context.done() or isinstance(error, grpc.aio.BaseError)
     await context.abort(*calls.to_grpc(_as_status(path, error, has_left=has_left)))

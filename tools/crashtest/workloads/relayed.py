@@ -13,7 +13,7 @@ from ..referee import BrokenPromiseError, expect
 from ..stock_task import ANY_PORT, StockTask
 from .base import CALL_SECONDS, Workload
 
-_WEIGHTS = 2048
+_WEIGHTS = 1 << 15  # So many that even a short round prunes.
 _STEPS_PER_READ = 5
 
 
@@ -75,7 +75,7 @@ class Trainer:
 class Relayed(Workload):
     name = "relayed job"
     roles = ("worker",)
-    pause_seconds = 0.04
+    pause_seconds = 0.1
 
     def open(self) -> None:
         task = self.resources.enter_context(StockTask())
