@@ -30,11 +30,12 @@ _COMMANDS = {
     "delete": ".delete",
     "replay": ".replay",
     "journal": ".journal",
+    "checkpoint": ".checkpoint",
     "demo": ".demo",
     "bench": ".bench",
     "crashtest": ".crashtest",
 }
-# These call only servers of their own, in plaintext on loopback, whatever the cluster uses.
+# These call only servers of their own, on loopback, whatever the cluster uses.
 _SELF_CONTAINED = ("demo", "bench", "crashtest")
 
 

@@ -109,7 +109,9 @@ class Graph:
         An input that is not a `Node` becomes a constant.
         """
         known = (x._operation.dtype for x in inputs if isinstance(x, Node))
-        floats = next((dtype for dtype in known if dtype is not None and dtype.kind == "f"), None)
+        floats = next(
+            (dtype for dtype in known if dtype is not None and tensors.kind_of(dtype) == "f"), None
+        )
         nodes = [
             x if isinstance(x, Node) else self.constant(x, floats if type(x) is float else None)
             for x in inputs
@@ -137,6 +139,12 @@ class Graph:
         """An input, which each run feeds. In `shape`, None is any size."""
         received = self.op("_Recv", tensor_type=as_dtype(dtype), tensor_name=name)
         node = self.op("EnsureShape", received, name=name, shape=shape)
+        node._operation.is_placeholder = True
+        return node
+
+    def _feed(self, name: str, dtype: DType) -> Node:
+        """A placeholder of any shape, which is one node less for each step to run."""
+        node = self.op("_Recv", tensor_type=dtype, tensor_name=name)
         node._operation.is_placeholder = True
         return node
 
