@@ -13,6 +13,7 @@ import numpy as np
 from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.registry import Outputs, check_alike, check_kind, kernel
+from runtime.graphs.kernels.variables import ascend
 from runtime.graphs.variables.transaction import Variable
 from runtime.wire.tensors import Array, describe
 
@@ -22,7 +23,9 @@ Updated = tuple[Array, ...]
 R = TypeVar("R", bound=Callable[..., Updated])
 
 
-def _optimizer(name: str, *, variables: int, sparse: Sequence[str]) -> Callable[[R], R]:
+def _optimizer(
+    name: str, *, variables: int, sparse: Sequence[str], has_ref_op: bool = True
+) -> Callable[[R], R]:
     """A rule's inputs are its variables, and then `grad` among scalars. It returns the variables.
 
     `sparse` has the prefixes of its sparse ops, which take `indices` just after `grad`.
@@ -55,7 +58,7 @@ def _optimizer(name: str, *, variables: int, sparse: Sequence[str]) -> Callable[
                     variable.put(rows, value)
             return held[0]
 
-        _declare(dense, parameters, [f"Apply{name}", f"ResourceApply{name}"])
+        _declare(dense, parameters, [f"ResourceApply{name}", *[f"Apply{name}"] * has_ref_op])
         parameters.insert(grad_at + 1, parameters[grad_at].replace(name="indices"))
         _declare(by_rows, parameters, [f"{prefix}SparseApply{name}" for prefix in sparse])
         return rule
@@ -90,8 +93,11 @@ def _check_rows(variable: Variable, grad: Array, indices: Array) -> None:
         )
 
 
-def _rounds(indices: Array) -> Iterator[Array]:
+def _rounds(indices: Array) -> Iterator[Array | slice]:
     """Positions in `indices`, such that a row that repeats is updated once for each time."""
+    if len(indices) and ascend(indices):
+        yield slice(None)
+        return
     order = indices.argsort(kind="stable")
     _, starts, counts = np.unique(indices[order], return_index=True, return_counts=True)
     while len(starts):
@@ -115,6 +121,14 @@ def momentum(
 ) -> Updated:
     accum = accum * decay + grad
     return var - (grad * lr + accum * decay * lr if use_nesterov else accum * lr), accum
+
+
+@_optimizer("KerasMomentum", variables=2, sparse=["Resource"], has_ref_op=False)
+def keras_momentum(
+    var: Array, accum: Array, lr: Array, grad: Array, decay: Array, *, use_nesterov: bool = False
+) -> Updated:
+    accum = accum * decay - grad * lr
+    return var + (accum * decay - grad * lr if use_nesterov else accum), accum
 
 
 @_optimizer("Adagrad", variables=2, sparse=_BOTH)
