@@ -21,7 +21,10 @@ from runtime.tools.main import perdure
 from runtime.wire import pb
 from runtime.wire.calls import Method
 
-PACKAGES = ("runtime.coordination", "runtime.data", "runtime.replay", "runtime.sessions")
+PACKAGES = (
+    *("runtime.coordination", "runtime.data", "runtime.replay"),
+    *("runtime.sessions", "runtime.training"),
+)
 DEMAND = "!"
 # Users get these from a call, so their constructors are private.
 HANDED_OUT = {

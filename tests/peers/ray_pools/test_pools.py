@@ -107,8 +107,7 @@ def test_the_batches_outlast_a_node_an_actor_and_the_keeper(ray_cluster, start, 
 
     assert any("was started again" in event.ended for event in events(journal, pb.WorkerLost))
     assert events(journal, pb.PoolResized)[-1].size == 0
-    kept = [path for path in Path(ray_cluster.logs).rglob("*") if path.is_file()]
-    for path in [*kept, *tmp_path.glob("run.db*")]:
+    for path in filter(Path.is_file, [*Path(ray_cluster.logs).rglob("*"), *tmp_path.iterdir()]):
         assert not any(secret.encode() in path.read_bytes() for secret in secrets), path
 
 
