@@ -13,7 +13,7 @@ demo: $(VENV)/.product
 
 test: $(VENV)/.torch
 	$(COMPILE)
-	$(BIN)/pytest -n auto -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n auto -m 'not slow' --ignore tests/peers $(ARGS)
 
 test-all: $(VENV)/.peers
 	$(COMPILE)
