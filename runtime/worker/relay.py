@@ -25,6 +25,7 @@ from runtime.wire.pb.relay_pb2 import AdvanceRequest
 from runtime.wire.server.access import Port
 from runtime.wire.server.ports import answering, listening
 
+_TELLING_SECONDS = 0.25
 _SWEEP_SECONDS = 60.0
 _CLEANED_UP = StatusError(Code.ABORTED, "the step was cleaned up.")
 _CALLS: list[Method[Any, Any]] = [
@@ -57,6 +58,8 @@ class _Relay:
         self._steps = Rendezvous()
         self._pulls: dict[Step, dict[str, asyncio.Task[bytes]]] = {}
         self._sources: dict[str, AsyncPeer] = {}  # By address.
+        self._finished: list[int] = []  # Steps whose end the worker hears of with the next call.
+        self._tasks.repeat(self._tell_of_finished, every=_TELLING_SECONDS)
         self._tasks.repeat(self._expire, every=_SWEEP_SECONDS)
 
     async def close(self) -> None:
@@ -136,6 +139,8 @@ class _Relay:
     async def _run(self, step: Step, call: AdvanceRequest) -> bytes:
         own = self._steps.step(call.step_id)  # It ends, even where `step` is endless.
         pull = functools.partial(self._pull, own, step.id)
+        call.finished_step_ids.extend(self._finished)
+        self._finished.clear()
         run = Run(self._worker, self._tasks, step, own.cancellation, pull, call)
         try:
             with step.running(), own.running():
@@ -170,8 +175,15 @@ class _Relay:
 
     def _clean_up(self, step_id: int) -> None:
         """Its caller need not wait for the worker, which has nothing more to say."""
+        if self._steps.is_running(step_id):
+            self._tasks.start_for_callers(self._tell_of_clean_up(step_id))
+        else:
+            self._finished.append(step_id)
         self._steps.drop(step_id, _CLEANED_UP)
-        self._tasks.start_for_callers(self._tell_of_clean_up(step_id))
+
+    async def _tell_of_finished(self) -> None:
+        while self._finished:
+            self._tasks.start_for_callers(self._tell_of_clean_up(self._finished.pop()))
 
     async def _tell_of_clean_up(self, step_id: int) -> None:
         with suppress(StatusError):  # It expires there, then.

@@ -260,7 +260,10 @@ class Execution:
         loop = asyncio.get_running_loop()
         self._wakeup = loop.create_future()
         if seconds is None:
-            return await self._wakeup
+            self._step.note_stalled(not self._on_threads)
+            await self._wakeup
+            self._step.note_stalled(False)
+            return True
         timer = loop.call_later(seconds, self._wake, False)
         try:
             return await self._wakeup or bool(self._arrived)

@@ -6,6 +6,7 @@ import math
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
@@ -19,6 +20,8 @@ from runtime.graphs.values import Sent
 from runtime.wire.client.links import LARGE_BYTES
 from runtime.wire.client.peer import AsyncPeer
 from runtime.wire.pb import relay_pb2 as pb
+
+_STALL_SECONDS = 0.05
 
 # From a key and the address of its source, to that task's answer.
 Pull = Callable[[str, str], asyncio.Task[bytes]]
@@ -67,6 +70,16 @@ class Run:
             self._take_in(reply)
             if reply.HasField("response"):
                 return reply.response
+            if reply.is_stalled and self._pulling and not self._pulled:
+                await self._wait_for_pulls()
+
+    async def _wait_for_pulls(self) -> None:
+        """For a moment, so that in a short step the next request is the one that brings them."""
+        self._cancellation.check()
+        self._changed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STALL_SECONDS):
+                await self._changed.wait()
 
     def _request(self) -> pb.AdvanceRequest:
         self._cancellation.check()

@@ -38,6 +38,8 @@ class RelayedCalls:
         self._calls: dict[int, _Running] = {}
 
     async def advance(self, request: pb.AdvanceRequest) -> pb.AdvanceResponse:
+        for step_id in () if request.call_id in self._calls else request.finished_step_ids:
+            await self._shared.clean_up(step_id)
         step = self._shared.rendezvous.step(request.step_id)
         relayed = step.hand_to_relay()
         relayed.note_held(request.held)
@@ -102,6 +104,7 @@ class RelayedCalls:
                     self._calls.pop(request.call_id, None)
                 raise
             answer.response = response.SerializeToString()
+        answer.is_stalled = relayed.is_stalled and not request.at_once
         for key, (address, group) in relayed.wanted.items():
             if key not in pulling:
                 answer.wanted.add(key=key, address=address, group=group)
@@ -111,6 +114,7 @@ class RelayedCalls:
             answer.sent.extend(parcels)
             if len(parcels) < len(sends):
                 answer.ClearField("response")
+                answer.is_stalled = False
         return answer
 
 

@@ -13,6 +13,7 @@ class Relayed:
         self.wanted: dict[str, tuple[str, int]] = {}  # Each one's address and group, by key.
         # Sent, and not known to have reached the relay.
         self.unheld: dict[str, Sent | StatusError] = {}
+        self.is_stalled = False  # While the step can do nothing without more tensors.
         self._held: set[str] = set()
         self._cancellation = cancellation
         self._waiters: list[asyncio.Future[None]] = []

@@ -64,6 +64,10 @@ class Step:
                 self.relayed.offer(key, value)
         return self.relayed
 
+    def note_stalled(self, is_stalled: bool) -> None:
+        if self.relayed is not None:
+            self.relayed.is_stalled = is_stalled
+
     async def until_relay_holds_sends(self) -> None:
         if self.relayed is not None:
             await self.relayed.until_all_held()

@@ -18,7 +18,7 @@ class Parcel(_message.Message):
     def __init__(self, key: _Optional[str] = ..., tensor: _Optional[bytes] = ..., code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class AdvanceRequest(_message.Message):
-    __slots__ = ("path", "request", "call_id", "step_id", "pulled", "pulling", "held", "at_once")
+    __slots__ = ("path", "request", "call_id", "step_id", "pulled", "pulling", "held", "at_once", "finished_step_ids")
     PATH_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class AdvanceRequest(_message.Message):
     PULLING_FIELD_NUMBER: _ClassVar[int]
     HELD_FIELD_NUMBER: _ClassVar[int]
     AT_ONCE_FIELD_NUMBER: _ClassVar[int]
+    FINISHED_STEP_IDS_FIELD_NUMBER: _ClassVar[int]
     path: str
     request: bytes
     call_id: int
@@ -35,10 +36,11 @@ class AdvanceRequest(_message.Message):
     pulling: _containers.RepeatedScalarFieldContainer[str]
     held: _containers.RepeatedScalarFieldContainer[str]
     at_once: bool
-    def __init__(self, path: _Optional[str] = ..., request: _Optional[bytes] = ..., call_id: _Optional[int] = ..., step_id: _Optional[int] = ..., pulled: _Optional[_Iterable[_Union[Parcel, _Mapping]]] = ..., pulling: _Optional[_Iterable[str]] = ..., held: _Optional[_Iterable[str]] = ..., at_once: bool = ...) -> None: ...
+    finished_step_ids: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, path: _Optional[str] = ..., request: _Optional[bytes] = ..., call_id: _Optional[int] = ..., step_id: _Optional[int] = ..., pulled: _Optional[_Iterable[_Union[Parcel, _Mapping]]] = ..., pulling: _Optional[_Iterable[str]] = ..., held: _Optional[_Iterable[str]] = ..., at_once: bool = ..., finished_step_ids: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class AdvanceResponse(_message.Message):
-    __slots__ = ("sent", "wanted", "response")
+    __slots__ = ("sent", "wanted", "response", "is_stalled")
     class Want(_message.Message):
         __slots__ = ("key", "address", "group")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -51,7 +53,9 @@ class AdvanceResponse(_message.Message):
     SENT_FIELD_NUMBER: _ClassVar[int]
     WANTED_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    IS_STALLED_FIELD_NUMBER: _ClassVar[int]
     sent: _containers.RepeatedCompositeFieldContainer[Parcel]
     wanted: _containers.RepeatedCompositeFieldContainer[AdvanceResponse.Want]
     response: bytes
-    def __init__(self, sent: _Optional[_Iterable[_Union[Parcel, _Mapping]]] = ..., wanted: _Optional[_Iterable[_Union[AdvanceResponse.Want, _Mapping]]] = ..., response: _Optional[bytes] = ...) -> None: ...
+    is_stalled: bool
+    def __init__(self, sent: _Optional[_Iterable[_Union[Parcel, _Mapping]]] = ..., wanted: _Optional[_Iterable[_Union[AdvanceResponse.Want, _Mapping]]] = ..., response: _Optional[bytes] = ..., is_stalled: bool = ...) -> None: ...
