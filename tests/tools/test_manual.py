@@ -32,6 +32,10 @@ def test_links_and_paths_exist(page):
     assert [path for path in named if not (ROOT / path).exists()] == []
 
 
+def test_no_page_holds_an_unfinished_merge():
+    assert [p.name for p in PAGES if re.search(r"^[<>]{7} ", p.read_text(), re.MULTILINE)] == []
+
+
 def test_the_recipes_are_commands_that_parse():
     page = (ROOT / "docs/operations.md").read_text()
     blocks = "".join(re.findall(r"```\w+\n(.*?)```", page, re.DOTALL))
