@@ -10,10 +10,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from runtime.coordination import Agent, Config
+from runtime.coordination import methods
 from runtime.coordination.torchrun.node import Node, Terms
 from runtime.processes import allow_many_connections
 from runtime.wire.addresses import parse_addresses
+from runtime.wire.client.peer import AsyncPeer
+from runtime.wire.pb import coordination_pb2 as pb
+
+_HOLD_SECONDS = 60.0
 
 
 def orders() -> Iterator[str]:
@@ -71,15 +75,25 @@ def stock_nodes(address: str, count: str, total: str) -> None:
     os._exit(0)
 
 
-def agents(address: str, count: str, first: str) -> None:
-    """They all exchange a kilobyte of devices, each on a connection of its own."""
-    made = [Agent() for _ in range(int(count))]
-    for index, agent in enumerate(made, int(first)):
-        agent.initialize("worker", index, Config(), address)
-        agent.connect()
-    threads = ThreadPoolExecutor(len(made))
+def tasks(address: str, count: str, first: str) -> None:
+    """They all exchange a kilobyte of devices, each on a connection of its own.
+
+    These are coroutines. As many agents, with their threads, would starve the coordinator.
+    """
+
+    async def exchange(index: int) -> None:
+        peer = AsyncPeer("coordinator", parse_addresses(address))
+        task, devices = pb.TaskId(job="worker", index=index), pb.Devices(devices=[bytes(1000)])
+        await peer.call(methods.REGISTER, pb.IncarnationRequest(registering=task, incarnation=1))
+        request = pb.WaitForAllTasksRequest(source=task, devices=devices)
+        await peer.call(methods.WAIT_FOR_ALL, request, hold=_HOLD_SECONDS)
+
+    async def exchange_all() -> None:
+        await asyncio.gather(*map(exchange, range(int(first), int(first) + int(count))))
+
+    loop = asyncio.new_event_loop()
     for _ in orders():
-        list(threads.map(lambda agent: len(agent.wait_for_all_tasks([bytes(1000)])), made))
+        loop.run_until_complete(exchange_all())
     os._exit(0)
 
 

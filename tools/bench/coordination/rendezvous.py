@@ -3,6 +3,7 @@
 import socket
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -23,6 +24,7 @@ from ..storage import scratch_folder, start_server
 from ..usage import peak_megabytes, resident_megabytes
 
 RANKS, GROUPS, PROCESSES = 4, 41, 4
+PEER_LIMIT_SECONDS = 60.0
 
 Actors = list[subprocess.Popen[str]]
 
@@ -34,9 +36,10 @@ def measure(nodes: int) -> Iterator[Result]:
     some = max(nodes * 256 // 1000, 2)
     progress(f"timing a rendezvous of {some:,} nodes")
     seconds = statistics.median(_our_rendezvous(some)[0] for _ in range(3))
-    yield Result(
-        f"rendezvous of {some:,} nodes", "s", seconds, _stock_rendezvous(some), "c10d", at_most=0.5
-    )
+    theirs = _stock_rendezvous(some)
+    note = "c10d had not finished, and was stopped" if theirs == PEER_LIMIT_SECONDS else ""
+    name = f"rendezvous of {some:,} nodes"
+    yield Result(name, "s", seconds, theirs, "c10d", at_most=0.5, note=note)
     progress(f"timing rendezvous of {nodes // 10:,} and {nodes:,} nodes")
     runs = [(*_our_rendezvous(nodes), *_our_rendezvous(nodes // 10)) for _ in range(3)]
     seconds, memory, few_seconds, few_memory = map(statistics.median, zip(*runs, strict=True))
@@ -117,14 +120,24 @@ def _stock_rendezvous(nodes: int) -> float:
     store = _stock_store()
     address = f"{LOOPBACK}:{store.port}"
     with _actors("stock_nodes", ((address, len(s), nodes) for s in _shares(nodes))) as crowds:
-        return _timed(crowds, "run")
+        limit = threading.Timer(PEER_LIMIT_SECONDS, lambda: [each.kill() for each in crowds])
+        began = time.monotonic()
+        limit.start()
+        try:
+            return _timed(crowds, "run")
+        except StartError:
+            if time.monotonic() - began < PEER_LIMIT_SECONDS:
+                raise
+            return PEER_LIMIT_SECONDS
+        finally:
+            limit.cancel()
 
 
 def _exchange(tasks: int) -> float:
     with (
         scratch_folder() as folder,
         start_server(folder / "journal.db", "coordinator", f"--tasks={tasks}") as server,
-        _actors("agents", ((server.address, len(s), s.start) for s in _shares(tasks))) as crowds,
+        _actors("tasks", ((server.address, len(s), s.start) for s in _shares(tasks))) as crowds,
     ):
         _timed(crowds, "")
         return peak_megabytes(server.pid)
