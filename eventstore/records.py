@@ -5,7 +5,8 @@ import json
 from collections.abc import Callable, Iterable
 from json.encoder import encode_basestring_ascii
 from typing import NamedTuple
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32  # The same sums as zlib's, many times as fast.
 
 # Counted for each event on top of its payload, to stand for the other columns and the index.
 ROW_OVERHEAD_BYTES = 150

@@ -9,10 +9,10 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple
-from zlib import crc32
 
 import sqlalchemy as sa
 from google.protobuf.message import Message
+from zlib_ng.zlib_ng import crc32
 
 from eventstore import failpoints
 from eventstore.databases.base import Database

@@ -16,7 +16,7 @@ from eventstore.hosting.ownership import IfOwned
 from eventstore.hosting.store import SqlStore
 from eventstore.journal import open_journal
 from eventstore.machine import Machine, S
-from runtime.processes import allow_many_connections
+from runtime.processes import allow_many_connections, keep_freed_memory
 from runtime.wire.server.rpc import RpcServer
 from runtime.wire.server.service import Service, serve
 
@@ -39,6 +39,7 @@ def run_server(
     start_logging(machine.role, options.log_level, options.log_format)
     end_on_request()
     allow_many_connections()
+    keep_freed_memory()
     ports = options.ports()
     with ExitStack() as stack:
         metrics = None

@@ -5,9 +5,9 @@ last if the database joins them, as `records.chain` would, and we take one CRC o
 """
 
 from contextlib import suppress
-from zlib import crc32
 
 import sqlalchemy as sa
+from zlib_ng.zlib_ng import crc32
 
 from eventstore.errors import CorruptDatabaseError, DamageError
 from eventstore.history.reader import PAGE_BYTES, PAGE_ROWS, StreamReader
