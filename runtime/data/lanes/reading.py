@@ -179,9 +179,12 @@ class Reading:
 
     def _ask_for(self, position: SourcePosition, before: dict[int, Iterator[Piece]]) -> _Round:
         earlier: list[Any] = list(before.values()) or [None]
+        jitter = self._schedule.jitter
+        # Workers begin them in this order, so the first batch need not wait for all.
+        tracks = sorted(position.tracks, key=lambda t: _turn(t.drawn, t.weight, jitter(t)))
         strands = {
             track.number: self._supply(track.span, earlier[place % len(earlier)])
-            for place, track in enumerate(position.tracks)
+            for place, track in enumerate(tracks)
         }
         return _Round(position, strands)
 

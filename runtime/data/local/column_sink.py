@@ -254,8 +254,9 @@ def _tensor_writer(column: NDArray[Any], path: Path) -> _Write:
     """Making an array of a small tensor costs more than all these checks and its copy together."""
     torch = sys.modules["torch"]
     tensor, shape, dtype = torch.Tensor, column.shape[1:], torch.from_numpy(column).dtype
-    size, is_real = column[0].nbytes, column.dtype.kind != "c"
-    cells, address, copy = column.data, column.ctypes.data, ctypes.memmove
+    cells, is_real = column.data, column.dtype.kind != "c"
+    raw_row = ctypes.c_ubyte * column[0].nbytes
+    rows, row_at = (raw_row * len(column)).from_address(column.ctypes.data), raw_row.from_address
 
     def write(value: Any, row: int) -> None:
         try:
@@ -263,7 +264,7 @@ def _tensor_writer(column: NDArray[Any], path: Path) -> _Write:
                 raise _MisfitError(path)
             is_plain = is_real and value.is_cpu and value.is_contiguous() and not value.is_neg()
             if is_plain and (start := value.data_ptr()):
-                copy(address + row * size, start, size)
+                rows[row] = row_at(start)
             elif value.is_cpu:
                 column[row] = value.numpy(force=True)
             else:

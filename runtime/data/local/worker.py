@@ -1,5 +1,6 @@
 """A worker: it computes its reads by turns, as far as their credit goes, and waits for no reply."""
 
+import heapq
 import itertools
 import math
 import mmap
@@ -48,14 +49,18 @@ class Worker:
             for turn in itertools.count(1):
                 self._header.read = IDLE
                 self._listen(socket.MSG_DONTWAIT)
-                while (chosen := self._choose()) is None:
+                while not (line := self._next_in_line()):
                     self._listen(0)
+                chosen, *following = line
+                with suppress(Exception, SystemExit):  # The same.
+                    for each in following if self._loaded else ():
+                        self._production_of(each).look_ahead()
                 self._header.read, chosen.last_turn = chosen.read.number, turn
                 self._send(chosen, *self._compute(chosen))
 
-    def _choose(self) -> _Open | None:
+    def _next_in_line(self) -> list[_Open]:
         ready = (each for each in self._reads.values() if each.credit > 0)
-        return min(ready, key=lambda each: (each.read.needed, each.last_turn), default=None)
+        return heapq.nsmallest(2, ready, key=lambda each: (each.read.needed, each.last_turn))
 
     def _listen(self, flags: int) -> None:
         with suppress(BlockingIOError):
@@ -79,17 +84,21 @@ class Worker:
         for start in commands.freed:
             self._allocator.free(start)
 
+    def _production_of(self, opened: _Open) -> Production:
+        if opened.production is None:
+            read, self._loaded = opened.read, self._loaded or self._load()
+            opened.production = self._loaded.produce(read.span, self._header.tracker, read.excused)
+        return opened.production
+
     def _compute(self, chosen: _Open) -> tuple[Chunk, Block | None]:
         read, tracker = chosen.read, self._header.tracker
         tracker.record = NO_RECORD
         self._buffer.seek(0)
         try:
-            if chosen.production is None:
-                self._loaded = self._loaded or self._load()
-                chosen.production = self._loaded.produce(read.span, tracker, read.excused)
+            production = self._production_of(chosen)
         except (Exception, SystemExit) as error:
             return chunks.not_loaded(error), None
-        production, rows = chosen.production, RowSink(self._buffer, read.chunk_bytes)
+        rows = RowSink(self._buffer, read.chunk_bytes)
         if not read.as_columns:
             return chunks.describe(production, production.fill(rows), tracker.record), None
         is_batched = read.batch_size > 1

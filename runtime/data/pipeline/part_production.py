@@ -103,7 +103,7 @@ class PartProduction(Production):
             first += block.size
 
     def _read_ahead(self, split: int) -> None:
-        if split == self._span.split + 1 or self._parts.shuffle is None:
+        if split <= self._span.split + 1 or self._parts.shuffle is None:
             self._parts.source.read_ahead(self._in_order[split].splits[0])
 
     def _name_split(self) -> str:

@@ -72,7 +72,7 @@ class Production:
         self._restart: int | None = None  # An offset at which the next output begins a new digest.
         self._slice_seconds = SLICE_SECONDS
         self._is_streamed = isinstance(pipeline.source, Streamed)
-        self._asked_for = span.split + 1
+        self._asked_for = span.split
 
     def fill(self, sink: Sink, *, is_timed: bool = True) -> Produced:
         """Until the sink is full or, if it `is_timed`, until its turn has lasted long enough."""
@@ -89,6 +89,14 @@ class Production:
         produced.seconds = time.monotonic() - started
         produced.is_last = self._span.is_empty or produced.error is not None
         return produced
+
+    def look_ahead(self) -> None:
+        """Ask for the objects of the next few splits, before their turn."""
+        span = self._span
+        ahead = min(span.splits, _SPLITS_AHEAD) if self._is_streamed else 0
+        while self._asked_for < span.split + ahead:
+            self._read_ahead(self._asked_for)
+            self._asked_for += 1
 
     def _take_turn(self) -> None:
         """The last to run may hold an output in a buffer that the user's code is about to reuse."""
@@ -116,10 +124,8 @@ class Production:
         span = self._span
         if self.pipeline.names_prefixes:
             self._find_place = self.pipeline.place_finder(span.epoch, span.split)
-        ahead = min(span.splits, _SPLITS_AHEAD) if self._is_streamed else 0
-        while self._asked_for < span.split + ahead:
-            self._read_ahead(self._asked_for)
-            self._asked_for += 1
+        self._asked_for = max(self._asked_for, span.split + 1)
+        self.look_ahead()
         self._offset = self._digest = 0
         self._outputs = self._compute_split(own)
         self._next = next(self._outputs, None)

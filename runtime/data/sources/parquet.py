@@ -36,6 +36,7 @@ class _RowGroup(NamedTuple):
     rows: int
     size: int  # Of the wanted columns, uncompressed.
     open_bytes: int
+    has_int96: bool
 
 
 class ParquetRows(Streamed):
@@ -49,6 +50,7 @@ class ParquetRows(Streamed):
         self.splits = len(groups)
         self.counts: Sequence[int] = [group.rows for group in groups]
         self.sizes: Sequence[int] = [group.size for group in groups]
+        self._with_int96 = {split for split, group in enumerate(groups) if group.has_int96}
         self.open_bytes = max([group.open_bytes for group in groups] + [1])
 
     def fingerprint(self) -> str:
@@ -103,14 +105,14 @@ class ParquetRows(Streamed):
     def _batches(self, split: int, rows: int) -> Iterator[Any]:
         file, group = self._find(split)
         exact = self._read(file, group, rows, "ns")
-        if all(chunk.physical_type != "INT96" for chunk in self._chunks(_footer(file), group)):
+        if split not in self._with_int96:
             return exact
         # No one unit holds every such timestamp: nanoseconds wrap outside 1677 to 2262.
         pairs = zip(exact, self._read(file, group, rows, "us"), strict=True)
         return (ns if _can_cast(us, ns.schema) else us for ns, us in pairs)
 
     def _read(self, file: AnyFile, group: int, rows: int, int96_unit: str) -> Iterator[Any]:
-        footer = _footer(file)
+        footer = None if _comes_whole(file) else _footer(file)
         with file.open(self._extents(file, group)) as stream:
             table = _parquet().ParquetFile(
                 stream,
@@ -136,6 +138,8 @@ class ParquetRows(Streamed):
     def _extents(self, file: AnyFile, group: int) -> list[Extent]:
         if not isinstance(file, RemoteFile):
             return []
+        if _comes_whole(file):
+            return [(0, file.size)]
         chunks = self._chunks(_footer(file), group)
         starts = [min(c.dictionary_page_offset or file.size, c.data_page_offset) for c in chunks]
         return [(at, at + c.total_compressed_size) for at, c in zip(starts, chunks, strict=True)]
@@ -151,9 +155,11 @@ class ParquetRows(Streamed):
                 )
         groups = []
         for number in range(footer.num_row_groups):
-            sizes = [chunk.total_uncompressed_size for chunk in self._chunks(footer, number)]
+            chunks = self._chunks(footer, number)
+            sizes = [chunk.total_uncompressed_size for chunk in chunks]
             held = sum(min(3 * size, _OPEN_COLUMN_BYTES) for size in sizes)
-            groups.append(_RowGroup(footer.row_group(number).num_rows, sum(sizes), held))
+            has_int96 = any(chunk.physical_type == "INT96" for chunk in chunks)
+            groups.append(_RowGroup(footer.row_group(number).num_rows, sum(sizes), held, has_int96))
         return groups
 
     def _find(self, split: int) -> tuple[AnyFile, int]:
@@ -173,6 +179,11 @@ class ParquetRows(Streamed):
 
 def _parquet() -> Any:
     return optional("pyarrow.parquet", "Dataset.parquet")
+
+
+def _comes_whole(file: AnyFile) -> bool:
+    """One request then brings its rows with its footer."""
+    return isinstance(file, RemoteFile) and file.size <= _TAIL_BYTES
 
 
 def _can_cast(batch: Any, schema: Any) -> bool:
