@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -20,6 +21,7 @@ _FORMING_SECONDS = 5.0
 _FORMING_SECONDS_PER_RANK = 0.05
 _TIMEVAL_BYTES = 16
 _VOTE = 0x5045  # A tag, which keeps these apart from other messages.
+_VOTE_FAN = 4
 _OF_A_COLLECTIVE = re.compile(r"gloo/|\bGloo\b|\bNCCL\b|timeout caused pair closure")
 
 
@@ -120,17 +122,20 @@ class Group:
     def any(self, *flags: bool) -> list[bool]:
         """Whether each is set on any rank. No rank returns until all have called.
 
-        Each hop doubles the ranks heard from. gloo's all-reduce would go round all of them twice.
+        Each hop multiplies the ranks heard from. gloo's all-reduce would go round them all twice.
         """
-        votes = torch.tensor(flags, dtype=torch.uint8, device="cpu")
-        heard, distance = torch.empty_like(votes), 1
-        while distance < self.size:
-            ahead, behind = (self.rank + distance) % self.size, (self.rank - distance) % self.size
-            receiving = self._control.recv([heard], behind, _VOTE)
-            self.finish([receiving, self._control.send([votes], ahead, _VOTE)])
-            votes |= heard
-            distance *= 2
-        return [bool(vote) for vote in votes.tolist()]
+        votes, reach = np.array(flags, np.uint8), 1
+        while reach < self.size:
+            distances = range(reach, min(_VOTE_FAN * reach, self.size), reach)
+            heard = np.empty((len(distances), len(flags)), np.uint8)
+            told, transfers = [torch.from_numpy(votes)], []
+            for distance, row in zip(distances, heard, strict=True):
+                ahead, behind = ((self.rank + way) % self.size for way in (distance, -distance))
+                transfers.append(self._control.recv([torch.from_numpy(row)], behind, _VOTE))
+                transfers.append(self._control.send(told, ahead, _VOTE))
+            self.finish(transfers)
+            votes, reach = votes | heard.max(axis=0), _VOTE_FAN * reach
+        return [bool(vote) for vote in votes]
 
     def to_first(self, value: object) -> list[Any]:
         """Every rank's value on rank 0, and nothing on the others."""

@@ -195,8 +195,7 @@ class Job:
             self._replica.begin_step()
             helping = self._feed.take(batches)
             if self._link is not None:
-                named = helping.records[: messages.RECORDS_NAMED]
-                self._link.send(messages.Stepping(number, named, len(helping.records)))
+                self._link.whereabouts.enter_step(number, helping.records)
                 self._link.hung_at = time.monotonic() + self._step_timeout
             self._is_in_step, self._has_committed = True, False
             step = Step(number, helping.epoch, helping.batches, self._end_step)
@@ -277,7 +276,7 @@ class Job:
         self._is_in_step = False
         if self._link is not None:
             self._link.hung_at = math.inf
-            self._link.send(messages.Stepped(is_done=self._is_whole))
+            self._link.whereabouts.leave_step(is_done=self._is_whole)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

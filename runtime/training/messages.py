@@ -6,13 +6,14 @@ from runtime.training.versions import Label
 
 AGENT_VARIABLE = "PERDURE_AGENT"  # The socket's path.
 PLACE_VARIABLE = "PERDURE_TRAINER"  # Names this process to the agent.
-RECORDS_NAMED = 256
 
 
 # From a trainer
 
 
 class Hello(NamedTuple):
+    """Its `Whereabouts` follow."""
+
     place: str
     timeout: float
     global_batch_size: int | None
@@ -21,16 +22,6 @@ class Hello(NamedTuple):
 
 class Beat(NamedTuple):
     pass
-
-
-class Stepping(NamedTuple):
-    number: int
-    records: list[int]  # The first of them.
-    record_count: int
-
-
-class Stepped(NamedTuple):
-    is_done: bool
 
 
 class Deposit(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any
 
 from runtime.training import messages
 from runtime.training.versions import CapsulePool
+from runtime.training.whereabouts import Whereabouts
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
 from runtime.wire.pb.rendezvous_pb2 import ReportRequest
 
@@ -24,13 +25,12 @@ class Trainer:
 
     started_in: int
     rank_at_start: tuple[int, int]  # With the world size.
-    step: int | None = None  # The latest that it or its predecessors began.
+    earlier_step: int | None = None  # The latest that its predecessors began.
     place: str = field(default_factory=lambda: secrets.token_hex(8))
     hello: messages.Hello | None = None
     told_of: int = 0  # The latest round.
     silent_seconds: float = 0.0
-    stepping: messages.Stepping | None = None
-    has_stepped: bool = False  # In the latest round.
+    whereabouts: Whereabouts = field(default_factory=Whereabouts)
     broken: messages.Broken | None = None
     leaving: str = ""
     killed_for_silence: bool = False
@@ -38,6 +38,10 @@ class Trainer:
     # Sent by a thread of its own, since a frozen trainer does not read.
     outbox: queue.SimpleQueue[object] = field(default_factory=queue.SimpleQueue)
     has_hung_up: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def step(self) -> int | None:
+        return self.earlier_step if (own := self.whereabouts.step) is None else own
 
     def hear_out(self) -> None:
         """Wait for the last messages of a trainer that has ended."""
@@ -69,10 +73,11 @@ class Switchboard:
 
     def _listen(self, connection: Connection) -> None:
         with suppress(EOFError, OSError), connection:
-            hello = connection.recv()
+            hello, whereabouts = connection.recv(), Whereabouts.received_over(connection)
             known = (each for each in list(self.trainers.values()) if each.place == hello.place)
             if (trainer := next(known, None)) is None:
                 return
+            trainer.earlier_step, trainer.whereabouts = trainer.step, whereabouts
             outbox = trainer.outbox = queue.SimpleQueue()
             trainer.has_hung_up = has_hung_up = threading.Event()
             trainer.silent_seconds, trainer.hello, trainer.leaving = 0, hello, ""
@@ -88,10 +93,6 @@ class Switchboard:
     def _hear(self, trainer: Trainer, message: Any) -> None:
         trainer.silent_seconds = 0
         match message:
-            case messages.Stepped(is_done):
-                trainer.stepping, trainer.has_stepped = None, is_done
-            case messages.Stepping(number):
-                trainer.stepping, trainer.step = message, number
             case messages.Deposit(label, capsule):
                 self.capsules.keep(label, capsule)
             case messages.Report(number, news):
