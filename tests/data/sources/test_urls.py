@@ -84,6 +84,14 @@ def test_only_the_wanted_columns_are_fetched(s3):
     assert sum(last - first for first, last in ranges) < len(data) / 4
 
 
+def test_a_small_parquet_object_is_read_in_one_request(s3):
+    data = written(lambda file: pq.write_table(TABLE.select(["n"]), file))
+    dataset = Dataset.parquet(s3.put("small.parquet", data), storage_options=s3.options)
+    s3.requests.clear()
+    assert [row["n"] for row in dataset] == NUMBERS.tolist()
+    assert [r for _, r, _ in s3.requests] == [f"bytes=0-{len(data) - 1}"]
+
+
 @pytest.mark.parametrize(
     ("harm", "reason"),
     [
