@@ -137,6 +137,7 @@ def test_nothing_is_lost_or_doubled_when_replies_are(servers, journal, agents, p
     assert [agent.error for agent in both] == [None, None]
 
 
+@pytest.mark.slow
 def test_a_deadline_outlives_a_restart_and_the_outage_expires_nobody(
     coordinator, agents, pool, sqlite_journal
 ):

@@ -71,6 +71,7 @@ def test_with_a_relay_nobody_notices(servers, sqlite_journal, task, tmp_path):
     assert_verifies(journal)
 
 
+@pytest.mark.slow
 def test_with_no_relay_no_step_is_torn_and_none_that_was_acknowledged_is_lost(
     servers, sqlite_journal, task
 ):

@@ -121,6 +121,7 @@ def test_a_partial_run_goes_on_after_a_restart(servers, journal):
     assert not state_of(journal, STREAM, MACHINE).graphs.partial_runs
 
 
+@pytest.mark.slow
 def test_tensors_pass_between_tasks_that_restart_move_and_leave(servers, sqlite_journal):
     one, two = (servers("worker", sqlite_journal, "--task", n).start() for n in range(2))
     source, sink = Graph("ps:0"), Graph("/job:ps/task:1")

@@ -1,6 +1,5 @@
 """A short round of the simulation, and proof that it repeats itself and that it can fail."""
 
-import functools
 import os
 import subprocess
 import sys
@@ -49,13 +48,10 @@ def database(request):
     return request.getfixturevalue(f"on_{request.param}")
 
 
-@functools.cache
-def round_of(database):
-    return [simulate(database, seed) for seed in range(SEEDS)]
-
-
 def test_the_promises_hold(database):
-    counts = sum((run.counts for run in round_of(database)), Counter())
+    runs = [simulate(database, seed) for seed in range(SEEDS)]
+    assert len({run.trace.digest() for run in runs}) == SEEDS
+    counts = sum((run.counts for run in runs), Counter())
     for fault in (
         *("crashes", "ambiguous commits", "lost messages", "repeats answered"),
         *("takeovers from a live owner", "loads from a snapshot", "streams pruned"),
@@ -63,11 +59,11 @@ def test_the_promises_hold(database):
         assert counts[fault], f"the round had no {fault}"
 
 
-def test_a_seed_gives_the_same_trace_again_and_another_seed_does_not(database):
-    assert simulate(database, 2).trace.digest() == round_of(database)[2].trace.digest()
-    assert len({run.trace.digest() for run in round_of(database)}) == SEEDS
+def test_a_seed_gives_the_same_trace_again(database):
+    assert simulate(database, 2).trace.digest() == simulate(database, 2).trace.digest()
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_trace_in_another_process(on_sqlite):
     ours = []
     for seed in range(3):

@@ -45,6 +45,7 @@ def status(server, *options):
     return json.loads(result.stdout) if "--json" in options else result.stdout
 
 
+@pytest.mark.slow
 def test_health_follows_the_database_and_the_server_resumes(servers, postgres, sqlite_journal):
     metrics = free_address()
     with ScratchPostgres(settings=["fsync=off"]) as database:
@@ -133,6 +134,7 @@ def test_a_coordinator_names_who_keeps_a_barrier_waiting(servers, sqlite_journal
     assert status(server, "--json")["coordinator"]["barriers"] == []
 
 
+@pytest.mark.slow
 def test_watching_follows_a_takeover(servers, sqlite_journal):
     owner, metrics = servers("worker", sqlite_journal).start(), free_address()
     options = "--standby", "--metrics-listen", metrics

@@ -147,6 +147,7 @@ def test_stock_torchrun_resumes_it_from_a_checkpoint(servers, sqlite_journal, la
     assert "going on from the checkpoint of step" in run.log
 
 
+@pytest.mark.slow
 def test_plain_python_resumes_it_after_sigterm(launch):
     def run(**settings):
         return launch(sys.executable, SCRIPT, json.dumps(settings))

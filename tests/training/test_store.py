@@ -107,6 +107,7 @@ def test_random_calls_get_the_stock_stores_answers_through_a_kill(servers, journ
         assert outcome(call, ours) == outcome(call, theirs), (number, call.__code__.co_firstlineno)
 
 
+@pytest.mark.slow
 def test_each_add_and_item_counts_once_through_kills(servers, sqlite_journal, members):
     server = servers("coordinator", sqlite_journal).start()
     port, count = members(server).join(), 150

@@ -55,6 +55,7 @@ def test_stock_torchrun_outlives_its_coordinator_and_its_first_node(
     assert not runs_in(journal)
 
 
+@pytest.mark.slow
 def test_ours_restarts_an_ordinary_script_and_tells_who_failed_first(launch, tmp_path):
     journal = tmp_path / "run.db"
     options = "--nproc-per-node=2", "--max-restarts=1", "--rdzv-id=r", f"--journal={journal}"

@@ -18,6 +18,7 @@ def planted(folder, code):
     return {"PYTHONPATH": str(folder)}
 
 
+@pytest.mark.slow
 def test_a_record_that_hangs_is_named_and_starves_no_other_job(
     servers, sqlite_journal, tmp_path, caplog
 ):

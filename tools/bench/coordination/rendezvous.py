@@ -120,7 +120,7 @@ def _stock_rendezvous(nodes: int) -> float:
     store = _stock_store()
     address = f"{LOOPBACK}:{store.port}"
     with _actors("stock_nodes", ((address, len(s), nodes) for s in _shares(nodes))) as crowds:
-        limit = threading.Timer(PEER_LIMIT_SECONDS, lambda: [each.kill() for each in crowds])
+        limit = threading.Timer(PEER_LIMIT_SECONDS, _kill, [crowds])
         began = time.monotonic()
         limit.start()
         try:
@@ -131,6 +131,11 @@ def _stock_rendezvous(nodes: int) -> float:
             return PEER_LIMIT_SECONDS
         finally:
             limit.cancel()
+
+
+def _kill(actors: Actors) -> None:
+    for actor in actors:
+        actor.kill()
 
 
 def _exchange(tasks: int) -> float:

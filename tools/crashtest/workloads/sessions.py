@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from random import Random
 
+from runtime.graphs.keys import CONTEXT_PREFIX
 from runtime.sessions import WorkerClient
 
 from ..referee import expect
@@ -50,7 +51,6 @@ class Sessions(Workload):
         return f"{self.steps[0]:,} changes each left just the sessions that they should"
 
     def _check_sessions(self) -> None:
-        found = [
-            each.handle for each in self._worker.list_sessions() if each.master_task in _MASTERS
-        ]
+        handles = (each.handle for each in self._worker.list_sessions() if each.master_task)
+        found = [handle for handle in handles if not handle.startswith(CONTEXT_PREFIX)]
         expect(found, sorted(self._masters), "the list of sessions")
