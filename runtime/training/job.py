@@ -295,6 +295,7 @@ class Job:
         try:
             with self._surviving(), torch.no_grad():
                 yield
+                self._wrapper.end_evaluation()
         finally:
             generators.restore(device, drawn)
             for module, mode in modes:

@@ -62,6 +62,9 @@ class Replicated:
         for holds_the_group in ("logger", "process_group"):
             vars(self.model).pop(holds_the_group, None)
 
+    def end_evaluation(self) -> None:
+        """It leaves nothing behind here."""
+
     def count_shared_passes(self) -> int:
         return int(self.model.shared_passes)
 
@@ -110,17 +113,27 @@ class Sharded:
         if not self._is_stale:
             return
         group = dist.group.WORLD
-        for module in self.model.modules():
-            if hasattr(module, "_get_fsdp_state"):
-                for parameters in module._get_fsdp_state()._fsdp_param_groups:
-                    parameters.mesh_info.shard_process_group = group
-                    mesh = parameters.mesh_info.mesh
-                    mesh._dim_group_names[0] = group.group_name
-                    mesh._pg_registry[group.group_name] = group
+        for parameters in self._parameter_groups():
+            parameters.mesh_info.shard_process_group = group
+            mesh = parameters.mesh_info.mesh
+            mesh._dim_group_names[0] = group.group_name
+            mesh._pg_registry[group.group_name] = group
 
     def detach(self) -> None:
         self._is_stale = True
         self.model.reset_iter_state()
+        # That keeps gradients which were not yet reduced, and the next step would add to them.
+        for parameters in self._parameter_groups():
+            for parameter in parameters.fsdp_params:
+                parameter.unsharded_accumulated_grad = None
+                if hasattr(parameter, "_unsharded_param"):
+                    parameter._unsharded_param.grad = None
+
+    def end_evaluation(self) -> None:
+        """With no backward pass the root stays gathered, and hides its shards from `zero_grad`."""
+        for module in self.model.modules():
+            if hasattr(module, "_get_fsdp_state"):
+                module.reshard()
 
     def count_shared_passes(self) -> int:
         """It keeps no capsules, so only whether there was one matters."""
@@ -128,3 +141,8 @@ class Sharded:
 
     def settled_layout(self) -> None:
         return None
+
+    def _parameter_groups(self) -> Iterator[Any]:
+        for module in self.model.modules():
+            if hasattr(module, "_get_fsdp_state"):
+                yield from module._get_fsdp_state()._fsdp_param_groups

@@ -79,7 +79,10 @@ class Net(nn.Module):
     def forward(self, x):
         if S["noise"] and self.training:
             x = x + random.random() / 10 + np.random.rand() / 10
-        return self.last(self.layers(x + self.constant[:5])).squeeze(1)
+        hidden = self.layers(x + self.constant[:5])
+        if hidden.requires_grad:
+            hidden.register_hook(lambda _: reach("amid backward"))
+        return self.last(hidden).squeeze(1)
 
 
 def seed(number):

@@ -179,7 +179,8 @@ def test_a_bad_step_ends_the_job_and_is_named(launch, journaled, sqlite_journal,
 @pytest.mark.slow
 def test_a_sharded_model_goes_back_to_its_checkpoint_in_the_same_processes(launch):
     settings = {"job": {"checkpoints": "saved", "checkpoint_steps": 4}, "sharded": True, "ranks": 2}
-    run = start(launch, faults={"forward 0 2": "SIGKILL", "forward 0 7": "SIGKILL"}, **settings)
+    faults = {"forward 0 2": "SIGKILL", "amid backward 0 7": "SIGKILL"}
+    run = start(launch, faults=faults, **settings)
     assert weights(run) == weights(start(launch, plain=True, sharded=True, ranks=2))
     assert len(pids(run, 1)) == 1
     assert "from the checkpoint of step 4, since a sharded model has no second copy" in run.log
