@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import platform
 import re
 import resource
 import select
@@ -25,7 +24,6 @@ PARENT_VARIABLE = "PERDURE_PARENT_PID"
 START_SECONDS = 120.0
 STOP_SECONDS = 15.0
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Set for a cluster's own servers, these would mislead a child that was given no such option.
 _ONE_SERVER_VARIABLES = {"TF_CONFIG", *tls.VARIABLES} | {
     f"PERDURE_{name}"
@@ -176,11 +174,11 @@ def allow_many_connections() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Or glibc gives back each large message's buffers, and the next faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+    """Stop glibc from giving each large message's memory back, only to fault it in for the next.
+
+    It raises its thresholds for that to the largest block that it has freed, up to 32 MiB.
+    """
+    bytes(30 << 20)
 
 
 def follow_parent(when_gone: Callable[[], object]) -> None:

@@ -75,11 +75,13 @@ def _epoch(both: list[str], rounds: int, lines: int) -> Result:
         batches = data.Dataset.from_tensor_slices(names).flat_map(data.TextLineDataset).batch(256)
 
         def measure(address: str) -> float:
-            started = time.perf_counter()
-            count = sum(map(len, distributed(batches, address, "distributed_epoch")))
+            count, started = 0, time.perf_counter()
+            for batch in distributed(batches, address, "distributed_epoch"):
+                # Up to the last line: a stock client hears of the end only at its next heartbeat.
+                count, seconds = count + len(batch), time.perf_counter() - started
             if count != _FILES * lines:
                 raise RuntimeError(f"{count} of {_FILES * lines} lines arrived")
-            return count / (time.perf_counter() - started)
+            return count / seconds
 
         ours, peer = interleaved_medians(rounds, *(functools.partial(measure, a) for a in both))
     name = f"an epoch over {_FILES} files"

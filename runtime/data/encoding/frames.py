@@ -20,14 +20,6 @@ _LENGTH = struct.Struct("<I")
 _MALFORMED = "a data worker sent a malformed frame"
 
 
-def keep_frame_buffers() -> None:
-    """Stop glibc from giving each frame's memory back, only to fault it in again for the next.
-
-    It raises its thresholds for that to the largest block that it has freed, up to 32 MiB.
-    """
-    bytes(30 << 20)
-
-
 def frame_trailer(chunk: Chunk) -> bytes:
     """What follows the elements. By itself it is a frame with none."""
     described = chunk.SerializeToString()

@@ -4,8 +4,8 @@ import threading
 import time
 from contextlib import closing
 
-from runtime.data.encoding.frames import keep_frame_buffers
 from runtime.data.methods import GIVE_PROGRAM, READ
+from runtime.processes import keep_freed_memory
 from runtime.wire.addresses import parse_addresses
 from runtime.wire.client.dialing import Dialer
 from runtime.wire.client.links import Link, Stream
@@ -24,7 +24,7 @@ _OPTIONS = [
 
 class Channels:
     def __init__(self, dialer: Dialer, withheld: pb.GiveProgramRequest) -> None:
-        keep_frame_buffers()
+        keep_freed_memory()
         self._dialer, self._withheld = dialer, withheld
         self._links: dict[tuple[str, int], Link] = {}
         self._lock = threading.Lock()
