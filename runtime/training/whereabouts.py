@@ -5,11 +5,12 @@ That outlives a crash as a message would, and wakes nobody in each step.
 
 import ctypes
 import mmap
-import os
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import Self
+
+from runtime.scratch import anonymous_file
 
 _RECORDS_NAMED = 256
 
@@ -29,19 +30,15 @@ class Whereabouts(ctypes.Structure):
 
     @classmethod
     def shared_over(cls, connection: Connection) -> Self:
-        descriptor = os.memfd_create("perdure-whereabouts")
-        os.ftruncate(descriptor, ctypes.sizeof(cls))
-        send_handle(connection, descriptor, None)
-        return cls._mapped(descriptor)
+        with anonymous_file() as file:
+            file.truncate(ctypes.sizeof(cls))
+            send_handle(connection, file.fileno(), None)
+            return cls.from_buffer(mmap.mmap(file.fileno(), 0))
 
     @classmethod
     def received_over(cls, connection: Connection) -> Self:
-        return cls._mapped(recv_handle(connection))
-
-    @classmethod
-    def _mapped(cls, descriptor: int) -> Self:
-        with open(descriptor, "r+b", buffering=0):
-            return cls.from_buffer(mmap.mmap(descriptor, 0))
+        with open(recv_handle(connection), "r+b", buffering=0) as file:
+            return cls.from_buffer(mmap.mmap(file.fileno(), 0))
 
     @property
     def step(self) -> int | None:

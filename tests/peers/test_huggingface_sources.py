@@ -1,3 +1,6 @@
+import os
+import signal
+
 import datasets
 import pytest
 
@@ -57,3 +60,19 @@ def test_a_map_style_dataset_has_a_length_and_a_global_shuffle(tmp_path):
 def test_a_dict_of_splits_is_explained(streamed):
     with pytest.raises(TypeError, match=r"has the splits \['train'\]"):
         Dataset.from_huggingface(streamed)
+
+
+def test_a_fork_that_is_killed_in_a_progress_bar_holds_up_nobody(tmp_path):
+    bar = datasets.utils.tqdm
+    bar.get_lock()  # As after any use of the library.
+
+    def die_once(number):
+        with bar.get_lock():
+            if not (died := tmp_path / "died").exists():
+                died.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+        return number
+
+    dataset = Dataset.range(8).map(die_once)
+    with Loader(dataset, batch_size=8, num_workers=1, fork=True, timeout=60) as loader:
+        assert [batch.tolist() for batch in loader] == [list(range(8))]

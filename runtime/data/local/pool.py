@@ -8,6 +8,7 @@ import pickle
 import select
 import signal
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -20,6 +21,8 @@ from runtime.data.sources.base import NO_RECORD
 from runtime.scratch import anonymous_file
 
 log = logging.getLogger(__name__)
+
+_LAST_CHUNK_SECONDS = 2.0
 
 
 class LocalWorker:
@@ -65,6 +68,13 @@ class LocalWorker:
         end = len(whole) - len(whole) % NOTICE.size
         self._unparsed = whole[end:]
         return NOTICE.iter_unpack(whole[:end]) if data else None
+
+    def wait_until_stopped(self, deadline: float) -> None:
+        with suppress(OSError):
+            while (left := deadline - time.monotonic()) > 0:
+                self.socket.settimeout(left)
+                if not self.socket.recv(1 << 16):
+                    return
 
     def kill(self) -> None:
         if self.header.pid:
@@ -118,15 +128,29 @@ class Pool:
             self.workers.append(self._new_worker(len(self.workers)))
         ended = self.workers[self.scaling.size :]
         del self.workers[self.scaling.size :]
+        self._let_finish(ended)
         for worker in ended:
             worker.kill()
             worker.close()
         return ended
 
     def close(self) -> None:
-        self._end_template()
-        for worker in self.workers:
-            worker.close()
+        try:
+            self._let_finish(self.workers)
+        finally:
+            self._end_template()
+            for worker in self.workers:
+                worker.close()
+
+    def _let_finish(self, workers: list[LocalWorker]) -> None:
+        """One that is killed in the middle of a record may hold a lock that the trainer needs."""
+        if self._template is not None and self._template.shares_locks:
+            for worker in workers:
+                with suppress(OSError):
+                    worker.socket.shutdown(socket.SHUT_WR)
+            deadline = time.monotonic() + _LAST_CHUNK_SECONDS
+            for worker in workers:
+                worker.wait_until_stopped(deadline)
 
     def _new_worker(self, number: int) -> LocalWorker:
         try:

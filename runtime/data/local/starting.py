@@ -10,6 +10,7 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ class Started(NamedTuple):
     pid: int  # It leads a process group.
     wait: Callable[[], object]
     socket: socket.socket
+    shares_locks: bool = False  # With the trainer, as a fork does those of `multiprocessing`.
 
 
 Start = Callable[[], Started]
@@ -98,7 +100,7 @@ def fork(pipelines: Sequence[Pipeline]) -> Started:
     with theirs:
         if (pid := os.fork()) == 0:
             _become_template(pipelines, theirs)
-    return Started(pid, lambda: os.waitpid(pid, 0), ours)
+    return Started(pid, lambda: os.waitpid(pid, 0), ours, shares_locks=True)
 
 
 def _become_template(pipelines: Sequence[Pipeline], theirs: socket.socket) -> NoReturn:
@@ -117,6 +119,8 @@ def _become_template(pipelines: Sequence[Pipeline], theirs: socket.socket) -> No
         _call("multiprocessing.util", "_run_after_forkers")  # Its proxies then connect anew.
         _call("torch", "set_num_threads", 1)  # OpenMP's threads do not survive a fork.
         _call("sys", "stdout.reconfigure", line_buffering=True)
+        if (progress_bars := sys.modules.get("tqdm.std")) is not None:
+            _unshare_lock(progress_bars.tqdm)
         template.serve(theirs, load)
     finally:
         os._exit(1)
@@ -125,6 +129,13 @@ def _become_template(pipelines: Sequence[Pipeline], theirs: socket.socket) -> No
 def _call(module: str, name: str, *arguments: Any, **options: Any) -> None:
     with suppress(KeyError, AttributeError):
         operator.attrgetter(name)(sys.modules[module])(*arguments, **options)
+
+
+def _unshare_lock(progress_bar: Any) -> None:
+    """Hugging Face takes it for each record. A worker killed just then would hang the trainer."""
+    progress_bar.set_lock(threading.RLock())
+    for subclass in progress_bar.__subclasses__():
+        _unshare_lock(subclass)
 
 
 def _descriptors(is_wanted: Callable[[int], bool]) -> list[int]:

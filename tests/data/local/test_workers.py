@@ -1,6 +1,7 @@
 """A loader's own workers: their deaths, their forking, and what the journal hears of them."""
 
 import io
+import multiprocessing
 import os
 import random
 import signal
@@ -163,6 +164,21 @@ def test_a_fork_is_safe_beside_grpc_and_torchs_threads(cluster):
         with Loader(products, batch_size=8, fork=True, timeout=60) as forked:
             assert flat(forked) == list(range(300, 308))
         assert flat([*batches, *served]) == list(DATASET)
+
+
+def test_closing_leaves_no_lock_held_that_a_fork_shares():
+    lock, is_busy = multiprocessing.Lock(), multiprocessing.RawValue("b")
+
+    def slow(number):
+        with lock:
+            is_busy.value = number > 0
+            time.sleep(0.02)
+        return number
+
+    with Loader(Dataset.range(10**6).map(slow), batch_size=1, num_workers=1, fork=True) as loader:
+        next(_running := iter(loader))
+        wait_until(lambda: is_busy.value)
+    assert lock.acquire(block=False)
 
 
 def test_a_fork_of_the_trainer_is_refused_the_loader():
