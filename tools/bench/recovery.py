@@ -1,14 +1,19 @@
 """`perdure bench recovery`: a `Job` that loses ranks, beside torchrun's restarts and plain DDP."""
 
+import functools
 import itertools
 import statistics
+import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib.util import find_spec
 from random import Random
+from typing import Any
 
+from ..children import python_child
 from ..free_ports import free_addresses
-from ..trainers.recipe import Recipe
+from ..trainers.recipe import REPLICA_VARIABLE, Recipe
 from ..trainers.running import OURS, STOCK, Log, Node
 from .results import Result, interleaved_medians, progress
 from .storage import scratch_folder
@@ -18,6 +23,14 @@ STEP_SECONDS = 0.1
 KILL_EVERY_SECONDS = 15.0
 PEER_CHECKPOINT_STEPS = 50
 _WARM_UP_STEPS = 10
+# By default it would wait 5 s for each dead rank.
+_LIGHTHOUSE = """
+import sys
+from torchft.coordination import LighthouseServer
+server = LighthouseServer(sys.argv[1], 2, join_timeout_ms=1000, heartbeat_timeout_ms=500)
+print("serving", flush=True)
+sys.stdin.read()
+"""
 
 
 def measure_all(parts: Sequence[str], kills: int, seconds: float) -> Iterator[Result]:
@@ -35,10 +48,13 @@ def measure_all(parts: Sequence[str], kills: int, seconds: float) -> Iterator[Re
     if "storm" in parts:
         progress(f"killing a rank every {KILL_EVERY_SECONDS:g} s")
         calm, name = seconds * _rate(False, seconds / 5), f"useful steps in {seconds:g} s of kills"
-        yield Result(name, "steps", _storm(True, seconds), calm, "calm plain DDP", at_least=0.95)
-        yield Result(
-            name, "steps", _storm(False, seconds), calm, "calm plain DDP", setting="torchrun"
-        )
+        result = functools.partial(Result, name, "steps", peer=calm, peer_name="calm plain DDP")
+        yield result(_kept(_storm(_running(True), seconds)), at_least=0.95)
+        yield result(_kept(_storm(_running(False), seconds)), setting="torchrun")
+        if find_spec("torchft"):
+            shares = len(_storm(_running_torchft(), seconds))
+            note = "a step that lacks a rank counts for the ranks that it has"
+            yield result(shares / RANKS, setting="torchft", note=note)
 
 
 @contextmanager
@@ -68,6 +84,22 @@ def _running(is_ours: bool, megabytes: int = 0, *, saves: bool = True) -> Iterat
             yield log
 
 
+@contextmanager
+def _running_torchft() -> Iterator[Log]:
+    with scratch_folder() as folder, ExitStack() as stack:
+        recipe = Recipe(str(folder), steps=10**9, loop="torchft", pause=STEP_SECONDS)
+        own, *stores = free_addresses(1 + RANKS)
+        program, failure = ("-c", _LIGHTHOUSE, str(own)), "torchft's lighthouse did not start"
+        stack.enter_context(python_child(*program, failure=failure, stderr=subprocess.DEVNULL))
+        log, shared = Log(recipe), {"TORCHFT_LIGHTHOUSE": f"http://{own}", "TMPDIR": str(folder)}
+        for rank, (host, port) in enumerate(stores):
+            flags = *STOCK, "--max-restarts=1000", f"--master-addr={host}", f"--master-port={port}"
+            node = Node(flags, recipe, **shared, **{REPLICA_VARIABLE: str(rank)})
+            log.nodes.append(stack.enter_context(node))
+        log.wait_for_step(RANKS, _WARM_UP_STEPS)
+        yield log
+
+
 def _pause(is_ours: bool, megabytes: int, kills: int) -> float:
     random, pauses = Random(0), []
     with _running(is_ours, megabytes) as log:
@@ -92,10 +124,10 @@ def _rate(is_ours: bool, seconds: float) -> float:
         )
 
 
-def _storm(is_ours: bool, seconds: float) -> int:
-    """A step is useful if the job has it at the end."""
-    with _running(is_ours) as log:
-        first, began = log.latest[0]["step"], log.latest[0]["time"]
+def _storm(running: AbstractContextManager[Log], seconds: float) -> list[dict[str, Any]]:
+    """Each rank's steps, for so long."""
+    with running as log:
+        began = log.latest[0]["time"]
         for number in itertools.count():
             if (due := (number + 0.5) * KILL_EVERY_SECONDS) >= seconds:
                 break
@@ -103,5 +135,9 @@ def _storm(is_ours: bool, seconds: float) -> int:
             log.pause_after_killing(number % RANKS)
         time.sleep(max(0, began + seconds - time.time()))
         log.read()
-        in_time = [row for row in log.steps if row["time"] <= began + seconds]
-        return int(in_time[-1]["step"] - first)
+        return [row for row in log.steps if began <= row["time"] <= began + seconds]
+
+
+def _kept(steps: Sequence[dict[str, Any]]) -> int:
+    """A step is useful if the job has it at the end."""
+    return int(steps[-1]["step"] - steps[0]["step"])

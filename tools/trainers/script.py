@@ -12,6 +12,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from .recipe import Recipe
+from .recipe import REPLICA_VARIABLE, Recipe
 
 TOKENS, WIDTH, ROW, BATCH = 50, 48, 24, 8
 _BYTES_PER_WEIGHT = 12  # With Adam's two moments.
@@ -137,19 +138,59 @@ class Trainer:
                 saved.with_suffix(".new").rename(saved)
         self.finish(self.scheduler.last_epoch)
 
+    def run_torchft(self) -> None:
+        """A rank logs only the steps that had its gradient. The others go on while it is away."""
+        import torchft
+
+        parts, batch = (self.model, self.optimizer), batch_in_memory()
+
+        def load(states: list[Any]) -> None:
+            for part, state in zip(parts, states, strict=True):
+                part.load_state_dict(state)
+
+        manager = torchft.Manager(
+            torchft.ProcessGroupGloo(timedelta(seconds=5)),
+            load,
+            lambda: [part.state_dict() for part in parts],
+            min_replica_size=2,
+            rank=0,
+            replica_id=os.environ["RANK"],
+            hostname="127.0.0.1",
+        )
+        # By hand, since its own DDP fails an assertion on the survivors, with gloo.
+        while manager.current_step() < self.recipe.steps:
+            manager.start_quorum()
+            self.optimizer.zero_grad()
+            loss = self.model(batch["input_ids"])
+            time.sleep(self.recipe.pause)
+            loss.backward()
+            gradients = [each.grad for each in self.model.parameters()]
+            manager.allreduce(flat := nn.utils.parameters_to_vector(gradients)).wait()
+            if manager.should_commit():
+                nn.utils.vector_to_parameters(flat, gradients)
+                self.optimizer.step()
+                if manager.is_participating():
+                    self.say(step=manager.current_step() - 1, loss=float(loss.detach()))
+
+
+def batch_in_memory() -> dict[str, Any]:
+    return {"input_ids": torch.randint(TOKENS, (BATCH, ROW))}
+
 
 def main(recipe: Recipe) -> None:
     if recipe.loop == "job":
         Trainer(recipe).run_job()
+        return
+    if recipe.loop == "torchft":
+        os.environ["RANK"] = os.environ[REPLICA_VARIABLE]
+        Trainer(recipe).run_torchft()
         return
     dist.init_process_group("gloo")
     if recipe.loop == "plain":
         with make_loader() as loader:
             Trainer(recipe).run_plain(loader)
     else:
-        Trainer(recipe).run_plain(
-            itertools.repeat({"input_ids": torch.randint(TOKENS, (BATCH, ROW))})
-        )
+        Trainer(recipe).run_plain(itertools.repeat(batch_in_memory()))
     dist.destroy_process_group()
 
 
