@@ -37,6 +37,8 @@ class Reading(NamedTuple):
 class Fetcher(ABC):
     """Add the first strands, and then `start` it. A subclass has the runs computed."""
 
+    _pays_for_runs = False  # Whether each costs calls and commits, and so had better be long.
+
     def __init__(self, bundle: Bundle, parallelism: int, timeout: float, meter: Meter) -> None:
         self.key = secrets.randbits(64)
         self.lock = threading.RLock()  # Guards all of this, its strands and its runs.
@@ -204,8 +206,9 @@ class Fetcher(ABC):
         full = [
             r for r in self._unread if not r.is_received and r.held_bytes >= self.quota_bytes(r)
         ]
-        is_short = full or pacing.is_short_of_room(self.parallelism, self._most_strands)
-        if is_short and pacing.budget.grow():
+        load = self.parallelism, self._most_strands
+        is_cramped = self._pays_for_runs and pacing.cramps_runs(*load)
+        if (full or is_cramped or pacing.is_short_of_room(*load)) and pacing.budget.grow():
             self._plan_all()
             for run in full:
                 self._note_room(run, 0)

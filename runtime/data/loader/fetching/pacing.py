@@ -62,6 +62,14 @@ class Pacing:
         most = self.interleave + min(parallelism, MAX_RUNS_AHEAD)
         return self.runs_ahead(parallelism, strands) < -(-most // strands)
 
+    def cramps_runs(self, parallelism: int, strands: int) -> bool:
+        """Whether the budget is what keeps runs far shorter than they should be."""
+        if self.interleave > 1 or not self.split_bytes:
+            return False
+        splits = self.quota_bytes(parallelism, strands) / self.split_bytes
+        is_brief = _GROWTH * splits * self.split_seconds < RUN_SECONDS
+        return is_brief and _GROWTH * splits * self.split_elements < RUN_ELEMENTS
+
     def quota_bytes(self, parallelism: int, strands: int) -> int:
         """How much each run may hold."""
         return max(

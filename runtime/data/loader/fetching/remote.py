@@ -43,6 +43,8 @@ class _Transfer:
 
 
 class RemoteFetcher(Fetcher):
+    _pays_for_runs = True
+
     def __init__(
         self,
         bundle: Bundle,
