@@ -131,9 +131,8 @@ class Sharded:
 
     def end_evaluation(self) -> None:
         """With no backward pass the root stays gathered, and hides its shards from `zero_grad`."""
-        for module in self.model.modules():
-            if hasattr(module, "_get_fsdp_state"):
-                module.reshard()
+        for module in self._sharded_modules():
+            module.reshard()
 
     def count_shared_passes(self) -> int:
         """It keeps no capsules, so only whether there was one matters."""
@@ -142,7 +141,9 @@ class Sharded:
     def settled_layout(self) -> None:
         return None
 
+    def _sharded_modules(self) -> Iterator[Any]:
+        return (module for module in self.model.modules() if hasattr(module, "_get_fsdp_state"))
+
     def _parameter_groups(self) -> Iterator[Any]:
-        for module in self.model.modules():
-            if hasattr(module, "_get_fsdp_state"):
-                yield from module._get_fsdp_state()._fsdp_param_groups
+        for module in self._sharded_modules():
+            yield from module._get_fsdp_state()._fsdp_param_groups

@@ -52,9 +52,9 @@ class Worker:
                 while not (line := self._next_in_line()):
                     self._listen(0)
                 chosen, *following = line
-                with suppress(Exception, SystemExit):  # The same.
-                    for each in following if self._loaded else ():
-                        self._production_of(each).look_ahead()
+                if following and self._loaded:
+                    with suppress(Exception, SystemExit):  # It is met again in that read's turn.
+                        self._production_of(following[0]).look_ahead()
                 self._header.read, chosen.last_turn = chosen.read.number, turn
                 self._send(chosen, *self._compute(chosen))
 

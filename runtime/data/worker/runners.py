@@ -8,7 +8,6 @@ from eventstore.hosting.host import Host
 from eventstore.status import Code, StatusError
 from runtime.data.crashes import CANNOT_START, STALL_SECONDS
 from runtime.data.worker.runner import Read, Runner
-from runtime.processes import keep_freed_memory
 from runtime.wire.pb import data_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,6 @@ class Runners:
     """
 
     def __init__(self, host: Host[Any], token: str) -> None:
-        keep_freed_memory()
         self._host, self._token = host, token
         self._shared: dict[str, Runner] = {}  # By environment.
         self._set_aside: dict[int, Runner] = {}  # By the reader's key.
