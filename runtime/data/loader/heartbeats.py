@@ -44,7 +44,7 @@ class Heartbeats:
     def _beat(self) -> None:
         """If the dispatcher is away, the next makes up for it."""
         with self._beating, suppress(StatusError):
-            size = self._tell_size() if self._is_scaled else len(self._pool.workers)
+            size = self._tell_sizes() if self._is_scaled else len(self._pool.workers)
             for number, name in enumerate(map(self.name_worker, range(size))):
                 deaths = [death for death in self._pool.deaths if death[0] == number]
                 address = f"the loader's process {number}"
@@ -64,12 +64,17 @@ class Heartbeats:
                 for death in deaths:
                     self._pool.deaths.remove(death)
 
-    def _tell_size(self) -> int:
-        scaling = self._pool.scaling
-        left = map(self.name_worker, range(scaling.size, self._known))
-        request = pb.RescaleRequest(
-            pool=self._path[1:], size=scaling.size, reason=scaling.reason, left=left
-        )
-        self._peer.call(methods.RESCALE, request)
-        self._known = scaling.size
-        return scaling.size
+    def _tell_sizes(self) -> int:
+        """Every decision since the last beat, starting from the one that it told last."""
+        decisions = self._pool.decisions
+        while True:
+            scaling = decisions[0]
+            left = map(self.name_worker, range(scaling.size, self._known))
+            request = pb.RescaleRequest(
+                pool=self._path[1:], size=scaling.size, reason=scaling.reason, left=left
+            )
+            self._peer.call(methods.RESCALE, request)
+            self._known = scaling.size
+            if len(decisions) == 1:
+                return scaling.size
+            decisions.popleft()

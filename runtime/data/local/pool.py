@@ -9,6 +9,7 @@ import select
 import signal
 import socket
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -23,6 +24,7 @@ from runtime.scratch import anonymous_file
 log = logging.getLogger(__name__)
 
 _LAST_CHUNK_SECONDS = 2.0
+_MOST_UNTOLD = 1024  # A loader with no journal tells nobody.
 
 
 class LocalWorker:
@@ -92,6 +94,7 @@ class Pool:
         self.scaling = Scaling(bounds[0], bounds[-1], bounds[0])
         self.read_numbers = itertools.count(1)
         self.deaths: list[tuple[int, int]] = []  # Numbers and statuses, for the journal to take.
+        self.decisions = deque([self.scaling], _MOST_UNTOLD)  # Each new size, for the same.
         self.workers: list[LocalWorker] = []
         self._start = start
         self._template: Started | None = None
@@ -114,7 +117,7 @@ class Pool:
     def replace(self, dead: LocalWorker) -> None:
         self.workers[dead.number] = self._new_worker(dead.number)
         self.deaths.append((dead.number, dead.header.status))
-        del self.deaths[:-1024]
+        del self.deaths[:-_MOST_UNTOLD]
         dead.close()
         log.warning(
             "data worker %d (process %d) ended with status %d, and has been replaced",
@@ -124,6 +127,8 @@ class Pool:
     def rescale(self, use: Use) -> list[LocalWorker]:
         """Returns those that it has ended, whose reads are for the caller to hand on."""
         self.scaling = rescale(self.scaling, use, len(self.workers))
+        if self.scaling.size != len(self.workers):
+            self.decisions.append(self.scaling)
         while len(self.workers) < self.scaling.size:
             self.workers.append(self._new_worker(len(self.workers)))
         ended = self.workers[self.scaling.size :]

@@ -4,6 +4,7 @@ import time
 import pytest
 
 from runtime.data import Dataset, Loader, RayWorkers
+from runtime.data.loader import heartbeats
 from runtime.data.pools import decide
 from tests.support.commands import perdure
 
@@ -16,6 +17,7 @@ def slow_at_first(number):
 def test_a_loaders_own_workers_follow_the_trainer(sqlite_journal, monkeypatch):
     monkeypatch.setattr(decide, "_WINDOW_SECONDS", 0.4)
     monkeypatch.setattr(decide, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(heartbeats, "_BEAT_SECONDS", 5)  # Both decisions may fall between two.
     dataset = Dataset.range(10**9, split_size=4).map(slow_at_first)
     with Loader(dataset, batch_size=4, num_workers="auto", journal=sqlite_journal) as loader:
         pool, sizes, seen = loader._cursor.connection._workers._pool, [1], []

@@ -159,7 +159,7 @@ with Loader(dataset, batch_size=4, workers=RayWorkers(max=5), journal="run.db") 
     lease = loader._cursor.connection._workers._lease
     for number, batch in enumerate(loader):
         assert batch[0] == 4 * number
-        if lease.news.serving == 4 and number % 50 == 0:
+        if lease.news.serving == 4:  # It leaves at once, and the decision must not be lost.
             if "PENDING_CREATION" in (a["State"] for a in ray._private.state.actors().values()):
                 break
 """

@@ -72,6 +72,7 @@ class Pool:
         self._ray = cluster.import_ray()
         self._actor = self._ray.remote(max_restarts=-1, max_task_retries=-1, **options)(DataWorker)
         self._scaling = Scaling(bounds[0], bounds[-1], bounds[0])
+        self._size = bounds[0]  # That is acted on. A decision counts once it has been journaled.
         self._members: dict[str, _Member] = {}  # By worker's name, oldest first.
         self._leaving: dict[str, _Member] = {}
         self._left: list[str] = []  # That the dispatcher has yet to hear of.
@@ -93,18 +94,18 @@ class Pool:
             known = {worker.name: worker for worker in reply.workers}
             self.serving = len(known.keys() & self._members.keys())
             others = len(known.keys() - self._members.keys() - self._leaving.keys())
-            before = self._scaling.size
             self._scaling = rescale(self._scaling, self._use(reply.use), self.serving, others)
-            if self._scaling.size != before:
+            if self._scaling.size != self._size:
                 log.info("going to %d workers: %s", self._scaling.size, self._scaling.reason)
+                self._tell()
             for name in list(self._leaving):
                 if name not in known or known[name].is_drained:
                     self._ray.kill(self._leaving.pop(name).actor)
                     self._left.append(name)
             # Those that Ray has yet to place go first, and then the newest.
-            for name in sorted(self._members, key=lambda n: n not in known)[self._scaling.size :]:
+            for name in sorted(self._members, key=lambda n: n not in known)[self._size :]:
                 self._leaving[name] = self._members.pop(name)
-        while len(self._members) < self._scaling.size and time.monotonic() >= self._next_start:
+        while len(self._members) < self._size and time.monotonic() >= self._next_start:
             name = f"data-worker/{self._name}/{next(self._numbers)}"
             actor = self._actor.remote(name, self._dispatcher, self._access)
             self._members[name] = _Member(actor, actor.ping.remote())
@@ -130,6 +131,7 @@ class Pool:
                 self._peer = self._peer.afresh()
             raise
         self._left.clear()
+        self._size = size
         return reply
 
     def _use(self, use: pb.Use) -> Use:
