@@ -1,6 +1,7 @@
 """The heartbeats that a loader sends for its own workers, which speak to no server themselves."""
 
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 
 from eventstore.status import StatusError
@@ -44,30 +45,31 @@ class Heartbeats:
     def _beat(self) -> None:
         """If the dispatcher is away, the next makes up for it."""
         with self._beating, suppress(StatusError):
-            size = self._tell_sizes() if self._is_scaled else len(self._pool.workers)
-            for number, name in enumerate(map(self.name_worker, range(size))):
-                deaths = [death for death in self._pool.deaths if death[0] == number]
-                address = f"the loader's process {number}"
-                request = pb.WorkerHeartbeatRequest(
-                    worker=pb.WorkerInfo(
-                        worker=name,
-                        name=name,
-                        address=address,
-                        transfer_address=address,
-                        is_local=True,
-                    ),
-                    completed=self._finished.get(name),
-                    ended=how_it_ended(deaths[-1][1]) if deaths else "",
-                )
-                reply = self._peer.call(methods.WORKER_HEARTBEAT, request)
-                self._finished[name] = [task.task for task in reply.tasks if task.acknowledged]
-                for death in deaths:
-                    self._pool.deaths.remove(death)
+            for size in self._tell_sizes() if self._is_scaled else [len(self._pool.workers)]:
+                for number in range(size):
+                    self._beat_for(number)
 
-    def _tell_sizes(self) -> int:
-        """Every decision since the last beat, starting from the one that it told last."""
+    def _beat_for(self, number: int) -> None:
+        name, address = self.name_worker(number), f"the loader's process {number}"
+        deaths = [death for death in self._pool.deaths if death[0] == number]
+        request = pb.WorkerHeartbeatRequest(
+            worker=pb.WorkerInfo(
+                worker=name, name=name, address=address, transfer_address=address, is_local=True
+            ),
+            completed=self._finished.get(name),
+            ended=how_it_ended(deaths[-1][1]) if deaths else "",
+        )
+        reply = self._peer.call(methods.WORKER_HEARTBEAT, request)
+        self._finished[name] = [task.task for task in reply.tasks if task.acknowledged]
+        for death in deaths:
+            self._pool.deaths.remove(death)
+
+    def _tell_sizes(self) -> Iterator[int]:
+        """Each that the pool has had since the last beat, which may be several."""
         decisions = self._pool.decisions
         while True:
+            if len(decisions) > 1 and decisions[0].size == self._known:
+                decisions.popleft()
             scaling = decisions[0]
             left = map(self.name_worker, range(scaling.size, self._known))
             request = pb.RescaleRequest(
@@ -75,6 +77,6 @@ class Heartbeats:
             )
             self._peer.call(methods.RESCALE, request)
             self._known = scaling.size
+            yield scaling.size
             if len(decisions) == 1:
-                return scaling.size
-            decisions.popleft()
+                return
