@@ -95,9 +95,9 @@ class ColumnSink:
         if self._write is None:
             self._add_row(value)
         else:
-            self._filled = row + 1
             if self._loose:
                 self._add_row(self._loose)
+            self._filled = row + 1  # Not sooner, since a loose leaf may be refused.
         if row + 1 >= self._boundary:
             self._boundary += self._batch_size
             has_room = self._block is None or self._boundary <= self._block.capacity

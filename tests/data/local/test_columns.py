@@ -11,7 +11,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime.data import Dataset, Loader
+from runtime.data import DataError, Dataset, Loader
 from runtime.data.collate import collate
 from runtime.data.encoding.elements import decode_all, encode
 from tests.support.data import take
@@ -92,6 +92,16 @@ def test_batches_are_what_collating_each_element_gives(make, size, transposes, r
         loader._cursor.assemble._convert = lambda batch: batch
         expected = (collate(group, bool(options)) for group in groups) if size else elements
         assert outcome(loader) == outcome(expected)
+
+
+@settings(max_examples=25)
+@given(MAKERS, st.sampled_from([0, 1, 9]))
+def test_a_leaf_that_cannot_be_sent_is_named_after_the_elements_before_it(make, bad):
+    dataset = Dataset.range(16).map(lambda n: (n, make(n), object() if n == bad else None))
+    with Loader(dataset, batch_size=None, fork=True) as loader:
+        assert [element[0] for element in take(loader, bad)] == list(range(bad))
+        with pytest.raises(DataError, match=f"record {bad}: an element holds a builtins.object"):
+            next(iter(loader))
 
 
 def images(count):
