@@ -33,6 +33,12 @@ SPLIT_BYTES = 1 << 20
 INTERLEAVE, MAX_INTERLEAVE = 8, 64
 MAX_ROW_LENGTH = 1 << 24
 
+_TABLES = (
+    ("pandas", "DataFrame", 'frame.to_dict("records"), or frame.to_numpy()'),
+    ("pyarrow", "Table", "table.to_pylist(), or use Dataset.parquet"),
+    ("pyarrow", "RecordBatch", "batch.to_pylist()"),
+)
+
 
 class Dataset:
     """A source of records and the steps applied to them. Each step returns a new dataset.
@@ -83,6 +89,8 @@ class Dataset:
             )
         if isinstance(items, str | bytes) or (isinstance(items, Mapping) and 0 not in items):
             raise TypeError(f"a {type(items).__name__} is not a sequence of records")
+        if way := _way_to_rows(items):
+            raise TypeError(f"indexing a {type(items).__name__} gives its columns. Pass {way}.")
         whole_number("the number of records", len(items), 0)
         return Dataset(Items(items), split_size)
 
@@ -329,6 +337,15 @@ def _is_only_iterable(items: Any) -> bool:
     if torch is None or not isinstance(items, torch.IterableDataset):
         return False
     return not hasattr(items, "__len__") or type(items).__getitem__ is torch.Dataset.__getitem__
+
+
+def _way_to_rows(items: Any) -> str:
+    """For a table whose length counts rows, and whose index picks a column."""
+    for module, kind, way in _TABLES:
+        indexing = getattr(getattr(sys.modules.get(module), kind, None), "__getitem__", None)
+        if indexing is not None and getattr(type(items), "__getitem__", None) is indexing:
+            return way
+    return ""
 
 
 def _function(step: str, function: F) -> F:

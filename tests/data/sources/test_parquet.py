@@ -126,3 +126,9 @@ def test_a_missing_extra_is_named(package, call, extra):
     program += f"from runtime.data import Dataset; Dataset.{call}"
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert f"pip install 'perdure[{extra}]'" in ran.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("make", [pa.table, pa.record_batch])
+def test_a_table_in_memory_is_not_read_by_its_columns(make):
+    with pytest.raises(TypeError, match=r"gives its columns\. Pass \w+\.to_pylist"):
+        Dataset.from_indexable(make({"x": [1, 2], "y": [3, 4]}))
