@@ -43,12 +43,26 @@ class Contents:
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
 
+    def modes(self) -> dict[str, bool]:
+        """Whether each module trains. No `state_dict` says, and a script may freeze some midway."""
+        return {name: module.training for name, module in self.model.named_modules()}
+
+    def set_modes(self, modes: dict[str, bool]) -> None:
+        for name, module in self.model.named_modules():
+            module.training = modes.get(name, module.training)
+
     # Shared
 
     def shared(self) -> dict[str, Any]:
         """It holds the live tensors, with the model's first."""
         parts = [part.state_dict() for part in self._parts]
-        return {"model": self.model.state_dict(), "parts": parts, "constants": self.constants}
+        return {
+            "model": self.model.state_dict(),
+            "parts": parts,
+            "constants": self.constants,
+            # If the whole model is in eval mode, the script is only evaluating.
+            "modes": self.modes() if self.model.training else {},
+        }
 
     def load_shared(self, shared: dict[str, Any]) -> None:
         if len(shared["parts"]) != len(self._parts):
@@ -56,7 +70,9 @@ class Contents:
                 f"the state was saved with {len(shared['parts']) - 1} objects in also=, and this "
                 f"Job has {len(self._parts) - 1}. Pass the same ones, or use other checkpoints."
             )
+        self._set_buffers(shared["model"])  # Loading would refuse one that has grown.
         self.model.load_state_dict(shared["model"])
+        self.set_modes(shared["modes"])
         for part, state in zip(self._parts, shared["parts"], strict=True):
             part.load_state_dict(state)
             if isinstance(part, torch.optim.Optimizer):
@@ -87,17 +103,21 @@ class Contents:
             values[name] = torch.empty(size, dtype=dtype, device="cpu")
             raw = trees.as_bytes(values[name]).numpy()
             raw.data[:] = capsule.values[offset : (offset := offset + len(raw))]
-        for name, value in values.items():
-            self._set_buffer(name, value)
+        self._set_buffers(values)
 
-    def _set_buffer(self, name: str, value: Any) -> None:
-        owner, _, leaf = name.rpartition(".")
-        module = self.model.get_submodule(owner)
-        old = getattr(module, leaf, None)
-        if old is not None and (old.shape, old.dtype) == (value.shape, value.dtype):
-            old.detach().copy_(value)
-        else:  # A cache that has grown.
-            setattr(module, leaf, value.to(self.device, copy=True))
+    def _set_buffers(self, values: dict[str, Any]) -> None:
+        """Those of the values that are buffers. Each stays the same tensor if it can."""
+        modules = dict(self.model.named_modules(remove_duplicate=False))
+        for name, value in values.items():
+            owner, _, leaf = name.rpartition(".")
+            if owner not in modules or leaf not in modules[owner]._buffers:
+                continue
+            old = modules[owner]._buffers[leaf]
+            is_writable = old is not None and (old.is_contiguous() or 0 not in old.stride())
+            if is_writable and (old.shape, old.dtype) == (value.shape, value.dtype):
+                old.detach().copy_(value)
+            else:
+                setattr(modules[owner], leaf, value.to(self.device, copy=True))
 
     # Taking back a step
 

@@ -6,7 +6,6 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ import torch
 
 from runtime.data import Loader
 from runtime.data.errors import whole_number
-from runtime.training import generators, messages, models
+from runtime.training import arguments, generators, messages, models
 from runtime.training.checkpoints import Checkpoints
 from runtime.training.contents import Contents
 from runtime.training.feed import Feed
@@ -67,7 +66,7 @@ class Job:
         step_timeout: float = 1800.0,
         **ddp_options: Any,
     ) -> None:
-        _check_objects(model, optimizer, loader, also)
+        arguments.check_objects(model, optimizer, loader, also)
         if checkpoint_steps is not None:
             whole_number("checkpoint_steps", checkpoint_steps, 1)
             if checkpoints is None:
@@ -75,9 +74,11 @@ class Job:
         self._every_steps = checkpoint_steps
         self._every_seconds = math.inf
         if checkpoint_seconds is not None:
-            self._every_seconds = _seconds("checkpoint_seconds", checkpoint_seconds, 0)
-        self._timeout = _seconds("timeout", timeout, _SHORTEST_TIMEOUT_SECONDS)
-        self._step_timeout = _seconds("step_timeout", step_timeout, _SHORTEST_TIMEOUT_SECONDS)
+            self._every_seconds = arguments.seconds("checkpoint_seconds", checkpoint_seconds, 0)
+        self._timeout = arguments.seconds("timeout", timeout, _SHORTEST_TIMEOUT_SECONDS)
+        self._step_timeout = arguments.seconds(
+            "step_timeout", step_timeout, _SHORTEST_TIMEOUT_SECONDS
+        )
         self._checkpoints = None
         if checkpoints is not None:
             keep = whole_number("keep", keep, 1)
@@ -236,7 +237,22 @@ class Job:
             self._checkpoints.wait()
         self._group.any(False)
 
-    def _before_optimizer(self, optimizer: Any, *arguments: object) -> None:
+    def _before_optimizer(self, optimizer: Any, given: Any, named: dict[str, Any]) -> Any:
+        """An optimizer that is given a closure has its gradients only once that returns."""
+        closure = given[1] if len(given) > 1 else named.get("closure")
+        if not callable(closure):
+            return self._have_gradients(optimizer)
+
+        def evaluate() -> Any:
+            loss = closure()
+            self._have_gradients(optimizer)
+            return loss
+
+        if len(given) > 1:
+            return (optimizer, evaluate, *given[2:]), named
+        return given, named | {"closure": evaluate}
+
+    def _have_gradients(self, optimizer: Any) -> None:
         if not self._is_in_step:
             return
         passes = self._wrapper.count_shared_passes()
@@ -289,7 +305,7 @@ class Job:
         if self._is_in_step:
             raise RuntimeError("evaluate after the `with step` block, and not inside or before it")
         device = self._contents.device
-        modes = [(module, module.training) for module in self._contents.model.modules()]
+        modes = self._contents.modes()
         drawn = generators.capture(device)
         self._contents.model.eval()
         try:
@@ -298,8 +314,7 @@ class Job:
                 self._wrapper.end_evaluation()
         finally:
             generators.restore(device, drawn)
-            for module, mode in modes:
-                module.training = mode
+            self._contents.set_modes(modes)
 
     # Losses
 
@@ -413,35 +428,3 @@ class _Departure(SystemExit):
     def __init__(self, how: str, status: int) -> None:
         super().__init__(status)
         self.how = how
-
-
-def _seconds(name: str, value: Any, least: float) -> float:
-    if not (isinstance(value, int | float) and least <= value <= 10**8):
-        raise ValueError(f"{name} must be a number of seconds from {least:g}, not {value!r}")
-    return float(value)
-
-
-def _check_objects(model: Any, optimizer: Any, loader: Any, also: Any) -> None:
-    if not isinstance(model, torch.nn.Module) or next(model.parameters(), None) is None:
-        raise TypeError("a Job's first argument is a torch.nn.Module that has parameters")
-    if not isinstance(optimizer, torch.optim.Optimizer):
-        raise TypeError("a Job's second argument is an optimizer. Put any others in also=.")
-    if not isinstance(loader, Loader):
-        raise TypeError(
-            f"a Job reads a runtime.data.Loader, not a {type(loader).__name__}, since it must "
-            "repeat a rank's batches. Use Loader(Dataset.from_indexable(dataset), batch_size=…)."
-        )
-    if not isinstance(also, list | tuple):
-        raise TypeError("also= takes a list, such as also=[scheduler]")
-    for each in also:
-        if not (hasattr(each, "state_dict") and hasattr(each, "load_state_dict")):
-            raise TypeError(
-                f"a {type(each).__name__} in also= lacks state_dict() or load_state_dict()"
-            )
-    is_scheduled = "initial_lr" in optimizer.param_groups[0]
-    if is_scheduled and not any(getattr(each, "optimizer", None) is optimizer for each in also):
-        warnings.warn(
-            "the optimizer has a scheduler that is not in also=. On a rank that is replaced or "
-            "resumed, it would start again from its first step.",
-            stacklevel=3,
-        )

@@ -76,9 +76,10 @@ class Replicated:
         ):
             return self.layout
         ddp._has_rebuilt_buckets = True
-        index = {id(each): n for n, each in enumerate(ddp._build_params_for_reducer()[0])}
-        buckets = ddp.reducer._get_zeros_like_grad_buckets()
-        return [[index[id(each)] for each in bucket.parameters()] for bucket in buckets]
+        # Only its log tells without a copy of every gradient, and of sparse ones at all.
+        ddp.logger.set_runtime_stats_and_log()
+        buckets = ddp._get_ddp_logging_data()["rebuilt_per_bucket_param_indices"]
+        return [list(map(int, bucket.split())) for bucket in buckets.split(",")]
 
 
 @contextmanager

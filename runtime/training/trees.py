@@ -56,7 +56,8 @@ def split(tree: object) -> tuple[Outline, list[Any]]:
 
 def as_bytes(tensor: Any) -> Any:
     """gloo cannot send every type, but it can send these. A view, if the tensor is contiguous."""
-    return tensor.contiguous().view(-1).view(torch.uint8)
+    plain = tensor.resolve_conj().resolve_neg().contiguous()
+    return plain.as_strided((plain.numel(),), (1,)).view(torch.uint8)
 
 
 def _shape(tensor: Any) -> Shape:

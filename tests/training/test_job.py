@@ -273,3 +273,8 @@ with job:
 @pytest.mark.slow
 def test_misuses_are_named(launch):
     launch(sys.executable, "-c", MISUSES).finish()
+
+
+@pytest.mark.slow
+def test_less_usual_models_and_optimizers_resume_exactly_or_are_refused_at_once(launch):
+    launch(sys.executable, SCRIPT.with_name("models_script.py")).finish()
