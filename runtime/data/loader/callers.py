@@ -44,6 +44,18 @@ def state_that_lightning_skipped(loader: object) -> Any:
     return None
 
 
+def lightning_epoch() -> int:
+    """The one that it would give a sampler's `set_epoch`."""
+    for frame in _frames():
+        if frame.f_code.co_qualname.startswith("_FitLoop."):
+            loop = frame.f_locals["self"]
+            epochs, batches = loop.epoch_progress.total, loop.epoch_loop.batch_progress
+            # Resuming from an epoch's last batch, it begins to read before it counts that epoch.
+            is_behind = batches.is_last_batch and epochs.processed < epochs.started
+            return int(loop.epoch_progress.current.processed + is_behind)
+    return 0
+
+
 def lightning_reads_ahead() -> bool:
     """It does if it knows no length, to learn which batch is the last."""
     for frame in _frames():

@@ -50,6 +50,13 @@ class InStep:
         if before is not None and self._can_rewind:
             self.cursor.move_to(before)
 
+    def catch_up(self, epoch: int) -> None:
+        """With a framework that has cut its last epoch short, or makes a loader for each."""
+        self.stop_reading_ahead()
+        position = self.cursor.where()
+        if epoch > position.epoch and not (self.cursor.settings.repeat and position.batches):
+            self.cursor.go_to_epoch(epoch)
+
     def batches(
         self, *, skips_empty: bool, same_sizes: bool, reads_ahead: Callable[[], bool]
     ) -> Generator[Any]:

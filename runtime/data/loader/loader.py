@@ -158,8 +158,10 @@ class Loader(Closing):
         if callers.lightning_evaluates():  # It may stop early, and expects the start each time.
             self._in_step.stop_reading_ahead()
             self._cursor.go_to_epoch(0)
-        elif state := callers.state_that_lightning_skipped(self):
-            self.load_state_dict(state)
+        else:
+            if state := callers.state_that_lightning_skipped(self):
+                self.load_state_dict(state)
+            self._in_step.catch_up(callers.lightning_epoch())
         return self._in_step.batches(
             skips_empty=True, same_sizes=False, reads_ahead=callers.lightning_reads_ahead
         )

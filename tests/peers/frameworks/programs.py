@@ -68,6 +68,12 @@ def lightning(kind, folder, checkpoint, seen):
             assert len(self.validated) == (6 if self.trainer.sanity_checking else 9)
             self.validated = []
 
+        def train_dataloader(self):
+            return Loader(dataset(kind), **options_for(kind))
+
+        def val_dataloader(self):
+            return validation
+
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.01)
 
@@ -85,13 +91,16 @@ def lightning(kind, folder, checkpoint, seen):
             devices=RANKS,
             **({"max_steps": STEPS} if repeats else {"max_epochs": EPOCHS}),
             accumulate_grad_batches=ACCUMULATED,
+            limit_train_batches=4 if kind == "limited" else None,
+            reload_dataloaders_every_n_epochs=int(kind == "reloaded"),
             callbacks=None if checkpoint else saves,
             enable_checkpointing=not checkpoint,
             logger=False,
             enable_progress_bar=False,
             enable_model_summary=False,
         )
-        trainer.fit(module := Module(), loader, validation, ckpt_path=checkpoint)
+        loaders = () if kind == "reloaded" else (loader, validation)
+        trainer.fit(module := Module(), *loaders, ckpt_path=checkpoint)
     return module.model
 
 

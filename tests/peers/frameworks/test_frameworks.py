@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import signal
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.peers.frameworks.programs import dataset
 from tests.support.servers import free_address
 
 ROOT = Path(__file__).parents[3]
@@ -89,6 +91,19 @@ def test_a_run_resumed_from_any_checkpoint_ends_as_the_calm_one(tmp_path, framew
             (resumed,) = results(tmp_path / "killed", "resume", rank)["known"].values()
             assert len(resumed["seen"]) == 8
             assert_goes_on(own["known"]["calm"], resumed, "killed")
+
+
+def test_lightning_gets_a_new_epoch_after_a_short_one_and_from_a_new_loader(tmp_path):
+    assert train(1, "lightning", tmp_path, "all", "limited", "reloaded") == [0]
+    for kind, runs in results(tmp_path, "all", 0).items():
+        batches = 4 if kind == "limited" else 5
+        seen = runs["calm"]["seen"]
+        assert len(seen) == 3 * batches
+        for epoch in range(3):
+            first = itertools.islice(dataset(kind).iterate(epoch=epoch), 4)
+            assert seen[epoch * batches] == [row["x"].item() for row in first]
+        for name, resumed in runs.items():
+            assert_goes_on(runs["calm"], resumed, (kind, name))
 
 
 def test_a_loader_that_is_sharded_again_says_so():
