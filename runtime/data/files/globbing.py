@@ -1,9 +1,10 @@
 """Expanding a glob. Python's `glob` passes over what it cannot see into, which would lose data."""
 
 import fnmatch
+import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -14,6 +15,25 @@ def expand(pattern: str, doubts: list[str]) -> Iterator[str]:
     if parts[-1] == "**":
         parts.append("*")
     return _walk("/" if os.path.isabs(pattern) else os.getcwd(), parts, doubts)
+
+
+def readings(pattern: str, exists: Callable[[str], bool]) -> list[str]:
+    """What to try in turn, so that another's glob takes real names as `expand` does."""
+    folder, rest = "", pattern
+    for slash in re.finditer("/", pattern.partition("*")[0]):
+        above = pattern[: slash.start()]
+        if _WILDCARD.search(above.rpartition("/")[2]) and exists(above):
+            folder, rest = glob.escape(above), pattern[slash.start() :]
+    return list(dict.fromkeys([folder + rest.replace("[", "[[]"), folder + rest]))
+
+
+def is_hidden_from(pattern: str, path: str) -> bool:
+    dotted = [part for part in pattern.split("/") if part.startswith(".")]
+    return not all(
+        name in dotted or any(fnmatch.fnmatchcase(name, part) for part in dotted)
+        for name in path.split("/")
+        if name.startswith(".")
+    )
 
 
 def stat_through_link(path: str) -> os.stat_result:

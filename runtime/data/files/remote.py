@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from runtime.data.credentials import url_without_secrets, without_secrets
 from runtime.data.errors import SourceError
 from runtime.data.extras import optional
+from runtime.data.files.globbing import is_hidden_from, readings
 from runtime.data.files.local import BUFFER_BYTES, Extent
 from runtime.data.files.ranges import REQUESTS_AT_ONCE, RangeStream, request_threads
 from runtime.wire.client.retry import Backoff
@@ -78,12 +79,11 @@ class Store:
         if any(info["type"] == "directory" for info in found.values()) and path in found:
             example = posixpath.join(self.url, "*")
             raise IsADirectoryError(f"{self.url!r} is a folder. Name its files, as in {example!r}.")
-        shows_hidden = posixpath.basename(path).startswith(".")
         files = [
             RemoteFile(filesystem.unstrip_protocol(key), info["size"], _version(info), key, self)
             for key, info in sorted(found.items())
             if info["type"] == "file" and not key.endswith("/")
-            if shows_hidden or not posixpath.basename(key).startswith(".")
+            if not is_hidden_from(path, key)
         ]
         if not files:
             raise FileNotFoundError(f"no object matches {self.url!r}.")
@@ -123,7 +123,8 @@ class Store:
         except FileNotFoundError:
             if not re.search(r"[?\[]", path):
                 return {}
-        return dict(filesystem.glob(path, detail=True))
+        found = (filesystem.glob(each, detail=True) for each in readings(path, filesystem.exists))
+        return dict(next(filter(None, found), {}))
 
     def _get(self, file: "RemoteFile", start: int, stop: int, into: list[bytes]) -> None:
         filesystem = self._located[0]

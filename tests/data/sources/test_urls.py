@@ -68,6 +68,25 @@ def test_objects_read_as_files_do_through_passing_faults(s3, tmp_path, suffix):
     assert not s3.faults
 
 
+def test_a_glob_matches_the_objects_that_it_would_as_files(s3, tmp_path):
+    names = "run[1]/a0 run[1]/a7 run1/a0 run2/a0 run2/b[0] run2/b0 run2/.saved/a0 run2/.a0"
+    for name in names.split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+        s3.put(f"globs/{name}", name.encode())
+    for pattern, expected in {
+        "run[1]/*": "run[1]/a0 run[1]/a7",
+        "run[1]/a[0-3]": "run[1]/a0",
+        "run[12]/a*": "run1/a0 run2/a0",
+        "run*/b[0]": "run2/b[0]",
+        "run2/**/a*": "run2/a0",
+        "run2/.s*/*": "run2/.saved/a0",
+        "run2/.saved/*": "run2/.saved/a0",
+    }.items():
+        remote = Dataset.text_lines(f"s3://corpus/globs/{pattern}", storage_options=s3.options)
+        assert list(remote) == list(Dataset.text_lines(tmp_path / pattern)) == expected.split()
+
+
 def test_a_body_cut_short_is_taken_up_where_it_stopped(s3):
     dataset = Dataset.json_lines(s3.put("cut.jsonl", TEXT), storage_options=s3.options)
     s3.requests.clear()
