@@ -116,6 +116,7 @@ def _layers_and_reductions():
     yield "BiasAdd", [real(2, 3, 4, 1), real(3)], {"data_format": "NCHW"}
     for fused in (["BiasAdd"], ["BiasAdd", "Relu"], ["BiasAdd", "Elu"]):
         yield "_FusedMatMul", [X, real(4, 2), [real(2)]], {"fused_ops": fused}
+    yield "_UnaryOpsComposition", [P], {"op_names": ["Sqrt", "Neg", "Tanh"]}
     yield "SoftmaxCrossEntropyWithLogits", [X, P / P.sum(1, keepdims=True)], {}
     for labels in (ints(0, 3, 1), ints(0, 4, 1)):
         yield "SparseSoftmaxCrossEntropyWithLogits", [X, labels], {}

@@ -9,6 +9,7 @@ from eventstore.status import Code, StatusError
 from runtime.errors import invalid
 from runtime.graphs.kernels.maths import FLOATS, REALS, claim_broadcast, mat_mul
 from runtime.graphs.kernels.registry import (
+    KERNELS,
     Outputs,
     arithmetic,
     check_alike,
@@ -114,6 +115,17 @@ def fused_mat_mul(
         else:
             raise StatusError(Code.UNIMPLEMENTED, f"a Perdure worker cannot fuse {op!r}.")
     return x
+
+
+@arithmetic("_UnaryOpsComposition")
+def compose(x: Array, *, op_names: Sequence[str]) -> Outputs:
+    """TensorFlow's optimizer makes one of any chain, such as Adadelta's root and its negation."""
+    result: Any = x
+    for op in op_names:
+        if (step := KERNELS.get(op)) is None or step.inputs != (Array,) or step.outputs != 1:
+            raise StatusError(Code.UNIMPLEMENTED, f"a Perdure worker cannot fuse {op!r}.")
+        result = np.asarray(step.function(result))
+    return result
 
 
 def _shifted(logits: Array) -> tuple[Array, Array, Array]:
