@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
 
@@ -14,7 +15,7 @@ from tensorflow.python.eager import context
 from tests.support.ports import free_address
 
 ROWS, WIDTH, BATCH, IDS = 64, 8, 16, 3
-OPTIMIZERS = {"sgd": "SGD", "adagrad": "Adagrad", "adam": "Adam"}
+OPTIMIZERS = {"sgd": "SGD", "adagrad": "Adagrad", "adam": "Adam", "adadelta": "Adadelta"}
 
 _servers = []  # A stock server cannot be stopped.
 _job = {}
@@ -223,6 +224,49 @@ def tickets(steps):
     coordinator.join()
     taken, drawn = np.array(coordinator.fetch(results)).T
     return [*_values([counter, total, draws]), taken, drawn]
+
+
+def _random_work(draw, variables, depth=0):
+    """A function of a vector that reads and writes variables, some of that in branches."""
+    steps = []
+    for _ in range(draw.randint(1, 3 if depth else 7)):
+        variable, kind = draw.choice(variables), draw.randrange(6 if depth > 1 else 8)
+        inner = [_random_work(draw, variables, depth + 1) for _ in range(2 * (kind > 5))]
+        steps.append(_one_step(kind, variable, *inner))
+
+    def work(x):
+        for step in steps:
+            x = step(x)
+        return x
+
+    return work
+
+
+def _one_step(kind, variable, first=None, second=None):
+    return [
+        lambda x: tf.sin(x + variable),
+        lambda x: x / 2 + variable.sparse_read([1, 0]),
+        lambda x: (variable.assign(x + 1), x)[1],
+        lambda x: (variable.assign_add([1.0, 2.0]), x)[1],
+        lambda x: tf.cos(variable.assign_sub(x)),
+        lambda x: (variable.scatter_add(tf.IndexedSlices(x[:1], [1])), x)[1],
+        lambda x: tf.cond(variable[0] > 1.03, lambda: first(x), lambda: second(x)),
+        lambda x: tf.function(first)(x),
+    ][kind]
+
+
+def random_functions(seeds):
+    """Returns each one's results and variables, after two steps."""
+    found = []
+    for seed in seeds:
+        strategy, coordinator = _begin(partitioned=False)
+        with strategy.scope():
+            variables = [tf.Variable([0.5 * number, 1.0]) for number in range(3)]
+        step = tf.function(_random_work(random.Random(seed), variables))
+        for _ in range(2):
+            found.append(coordinator.schedule(step, args=(tf.constant([0.3, 0.7]),)).fetch())
+        found += _values(variables)
+    return found
 
 
 def begin_counting():

@@ -20,10 +20,12 @@ TRAININGS = [
     ("fit", "adagrad"),
     ("tickets", 5),
     ("eager_work",),
+    ("random_functions", (0, 2, 20, 37)),
 ]
 MORE_TRAININGS = [
     ("custom_loop", "keras", "adam"),
     ("custom_loop", "keras", "sgd"),
+    ("custom_loop", "tf_keras", "adadelta"),
     ("custom_loop", "tf_keras", "sgd", 6, "bfloat16"),
 ]
 ON_THE_CHIEF = "/job:chief/task:0"

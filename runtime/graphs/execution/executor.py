@@ -80,7 +80,7 @@ class Execution:
         self._unfed: dict[str, Node] = {}
         self._journaled_sends: dict[str, Sent] = {}
         self._has_unjournaled = False  # Sends of our own client's, or draws.
-        self._trial = Trial(committer, self._evaluate)
+        self._trial = Trial(committer, options.cancellation, self._evaluate)
         self._once_only: dict[Node, Result] = {}
         self._pending: dict[asyncio.Future[Any], Node] = {}
         self._arrived: list[asyncio.Future[Any]] = []
@@ -174,6 +174,10 @@ class Execution:
         inputs, table = inputs_of(node, self._progress.results), self._committer.table
         if node.counter and inputs and (count := self._latest_count(node.counter)) is not None:
             return self._finish(node, (count,))
+        if inputs and self._trial.has_written(inputs):
+            self._on_threads += 1
+            look = self._trial.look(functools.partial(evaluate, node, inputs))
+            return self._await(node, self._committer.tasks.start_for_callers(look))
         try:
             result = offload.on_loop(evaluate, node, inputs, Transaction(table))
         except offload.TooHeavyError:
@@ -279,7 +283,7 @@ class Execution:
 
     async def _try_out(self) -> None:
         progress = self._progress
-        sends = await self._trial.run(progress.batch, progress.results, self._options.cancellation)
+        sends = await self._trial.run(progress.batch, progress.results)
         for key, result in sends.items():
             self._step.send(key, _sent(result))
 
@@ -318,7 +322,7 @@ class Execution:
     async def _commit(self) -> None:
         # A restart would lose these, and a step that has committed cannot send them again.
         await self._step.until_relay_holds_sends()
-        progress, batch = self._progress, self._progress.take_batch()
+        progress, batch = self._progress, self._trial.in_order(self._progress.take_batch())
         is_last = len(self._committed) < len(progress.writes_reached) == self._graph.compiled.writes
         once = self._options.once if is_last and self._options.fetches is not None else None
         work = functools.partial(self._transact, batch)

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Container, Coroutine, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from eventstore.hosting.tasks import result_of
@@ -151,6 +151,7 @@ class GraphMgr:
     ) -> Execution:
         """An execution, ready to run, that takes up from what the journal has of the step."""
         is_timed = request.exec_opts.record_timeline or self._home.log.enabled
+        ordering = graph.compiled.sends if graph.phases is None else ()  # See `trials`.
         options = ExecutionOptions(
             request_id=request.request_id,
             once=once,
@@ -158,7 +159,7 @@ class GraphMgr:
             keeps_fetches=not request.fetches_are_optional,
             cancellation=cancellation,
             timeline=Timeline() if is_timed else None,
-            receive=functools.partial(self.receive, step, once is not None),
+            receive=functools.partial(self.receive, step, once is not None, own_sends=ordering),
         )
         execution = Execution(graph, step, self._committer, options)
         record = self._committer.record_of(step.id, graph.handle)
@@ -227,12 +228,13 @@ class GraphMgr:
         )
 
     def receive(
-        self, step: Step, is_patient: bool, transfer: Transfer
+        self, step: Step, is_patient: bool, transfer: Transfer, own_sends: Container[str] = ()
     ) -> Coroutine[Any, Any, Sent]:
         """A relay hears of it at once, and so in the same answer as the step's first sends."""
         key, text = transfer.key, transfer.text
-        if key.source != key.destination:
-            if step.relayed is None:
-                return self.puller.pull(step.id, key, is_patient=is_patient)
-            step.relayed.want(text, self.puller.address_of(key.source), transfer.group)
-        return step.receive(text)
+        if key.source == key.destination:
+            return step.receive(text)
+        if step.relayed is None:
+            return self.puller.pull(step.id, key, is_patient=is_patient)
+        step.relayed.want(text, self.puller.address_of(key.source), transfer.group)
+        return step.receive_in_turn(text, own_sends)

@@ -56,6 +56,7 @@ class Run:
         # second until the worker has answered a request that carried it.
         self._pulling: dict[int, dict[str, asyncio.Task[bytes]]] = defaultdict(dict)
         self._pulled: dict[str, bytes] = {}
+        self._held_before: dict[str, int] = {}  # When each was first pulled.
         self._changed = asyncio.Event()
 
     async def until_answered(self) -> bytes:
@@ -92,7 +93,8 @@ class Run:
             if request.pulled and size > MESSAGE_BYTES:
                 request.pulling.append(key)
             else:
-                request.pulled.add(key=key, tensor=tensor)
+                held_before = self._held_before.setdefault(key, len(self._held))
+                request.pulled.add(key=key, tensor=tensor, held_before=held_before)
         request.at_once = size > LARGE_BYTES  # Too costly to be overtaken, and sent again.
         return request
 

@@ -43,7 +43,10 @@ class RelayedCalls:
         step = self._shared.rendezvous.step(request.step_id)
         relayed = step.hand_to_relay()
         relayed.note_held(request.held)
+        is_behind = bool(request.pulled) and not step.has_sent(request.held)  # Since a restart.
         for parcel in request.pulled:
+            if is_behind:
+                step.earlier_sends[parcel.key] = request.held[: parcel.held_before]
             value, _ = await offload.wherever_fits(decode_pulled, parcel.tensor)
             relayed.note_held([parcel.key])
             step.send(parcel.key, value)

@@ -6,7 +6,7 @@ at its first mention, and a session adopts it when it runs a graph in it.
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from eventstore.status import Code, StatusError
@@ -30,6 +30,8 @@ class Step:
         self.last_heard = time.monotonic()
         self.open_runs = 0
         self.relayed: Relayed | None = None  # If a relay pulls and is pulled from, in our place.
+        # For a step that runs again: the sends that had gone before each tensor first came.
+        self.earlier_sends: dict[str, Sequence[str]] = {}
         # An eager context's own step is never cleaned up, so each tensor goes as it is taken.
         self.is_endless = False
         self._has_run = False
@@ -87,6 +89,18 @@ class Step:
             del self._tensors[key]
         elif self._takers.setdefault(key, request_id) != request_id:
             raise _already_received(key)
+        return value
+
+    def has_sent(self, keys: Iterable[str]) -> bool:
+        return all(key in self._tensors for key in keys)
+
+    async def receive_in_turn(self, key: str, own_sends: Container[str]) -> Sent:
+        """Not before the sends that may have led to it, which is all that orders some writes."""
+        value = await self.receive(key)
+        for earlier in self.earlier_sends.pop(key, ()):
+            if earlier in own_sends and earlier not in self._tensors:
+                await self._wait_for(earlier)
+                self.cancellation.check()
         return value
 
     async def _wait_for(self, key: str) -> None:

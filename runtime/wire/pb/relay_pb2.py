@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bruntime/wire/pb/relay.proto\x12\rperdure.relay\"D\n\x06Parcel\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06tensor\x18\x02 \x01(\x0c\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\x12\x0f\n\x07message\x18\x04 \x01(\t\"\xc3\x01\n\x0e\x41\x64vanceRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63\x61ll_id\x18\x03 \x01(\x03\x12\x0f\n\x07step_id\x18\x04 \x01(\x03\x12%\n\x06pulled\x18\x05 \x03(\x0b\x32\x15.perdure.relay.Parcel\x12\x0f\n\x07pulling\x18\x06 \x03(\t\x12\x0c\n\x04held\x18\x07 \x03(\t\x12\x0f\n\x07\x61t_once\x18\x08 \x01(\x08\x12\x19\n\x11\x66inished_step_ids\x18\t \x03(\x03\"\xd8\x01\n\x0f\x41\x64vanceResponse\x12#\n\x04sent\x18\x01 \x03(\x0b\x32\x15.perdure.relay.Parcel\x12\x33\n\x06wanted\x18\x02 \x03(\x0b\x32#.perdure.relay.AdvanceResponse.Want\x12\x15\n\x08response\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x12\n\nis_stalled\x18\x04 \x01(\x08\x1a\x33\n\x04Want\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\x03\x42\x0b\n\t_responseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bruntime/wire/pb/relay.proto\x12\rperdure.relay\"Y\n\x06Parcel\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06tensor\x18\x02 \x01(\x0c\x12\x0c\n\x04\x63ode\x18\x03 \x01(\x05\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x13\n\x0bheld_before\x18\x05 \x01(\x05\"\xc3\x01\n\x0e\x41\x64vanceRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\x0c\x12\x0f\n\x07\x63\x61ll_id\x18\x03 \x01(\x03\x12\x0f\n\x07step_id\x18\x04 \x01(\x03\x12%\n\x06pulled\x18\x05 \x03(\x0b\x32\x15.perdure.relay.Parcel\x12\x0f\n\x07pulling\x18\x06 \x03(\t\x12\x0c\n\x04held\x18\x07 \x03(\t\x12\x0f\n\x07\x61t_once\x18\x08 \x01(\x08\x12\x19\n\x11\x66inished_step_ids\x18\t \x03(\x03\"\xd8\x01\n\x0f\x41\x64vanceResponse\x12#\n\x04sent\x18\x01 \x03(\x0b\x32\x15.perdure.relay.Parcel\x12\x33\n\x06wanted\x18\x02 \x03(\x0b\x32#.perdure.relay.AdvanceResponse.Want\x12\x15\n\x08response\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x12\n\nis_stalled\x18\x04 \x01(\x08\x1a\x33\n\x04Want\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\x03\x42\x0b\n\t_responseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,11 +22,11 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'runtime.wire.pb.relay_pb2',
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_PARCEL']._serialized_start=46
-  _globals['_PARCEL']._serialized_end=114
-  _globals['_ADVANCEREQUEST']._serialized_start=117
-  _globals['_ADVANCEREQUEST']._serialized_end=312
-  _globals['_ADVANCERESPONSE']._serialized_start=315
-  _globals['_ADVANCERESPONSE']._serialized_end=531
-  _globals['_ADVANCERESPONSE_WANT']._serialized_start=467
-  _globals['_ADVANCERESPONSE_WANT']._serialized_end=518
+  _globals['_PARCEL']._serialized_end=135
+  _globals['_ADVANCEREQUEST']._serialized_start=138
+  _globals['_ADVANCEREQUEST']._serialized_end=333
+  _globals['_ADVANCERESPONSE']._serialized_start=336
+  _globals['_ADVANCERESPONSE']._serialized_end=552
+  _globals['_ADVANCERESPONSE_WANT']._serialized_start=488
+  _globals['_ADVANCERESPONSE_WANT']._serialized_end=539
 # @@protoc_insertion_point(module_scope)

@@ -6,16 +6,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Parcel(_message.Message):
-    __slots__ = ("key", "tensor", "code", "message")
+    __slots__ = ("key", "tensor", "code", "message", "held_before")
     KEY_FIELD_NUMBER: _ClassVar[int]
     TENSOR_FIELD_NUMBER: _ClassVar[int]
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    HELD_BEFORE_FIELD_NUMBER: _ClassVar[int]
     key: str
     tensor: bytes
     code: int
     message: str
-    def __init__(self, key: _Optional[str] = ..., tensor: _Optional[bytes] = ..., code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+    held_before: int
+    def __init__(self, key: _Optional[str] = ..., tensor: _Optional[bytes] = ..., code: _Optional[int] = ..., message: _Optional[str] = ..., held_before: _Optional[int] = ...) -> None: ...
 
 class AdvanceRequest(_message.Message):
     __slots__ = ("path", "request", "call_id", "step_id", "pulled", "pulling", "held", "at_once", "finished_step_ids")
