@@ -8,13 +8,12 @@ import numpy as np
 from runtime.data.errors import DataError
 from runtime.data.lanes.reading import Element
 from runtime.data.lanes.recipe import Pack
-from runtime.data.lanes.stages import Draw, Holder
+from runtime.data.lanes.stages import MOST_EMPTY, Draw, Holder
 from runtime.data.pipeline.documents import LABELS, TOKENS, Document, length_of
 from runtime.data.pipeline.order import flatten
 
 POOL_DOCUMENTS = 32  # Among which a best fit chooses.
 IGNORED_LABEL = -100  # What PyTorch's cross entropy leaves out.
-_MOST_EMPTY = 1_000_000
 
 _Segment = tuple[Element, int, int]  # A document, and where its part of the row starts and stops.
 
@@ -66,13 +65,13 @@ class Packer(Holder):
         return segments
 
     def _hold_another(self) -> bool:
-        for _ in range(_MOST_EMPTY):
+        for _ in range(MOST_EMPTY):
             if (document := self._child()) is None:
                 return False
             if length_of(document[0]):
                 self.held.append((document, 0))
                 return True
-        raise DataError(f"pack got {_MOST_EMPTY:,} empty documents in a row. Check their tokens.")
+        raise DataError(f"pack got {MOST_EMPTY:,} empty documents in a row. Check their tokens.")
 
     def _row(self, segments: Sequence[_Segment]) -> Document:
         first: Document = segments[0][0][0]

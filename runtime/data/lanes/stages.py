@@ -5,11 +5,14 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from runtime.data.errors import DataError
 from runtime.data.held.generators import Generators
 from runtime.data.held.own_state import OwnState
 from runtime.data.lanes.reading import Element
 from runtime.data.lanes.recipe import MapRows, Mix
 from runtime.data.pipeline.shuffling import GOLDEN, MIX, USER_CODE, derive
+
+MOST_EMPTY = 1_000_000  # In a row. Under `repeat=True` there would be no other end.
 
 Draw = Callable[[], Element | None]  # Gives None at the end, and again if it is called again.
 
@@ -52,7 +55,7 @@ class Ungrouper(Holder):
         self._child = child
 
     def draw(self) -> Element | None:
-        while True:
+        for _ in range(MOST_EMPTY):
             group, used = self.held.popleft() if self.held else (self._child(), 0)
             if group is None:
                 return None
@@ -61,6 +64,7 @@ class Ungrouper(Holder):
                 self.held.appendleft((group, used + 1))
             if used < len(items):
                 return items[used], origin, tasks, cursor, (*path, used)
+        raise DataError(f"{MOST_EMPTY:,} records in a row gave no element. Check the filters.")
 
 
 class RowMapper(Counter):

@@ -4,7 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from runtime.data import Dataset, StateError
+from runtime.data import DataError, Dataset, Loader, StateError
+from runtime.data.lanes import stages
 from tests.data.lanes.corpora import tokens
 from tests.support.reading import Reader
 
@@ -132,3 +133,11 @@ def test_a_source_that_gives_nothing_is_named():
 def test_bad_arguments_are_explained(make, reason):
     with pytest.raises((TypeError, ValueError), match=reason):
         make()
+
+
+def test_a_filter_that_leaves_nothing_of_a_repeated_mix_is_an_error(monkeypatch):
+    monkeypatch.setattr(stages, "MOST_EMPTY", 500)
+    nothing = Dataset.mix([A, B]).filter(lambda number: number < 0)
+    loader = Loader(nothing, batch_size=2, repeat=True, fork=True)
+    with loader, pytest.raises(DataError, match="gave no element"):
+        next(iter(loader))
