@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from runtime.training.contents import Contents
 from runtime.training.feed import Feed
 from runtime.training.group import Group, is_from_collective
 from runtime.training.link import AllFinishedError, Link
+from runtime.training.plan import Progress
 from runtime.training.replica import Replica, StartOverError
 from runtime.training.step import Outcome, Step
 from runtime.wire.pb.rendezvous_events_pb2 import TrainingResumed
@@ -92,7 +94,7 @@ class Job:
         self._round = self._passes_at_commit = 0
         self._lost_step: int | None = None  # Which the other ranks may have finished.
         self._was_entered = self._is_open = self._is_whole = False
-        self._is_in_step = self._has_committed = False
+        self._is_in_step = self._has_committed = self._has_looped = False
         self._is_preempted = self._is_save_due = self._is_anyone_preempted = False
         self._saved_step, self._saved_at = -1, time.monotonic()
 
@@ -156,7 +158,7 @@ class Job:
 
     def _wait_for_all_to_finish(self) -> None:
         """Until then, this rank's memory may be the only copy of the state."""
-        self._replica.has_finished = True
+        self._replica.progress = Progress(True, self._replica.step)
         with suppress(AllFinishedError):
             self._retrying(self._part)
 
@@ -188,6 +190,13 @@ class Job:
     def steps(self, count: int, *, batches: int = 1) -> Iterator[Step]:
         """Each step that is left of the first `count`, with so many batches."""
         self._require_open()
+        if self._link is not None and self._has_looped:
+            warnings.warn(
+                "a rank that is replaced will run the code between two loops of steps again, and "
+                "alone. Make no collective call there, and change nothing that the Job holds.",
+                stacklevel=2,
+            )
+        self._has_looped = True
         return self._steps(whole_number("count", count, 0), whole_number("batches", batches, 1))
 
     def _steps(self, count: int, batches: int) -> Iterator[Step]:
@@ -216,9 +225,9 @@ class Job:
 
     def _prepare(self, count: int) -> bool:
         """Do what falls between steps, and say whether another follows."""
-        if self._replica.has_finished:
+        step, (has_finished, left_loop_at) = self._replica.step, self._replica.progress
+        if has_finished or count < step or count <= left_loop_at:  # The others are further on.
             return False
-        step = self._replica.step
         is_last = step >= count
         if self._checkpoints is not None and step != self._saved_step:
             is_regular = self._every_steps and step and step % self._every_steps == 0
@@ -230,6 +239,8 @@ class Job:
         if is_last or self._is_anyone_preempted:
             self._meet()
             self._leave_if_preempted()
+        if is_last:
+            self._replica.progress = Progress(False, step)
         return not is_last
 
     def _meet(self) -> None:

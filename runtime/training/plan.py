@@ -13,12 +13,19 @@ from runtime.training.versions import Label, Version
 OTHER_NODES = 2  # That hold a copy of each capsule. Its own node's agent has one too.
 
 
+class Progress(NamedTuple):
+    """How far a script has got, past where a replacement could join it. The furthest is right."""
+
+    has_finished: bool = False
+    left_loop_at: int = -1  # The step at which it last left a loop of steps.
+
+
 class Offer(NamedTuple):
     node: int
     version: Version | None  # None for a new process, or one whose state is half-changed.
     labels: Sequence[Label]
     has_trained: bool
-    has_finished: bool
+    progress: Progress
 
 
 @dataclass
@@ -28,7 +35,6 @@ class Orders:
     version: Version | None = None  # None if survivors cannot be the source.
     why_not: str = ""
     old_world_size: int = 0
-    has_finished: bool = False
     donor: int | None = None
     takers: list[int] = field(default_factory=list)
     # With the rank at the other end, which may be this one.
@@ -57,9 +63,8 @@ def plan(offers: Sequence[Offer]) -> list[Orders]:
 
     donors = [rank for rank, offer in enumerate(offers) if offer.version == newest]
     takers = [rank for rank, offer in enumerate(offers) if offer.version != newest]
-    has_finished = any(offers[rank].has_finished for rank in donors)
     for each in orders:
-        each.version, each.old_world_size, each.has_finished = newest, old_size, has_finished
+        each.version, each.old_world_size = newest, old_size
     for number, taker in enumerate(takers):
         donor = orders[taker].donor = donors[number % len(donors)]
         orders[donor].takers.append(taker)

@@ -22,7 +22,7 @@ from runtime.training.contents import Bookmark, Capsule, Contents
 from runtime.training.feed import Feed
 from runtime.training.group import Group, RoundLostError
 from runtime.training.link import Link
-from runtime.training.plan import Offer, Orders, plan
+from runtime.training.plan import Offer, Orders, Progress, plan
 from runtime.training.versions import CapsulePool, Label, Version
 from runtime.wire.pb.rendezvous_events_pb2 import TrainingResumed
 
@@ -39,6 +39,7 @@ class _Instructions(NamedTuple):
     orders: Orders
     checkpoint: Saved | None
     must_start_over: bool
+    progress: Progress
     token: str  # Names this round's unfinished checkpoints.
 
 
@@ -53,7 +54,7 @@ class Replica:
         link: Link | None,
     ) -> None:
         self.version: Version | None = None  # None while it holds no whole state.
-        self.has_finished = False
+        self.progress = Progress()
         self._contents, self._wrapper, self._feed = contents, wrapper, feed
         self._group, self._checkpoints, self._link = group, checkpoints, link
         self._is_sharded = isinstance(wrapper, models.Sharded)
@@ -167,12 +168,13 @@ class Replica:
     def agree(self, number: int, node: int, given: dict[Label, bytes]) -> TrainingResumed:
         """In round `number`, on every rank. Only rank 0's result is complete."""
         pool = given | self._pool.all()
-        offer = Offer(node, self.version, list(pool), self._has_trained, self.has_finished)
+        offer = Offer(node, self.version, list(pool), self._has_trained, self.progress)
         offers = self._group.to_first(offer)
         told: _Instructions = self._group.from_first(self._instruct(offers) if offers else [])
         self._orders, self._token = told.orders, told.token
         if told.must_start_over:
             raise StartOverError if self._has_trained else RoundLostError
+        self.progress = told.progress
         self._feed.seat(self._group.rank, self._group.size)
         if self._is_sharded:
             self._wrapper.attach(is_start=False)
@@ -203,17 +205,23 @@ class Replica:
 
     def _instruct(self, offers: Sequence[Offer]) -> list[_Instructions]:
         orders, checkpoint, must_start_over = plan(offers), None, False
+        progress = max(offer.progress for offer in offers)
         if orders[0].version is None:
             checkpoint = self._checkpoints.newest() if self._checkpoints else None
             has_survivors = any(offer.has_trained for offer in offers)
             if has_survivors and self._is_sharded:
                 orders[0].why_not = "a sharded model has no second copy"
-            if must_start_over := has_survivors and checkpoint is None:
+            step = 0 if checkpoint is None else checkpoint.step
+            # A survivor can neither forget its training, nor go back into a loop that it has left.
+            must_start_over = has_survivors and (checkpoint is None or step < progress.left_loop_at)
+            if has_survivors and checkpoint is None:
                 log.warning(
                     "going back to step 0, since %s and there is no checkpoint", orders[0].why_not
                 )
         token = secrets.token_hex(4)
-        return [_Instructions(each, checkpoint, must_start_over, token) for each in orders]
+        return [
+            _Instructions(each, checkpoint, must_start_over, progress, token) for each in orders
+        ]
 
     def _take_from_survivors(self, orders: Orders, pool: dict[Label, bytes]) -> None:
         group, sending = self._group, []
@@ -234,14 +242,12 @@ class Replica:
             for label, holder in orders.capsules_in
         }
         self._group.finish(sending)
-        self.has_finished = orders.has_finished
         self._open(capsules, orders.old_world_size)
 
     def _take_from_checkpoint(self, saved: Saved) -> None:
         inherited = range(self._group.rank, saved.world_size, self._group.size)
         shared, capsules = Checkpoints.load(saved, inherited, self._wrapper.mesh)
         self._load_shared(shared)
-        self.has_finished = False
         self._open(capsules, saved.world_size)
 
     def _open(self, raw: dict[int, bytes], old_world_size: int) -> None:

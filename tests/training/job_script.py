@@ -3,6 +3,7 @@
 `faults` maps "POINT RANK STEP" to what happens there: once, unless it begins with "always".
 """
 
+import itertools
 import json
 import os
 import random
@@ -158,7 +159,8 @@ else:
     also = [scheduler, scaler, second]
     with Job(model, optimizer, loader, also=also, **DDP, **S["job"]) as job:
         wrapped = job.model
-        for step in job.steps(S["steps"], batches=2):
+        loops = (job.steps(count, batches=2) for count in (*S.get("loops", ()), S["steps"]))
+        for step in itertools.chain.from_iterable(loops):
             with step:
                 train(wrapped, step.number, step.batches)
             if step.done:
@@ -169,4 +171,5 @@ else:
                         dist.all_reduce(model(torch.rand(2, 5)))
         at["step"] = "last"
         reach("after")
-        finish()
+        if not S.get("quiet_end"):
+            finish()

@@ -108,6 +108,21 @@ def test_harder_faults(launch, calm):
 
 
 @pytest.mark.slow
+def test_a_replacement_passes_through_the_loops_that_are_over(launch, calm):
+    faults = {"forward 1 4": "SIGKILL", "end 2 7": "SIGKILL"}  # Just after one, and as one ends.
+    run = start(launch, faults=faults, loops=[2, 4, 8], job={"checkpoints": "saved"})
+    assert weights(run) == calm
+    assert "between two loops of steps" in run.log
+
+
+@pytest.mark.slow
+def test_a_sharded_job_ends_though_a_rank_is_lost_after_its_last_step(launch):
+    settings = {"job": {"checkpoints": "saved"}, "sharded": True, "quiet_end": True, "steps": 2}
+    run = start(launch, ranks=2, faults={"after 0 last": "SIGKILL"}, **settings).finish()
+    assert "from the checkpoint of step 2" in run.log
+
+
+@pytest.mark.slow
 def test_checkpoints_carry_it_through_the_loss_of_all(
     launch, calm, journaled, sqlite_journal, tmp_path
 ):

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from runtime.training.plan import OTHER_NODES, Offer, plan
+from runtime.training.plan import OTHER_NODES, Offer, Progress, plan
 from runtime.training.versions import CapsulePool, Label, Version
 
 
 def fresh(node):
-    return Offer(node, None, [], has_trained=False, has_finished=False)
+    return Offer(node, None, [], has_trained=False, progress=Progress())
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -27,7 +27,7 @@ def test_every_rank_gets_the_newest_state_and_every_capsule_one_heir(seed):
     for node in nodes:
         if node not in gone:
             version = dice.choice([Version(1, 7), Version(1, 8), *[None] * bool(offers)])
-            offers.append(Offer(node, version, list(pools[node].all()), True, False))
+            offers.append(Offer(node, version, list(pools[node].all()), True, Progress()))
         elif offers and not is_shrunk:
             offers.append(fresh(node))
 
@@ -45,14 +45,14 @@ def test_every_rank_gets_the_newest_state_and_every_capsule_one_heir(seed):
 
 
 def test_a_missing_capsule_rules_the_survivors_out():
-    survivor = Offer(0, Version(1, 5), [Label(Version(1, 5), 0, 2)], True, False)
+    survivor = Offer(0, Version(1, 5), [Label(Version(1, 5), 0, 2)], True, Progress())
     told = plan([survivor, fresh(1)])[0]
     assert (told.version, told.why_not) == (None, "too many nodes were lost at once")
 
 
 def test_a_node_that_slept_through_a_round_takes_the_others_state():
     def at(node, version):
-        return Offer(node, version, [Label(version, 0, 1)], True, False)
+        return Offer(node, version, [Label(version, 0, 1)], True, Progress())
 
     sleeper, other = plan([at(0, Version(1, 6)), at(1, Version(2, 6))])
     assert (sleeper.donor, other.donor) == (1, None)
