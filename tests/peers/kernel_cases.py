@@ -180,7 +180,7 @@ def _variables():
     yield from [("ReadVariableOp", [Var(X)], {"dtype": f32}), ("VariableShape", [Var(X)], {})]
     rate, half, small = f32(0.1), f32(0.5), f32(0.01)
     for prefix in ("", "Resource"):
-        for name in ["Update", "Add", "Sub", "Mul", "Min", "Max"]:
+        for name in ["Update", "Add", "Sub", "Mul", "Div", "Min", "Max"]:
             yield f"{prefix}Scatter{name}", [Var(X), rows, some], {}
         yield f"{prefix}ScatterAdd", [Var(X), rows, half], {}
         yield f"{prefix}ApplyGradientDescent", [Var(X), rate, Y], {}
@@ -206,9 +206,10 @@ def _for_keras():
     for indices, updates in ((places, real(3)), (places[:2, :1], real(2, 4))):
         yield from [
             ("GatherNd", [X, indices], {}),
+            ("ResourceGatherNd", [Var(X), indices], {"dtype": f32}),
             ("ScatterNd", [indices, updates, ints(3, 4)], {}),
         ]
-        for name in ("Update", "Add", "Sub"):
+        for name in ("Update", "Add", "Sub", "Min", "Max"):
             yield f"TensorScatter{name}", [X, indices, updates], {}
             yield f"ResourceScatterNd{name}", [Var(X), indices, updates], {}
     yield "ResourceStridedSliceAssign", [Var(X), ints(1), ints(3), ints(1), Y[:2]], {}

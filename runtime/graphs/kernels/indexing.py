@@ -154,7 +154,7 @@ def _places(indices: Array, shape: Sequence[int]) -> tuple[Array, ...]:
     return places
 
 
-@kernel("GatherNd")
+@kernel("GatherNd", "ResourceGatherNd")
 def gather_nd(x: Array, indices: Array) -> Outputs:
     places = _places(indices, x.shape)
     offload.claim(x.dtype, indices.shape[:-1] + x.shape[len(places) :])
@@ -196,6 +196,8 @@ def _scatter_nd(suffix: str, combine: Callable[..., None]) -> None:
 _scatter_nd("Update", np.ndarray.__setitem__)
 _scatter_nd("Add", np.add.at)
 _scatter_nd("Sub", np.subtract.at)
+_scatter_nd("Min", np.minimum.at)
+_scatter_nd("Max", np.maximum.at)
 
 
 @kernel("Unique", outputs=2)
