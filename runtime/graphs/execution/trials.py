@@ -72,17 +72,16 @@ class Trial:
 
     async def _then(self, go_on: Callable[[Results, Transaction], T]) -> T:
         trials = self._committer.trials
-        play = functools.partial(self._play, list(self._tried), self._finished)
+        # Here and not in `work`, which may run on a thread that outlasts a failed step.
+        play = trials[self] = functools.partial(self._play, list(self._tried), self._finished)
 
         def work(transaction: Transaction, record: StepRecord) -> T:
             """With its record left empty, the committer keeps nothing."""
-            trials.setdefault(self, play)
             for owner, earlier in list(trials.items()):
                 if owner is self:
                     break
                 with suppress(StatusError):  # That step meets its own error when it commits.
                     earlier(transaction)
-            trials[self] = play
             return go_on(play(transaction), transaction)
 
         return await self._committer.commit(work, Writer(self._cancellation))
