@@ -9,7 +9,7 @@ from runtime.data import Loader
 _EMPTY_EPOCHS = 2
 
 
-class Helping(NamedTuple):
+class StepInput(NamedTuple):
     batches: list[Any]
     epoch: int  # Of the first.
     records: list[int]
@@ -26,13 +26,13 @@ class Feed:
     def global_batch_size(self) -> int | None:
         return self.loader._cursor.settings.global_batch_size
 
-    def take(self, count: int) -> Helping:
+    def take(self, count: int) -> StepInput:
         batches, epochs, records = [], [], []
         for _ in range(count):
             batches.append(self._next())
             epochs.append(self.loader.epoch)
             records += self.loader.source_indices
-        return Helping(batches, epochs[0], records)
+        return StepInput(batches, epochs[0], records)
 
     def seat(self, rank: int, world_size: int) -> None:
         if self._place != (rank, world_size):

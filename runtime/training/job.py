@@ -203,12 +203,12 @@ class Job:
         while self._retrying(lambda: self._prepare(count)):
             number = self._replica.step
             self._replica.begin_step()
-            helping = self._feed.take(batches)
+            given = self._feed.take(batches)
             if self._link is not None:
-                self._link.whereabouts.enter_step(number, helping.records)
+                self._link.step_status.enter_step(number, given.records)
                 self._link.hung_at = time.monotonic() + self._step_timeout
             self._is_in_step, self._has_committed = True, False
-            step = Step(number, helping.epoch, helping.batches, self._end_step)
+            step = Step(number, given.epoch, given.batches, self._end_step)
             try:
                 yield step
             finally:
@@ -303,7 +303,7 @@ class Job:
         self._is_in_step = False
         if self._link is not None:
             self._link.hung_at = math.inf
-            self._link.whereabouts.leave_step(is_done=self._is_whole)
+            self._link.step_status.leave_step(is_done=self._is_whole)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

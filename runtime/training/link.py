@@ -10,7 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Client
 
 from runtime.training import messages
-from runtime.training.whereabouts import Whereabouts
+from runtime.training.step_status import StepStatus
 
 _BEATS_PER_TIMEOUT = 5
 _TICK_SECONDS = 0.1
@@ -32,7 +32,7 @@ class Link:
         self._is_in_round = self._have_all_finished = False
         self._closed = threading.Event()
         self.send(hello)
-        self.whereabouts = Whereabouts.shared_over(self._connection)
+        self.step_status = StepStatus.shared_over(self._connection)
         pause = hello.timeout / _BEATS_PER_TIMEOUT
         self._threads = (
             threading.Thread(target=self._listen, name="perdure-link", daemon=True),

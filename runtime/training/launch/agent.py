@@ -134,7 +134,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
     def _trainer_ended(self, local_rank: int, ended: TrainerEnded) -> None:
         trainer = self._trainers[local_rank]
         trainer.hear_out()
-        if ended.status and (last := trainer.whereabouts).is_in_step:
+        if ended.status and (last := trainer.step_status).is_in_step:
             ended.step, ended.record_count = last.step or 0, last.record_count
             ended.records.extend(last.records)
         if trainer.killed_for_silence and self._job is not None:
@@ -188,7 +188,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             if trainer.silent_seconds > timeout and not trainer.killed_for_silence:
                 trainer.killed_for_silence = True
                 signal_group(process, signal.SIGKILL)
-        if all(trainer.whereabouts.has_stepped for trainer in trainers):
+        if all(trainer.step_status.has_stepped for trainer in trainers):
             self._spares.top_up()  # Not sooner, since its imports would slow the recovery.
 
     def _reason_to_recover(self, trainers: list[Trainer]) -> str:
@@ -237,7 +237,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         group.group_rank, group.group_world_size = joined.rank, joined.world_size
         group.workers, group.master_port = self._handler.workers, self._handler.seat.port
         for local_rank, trainer in list(self._trainers.items()):
-            trainer.whereabouts.has_stepped = False
+            trainer.step_status.has_stepped = False
             if local_rank in lost or self._is_outdated(local_rank):
                 self._replace(local_rank)
             elif trainer.hello is not None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from runtime.training import messages
 from runtime.training.versions import CapsulePool
-from runtime.training.whereabouts import Whereabouts
+from runtime.training.step_status import StepStatus
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
 from runtime.wire.pb.rendezvous_pb2 import ReportRequest
 
@@ -30,7 +30,7 @@ class Trainer:
     hello: messages.Hello | None = None
     told_of: int = 0  # The latest round.
     silent_seconds: float = 0.0
-    whereabouts: Whereabouts = field(default_factory=Whereabouts)
+    step_status: StepStatus = field(default_factory=StepStatus)
     broken: messages.Broken | None = None
     leaving: str = ""
     killed_for_silence: bool = False
@@ -41,7 +41,7 @@ class Trainer:
 
     @property
     def step(self) -> int | None:
-        return self.earlier_step if (own := self.whereabouts.step) is None else own
+        return self.earlier_step if (own := self.step_status.step) is None else own
 
     def hear_out(self) -> None:
         """Wait for the last messages of a trainer that has ended."""
@@ -73,11 +73,11 @@ class Switchboard:
 
     def _listen(self, connection: Connection) -> None:
         with suppress(EOFError, OSError), connection:
-            hello, whereabouts = connection.recv(), Whereabouts.received_over(connection)
+            hello, step_status = connection.recv(), StepStatus.received_over(connection)
             known = (each for each in list(self.trainers.values()) if each.place == hello.place)
             if (trainer := next(known, None)) is None:
                 return
-            trainer.earlier_step, trainer.whereabouts = trainer.step, whereabouts
+            trainer.earlier_step, trainer.step_status = trainer.step, step_status
             outbox = trainer.outbox = queue.SimpleQueue()
             trainer.has_hung_up = has_hung_up = threading.Event()
             trainer.silent_seconds, trainer.hello, trainer.leaving = 0, hello, ""

@@ -15,7 +15,7 @@ from runtime.scratch import anonymous_file
 _RECORDS_NAMED = 256
 
 
-class Whereabouts(ctypes.Structure):
+class StepStatus(ctypes.Structure):
     _fields_ = (
         ("_steps_begun", ctypes.c_int64),
         ("record_count", ctypes.c_int64),
