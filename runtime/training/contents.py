@@ -13,10 +13,11 @@ _COPIED_BYTES = 4 << 10
 
 
 class Capsule(NamedTuple):
-    generators: bytes
+    generators: bytes | None  # None leaves them as they are.
     position: dict[str, Any]  # The loader's.
     buffers: list[tuple[str, tuple[int, ...], Any]]  # Name, size and type.
     values: bytes
+    loop: int  # Of steps, in which the script was.
 
 
 class Bookmark(NamedTuple):
@@ -51,6 +52,10 @@ class Contents:
         for name, module in self.model.named_modules():
             module.training = modes.get(name, module.training)
 
+    def learning_rates(self) -> list[object]:
+        groups = (group for optimizer in self.optimizers for group in optimizer.param_groups)
+        return [group.get("lr") for group in groups]
+
     # Shared
 
     def shared(self) -> dict[str, Any]:
@@ -74,14 +79,16 @@ class Contents:
         self.model.load_state_dict(shared["model"])
         self.set_modes(shared["modes"])
         for part, state in zip(self._parts, shared["parts"], strict=True):
-            part.load_state_dict(state)
             if isinstance(part, torch.optim.Optimizer):
+                _load_into_same_groups(part, state)
                 _undo_casts(part, state)
+            else:
+                part.load_state_dict(state)
         self.constants = {name: each.to(self.device) for name, each in shared["constants"].items()}
 
     # One rank's own
 
-    def capsule(self, position: dict[str, Any]) -> Capsule:
+    def capsule(self, position: dict[str, Any], loop: int) -> Capsule:
         changing = {
             name: buffer.detach()
             for name, buffer in self.model.named_buffers()
@@ -93,11 +100,13 @@ class Contents:
             position,
             [(name, tuple(buffer.shape), buffer.dtype) for name, buffer in changing.items()],
             bytes(torch.cat(raw).cpu().numpy()) if raw else b"",
+            loop,
         )
 
     def load_capsule(self, capsule: Capsule) -> None:
         """All but the position."""
-        generators.restore(self.device, capsule.generators)
+        if capsule.generators is not None:
+            generators.restore(self.device, capsule.generators)
         values, offset = dict(self.constants), 0
         for name, size, dtype in capsule.buffers:
             values[name] = torch.empty(size, dtype=dtype, device="cpu")
@@ -152,6 +161,15 @@ class Contents:
         for part in self._others:
             if isinstance(part, torch.amp.GradScaler) and part.is_enabled():
                 part._per_optimizer_states.clear()
+
+
+def _load_into_same_groups(optimizer: Any, saved: dict[str, Any]) -> None:
+    """Loading makes new groups, and a script may set its learning rate through an old one."""
+    groups = list(optimizer.param_groups)
+    optimizer.load_state_dict(saved)
+    for group, loaded in zip(groups, optimizer.param_groups, strict=True):
+        group.update(loaded)
+    optimizer.param_groups[:] = groups
 
 
 def _undo_casts(optimizer: Any, saved: dict[str, Any]) -> None:

@@ -6,7 +6,6 @@ import os
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,10 +16,11 @@ import torch
 from runtime.data import Loader
 from runtime.data.errors import whole_number
 from runtime.training import arguments, generators, messages, models
+from runtime.training.carried_gradients import CarriedGradients
 from runtime.training.checkpoints import Checkpoints
 from runtime.training.contents import Contents
 from runtime.training.feed import Feed
-from runtime.training.group import Group, is_from_collective
+from runtime.training.group import Group, RoundLostError, is_from_collective
 from runtime.training.link import AllFinishedError, Link
 from runtime.training.plan import Progress
 from runtime.training.replica import Replica, StartOverError
@@ -87,6 +87,8 @@ class Job:
             self._checkpoints = Checkpoints(Path(checkpoints), keep, self._report)
         self._contents = Contents(model, optimizer, also)
         self._wrapper = models.wrap(model, ddp_options)
+        self._carried = CarriedGradients(self._wrapper.model)
+        self._idle_optimizers: set[Any] = set()  # So far in this step.
         self._feed = Feed(loader)
         self._group = Group(self._contents.device, self._step_timeout)
         self._link: Link | None = None
@@ -94,7 +96,7 @@ class Job:
         self._round = self._passes_at_commit = 0
         self._lost_step: int | None = None  # Which the other ranks may have finished.
         self._was_entered = self._is_open = self._is_whole = False
-        self._is_in_step = self._has_committed = self._has_looped = False
+        self._is_in_step = self._has_committed = False
         self._is_preempted = self._is_save_due = self._is_anyone_preempted = False
         self._saved_step, self._saved_at = -1, time.monotonic()
 
@@ -140,6 +142,7 @@ class Job:
     def _open(self) -> None:
         resources = self._resources
         resources.callback(self._feed.loader.close)
+        resources.callback(self._carried.forget)
         if messages.AGENT_VARIABLE in os.environ:
             if (place := os.environ.pop(messages.PLACE_VARIABLE, None)) is None:
                 raise RuntimeError("under `perdure torchrun`, each process can run one Job")
@@ -190,17 +193,11 @@ class Job:
     def steps(self, count: int, *, batches: int = 1) -> Iterator[Step]:
         """Each step that is left of the first `count`, with so many batches."""
         self._require_open()
-        if self._link is not None and self._has_looped:
-            warnings.warn(
-                "a rank that is replaced will run the code between two loops of steps again, and "
-                "alone. Make no collective call there, and change nothing that the Job holds.",
-                stacklevel=2,
-            )
-        self._has_looped = True
         return self._steps(whole_number("count", count, 0), whole_number("batches", batches, 1))
 
     def _steps(self, count: int, batches: int) -> Iterator[Step]:
-        while self._retrying(lambda: self._prepare(count)):
+        self._replica.begin_loop(count)
+        while not self._replica.is_behind and self._retrying(lambda: self._prepare(count)):
             number = self._replica.step
             self._replica.begin_step()
             given = self._feed.take(batches)
@@ -208,6 +205,7 @@ class Job:
                 self._link.step_status.enter_step(number, given.records)
                 self._link.hung_at = time.monotonic() + self._step_timeout
             self._is_in_step, self._has_committed = True, False
+            self._idle_optimizers = set(self._contents.optimizers)
             step = Step(number, given.epoch, given.batches, self._end_step)
             try:
                 yield step
@@ -225,8 +223,8 @@ class Job:
 
     def _prepare(self, count: int) -> bool:
         """Do what falls between steps, and say whether another follows."""
-        step, (has_finished, left_loop_at) = self._replica.step, self._replica.progress
-        if has_finished or count < step or count <= left_loop_at:  # The others are further on.
+        step, left_loop_at = self._replica.step, self._replica.progress.left_loop_at
+        if self._replica.is_behind or count < step or count <= left_loop_at:
             return False
         is_last = step >= count
         if self._checkpoints is not None and step != self._saved_step:
@@ -266,6 +264,8 @@ class Job:
     def _have_gradients(self, optimizer: Any) -> None:
         if not self._is_in_step:
             return
+        self._carried.check(optimizer)
+        self._idle_optimizers.discard(optimizer)
         passes = self._wrapper.count_shared_passes()
         if optimizer is self._contents.optimizers[0] and not passes:
             raise RuntimeError(
@@ -297,6 +297,7 @@ class Job:
             return Outcome.LOST
         self._feed.loader.mark(step=self._replica.step)
         self._replica.end_step()
+        self._carried.end_step(self._idle_optimizers)
         return Outcome.DONE
 
     def _leave_step(self) -> None:
@@ -315,6 +316,8 @@ class Job:
         self._require_open()
         if self._is_in_step:
             raise RuntimeError("evaluate after the `with step` block, and not inside or before it")
+        if self._replica.is_behind and self._is_whole:  # Or a collective would meet the wrong one.
+            self._take_as_loss(RoundLostError("one rank evaluates where the others have moved on"))
         device = self._contents.device
         modes = self._contents.modes()
         drawn = generators.capture(device)
@@ -405,6 +408,7 @@ class Job:
     def _leave_round(self) -> None:
         self._group.interrupt()
         self._replica.leave_round()
+        self._carried.forget()
         self._group.dissolve()
 
     def _announce(self, resumed: TrainingResumed) -> None:

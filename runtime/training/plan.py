@@ -18,6 +18,7 @@ class Progress(NamedTuple):
 
     has_finished: bool = False
     left_loop_at: int = -1  # The step at which it last left a loop of steps.
+    loop: int = -1  # The latest that it began. A loop is known by its count of steps.
 
 
 class Offer(NamedTuple):

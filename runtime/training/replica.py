@@ -8,6 +8,9 @@ Two rules make any loss recoverable:
 
 So after a loss each survivor is at the start of some step, and the capsules of the newest are to be
 had. `agree` brings every rank there.
+
+A new process then runs the script up to its loop, which may seed generators or load weights. The
+state has that behind it already, so `begin_loop` takes it back.
 """
 
 import logging
@@ -66,20 +69,62 @@ class Replica:
         self._committed: Capsule | None = None
         self._position: dict[str, Any] = {}  # At the start of the step.
         self._is_in_step = self._has_warned = False
+        self._loop = -1
+        # What `agree` gave, until the script has caught up with it.
+        self._given_shared: dict[str, Any] | None = None
+        self._given_capsule: Capsule | None = None
 
     @property
     def step(self) -> int:
         assert self.version is not None
         return self.version.step
 
+    # A loop of steps
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether other ranks have passed the part of the script that this one is in."""
+        return self.progress.has_finished or self.progress.loop > self._loop
+
+    def begin_loop(self, count: int) -> None:
+        """Keep what the script did since the last loop only if the state has not seen it yet."""
+        last, self._loop = self._loop, count
+        if self._given_shared is not None and self._given_shared["loop"] == last:
+            self._given_shared = None
+        if self._given_capsule is not None and self._given_capsule.loop == last:
+            self._given_capsule = None
+        if self.version is None or self._is_in_step:
+            return
+        if self._given_shared is not None or self._given_capsule is not None:
+            rates = self._contents.learning_rates()
+            self._take_back_changes()
+            if last < 0 and rates != self._contents.learning_rates() and self._group.rank == 0:
+                log.warning(
+                    "the learning rate is that of step %d again. To change it in a job that has "
+                    "resumed, do so inside a step.",
+                    self.step,
+                )
+        if self._committed is not None:
+            self._committed = self._capsule()
+            self._keep(self._label(), pickle.dumps(self._committed))
+
+    def _take_back_changes(self) -> None:
+        capsule = self._given_capsule or self._capsule()
+        if self._given_shared is not None:
+            self._contents.load_shared(self._given_shared)
+        self._contents.load_capsule(capsule)
+        self._feed.go_to(capsule.position)
+
     # A step
 
     def begin_step(self) -> None:
         self._has_trained = self._is_in_step = True
+        self._given_shared = self._given_capsule = None
+        self.progress = self.progress._replace(loop=self._loop)
         self._position = self._feed.loader.state_dict()
         if self._link is None or self._is_sharded:
             return
-        capsule, committed = self._contents.capsule(self._position), self._committed
+        capsule, committed = self._contents.capsule(self._position, self._loop), self._committed
         if committed is not None and capsule != committed:
             self._keep(self._label(), pickle.dumps(capsule))
             if capsule.generators != committed.generators and not self._has_warned:
@@ -128,7 +173,8 @@ class Replica:
     # Capsules
 
     def _capsule(self) -> Capsule:
-        return self._contents.capsule(self._feed.loader.state_dict())
+        loop = self._loop if self._given_capsule is None else self._given_capsule.loop
+        return self._contents.capsule(self._feed.loader.state_dict(), loop)
 
     def _label(self, ahead: int = 0) -> Label:
         assert self.version is not None
@@ -149,12 +195,16 @@ class Replica:
     # Checkpoints
 
     def _shared(self) -> dict[str, Any]:
-        return self._contents.shared() | {"layout": self._wrapper.layout}
+        extras = {"layout": self._wrapper.layout, "loop": self._shared_loop()}
+        return self._contents.shared() | extras
+
+    def _shared_loop(self) -> int:
+        return self._loop if self._given_shared is None else int(self._given_shared["loop"])
 
     def _load_shared(self, shared: dict[str, Any]) -> None:
         self.version, self._has_trained = None, True
         self._contents.load_shared(shared)
-        self._wrapper.layout = shared["layout"]
+        self._wrapper.layout, self._given_shared = shared["layout"], shared
 
     def save(self) -> None:
         """Between steps, on every rank."""
@@ -168,7 +218,8 @@ class Replica:
     def agree(self, number: int, node: int, given: dict[Label, bytes]) -> TrainingResumed:
         """In round `number`, on every rank. Only rank 0's result is complete."""
         pool = given | self._pool.all()
-        offer = Offer(node, self.version, list(pool), self._has_trained, self.progress)
+        progress = self.progress._replace(loop=self._loop)
+        offer = Offer(node, self.version, list(pool), self._has_trained, progress)
         offers = self._group.to_first(offer)
         told: _Instructions = self._group.from_first(self._instruct(offers) if offers else [])
         self._orders, self._token = told.orders, told.token
@@ -213,7 +264,8 @@ class Replica:
                 orders[0].why_not = "a sharded model has no second copy"
             step = 0 if checkpoint is None else checkpoint.step
             # A survivor can neither forget its training, nor go back into a loop that it has left.
-            must_start_over = has_survivors and (checkpoint is None or step < progress.left_loop_at)
+            is_left = step < progress.left_loop_at or step == progress.left_loop_at < progress.loop
+            must_start_over = has_survivors and (checkpoint is None or is_left)
             if has_survivors and checkpoint is None:
                 log.warning(
                     "going back to step 0, since %s and there is no checkpoint", orders[0].why_not
@@ -266,6 +318,8 @@ class Replica:
                 )
             lists = self._group.to_all([capsule.position for capsule in capsules.values()])
             self._feed.go_to([position for positions in lists for position in positions])
+        own = own or self._capsule()._replace(generators=None, loop=self._shared_loop())
+        self._given_capsule = own._replace(position=self._feed.loader.state_dict())
 
     def _note_constants(self) -> None:
         self._contents.constants = {}

@@ -10,7 +10,7 @@ import random
 import signal
 import sys
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,8 @@ DEFAULTS = {"steps": 12, "faults": {}, "job": {}, "loader": {"batch_size": 4}, "
 S = DEFAULTS | json.loads(sys.argv[1])
 # The bits of a sum depend on these.
 DDP = {} if S.get("sharded") else {"gradient_as_bucket_view": True, "bucket_cap_mb": 0.1}
+COUNTS = *S.get("loops", ()), S["steps"]
+STARTS = dict(zip((0, *COUNTS), COUNTS, strict=False))
 at = {"step": None}
 
 
@@ -107,6 +109,7 @@ optimizer = (
     else torch.optim.SGD(model.layers.parameters(), 1e-3)
 )
 second = torch.optim.SGD(model.last.parameters(), 1e-3, momentum=0.5)
+groups = list(second.param_groups)
 scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2, 0.9)
 scaler = torch.amp.GradScaler("cpu", growth_interval=3, enabled=S["noise"] and not S.get("sharded"))
 rows = np.random.default_rng(0).random((72, 5), np.float32)
@@ -140,16 +143,49 @@ def train(wrapped, number, batches):
     reach("end")
 
 
+def interlude(count, evaluating):
+    """What scripts do before a loop, all of which would spoil a state that is further on."""
+    seed(count + rank())
+    next(itertools.chain(loader, loader))  # The first may be at its epoch's end.
+    if not S.get("sharded"):
+        nn.init.constant_(model.last.bias, count / 10)
+    for group in groups:
+        group["lr"] /= 2
+    with evaluating():
+        dist.all_reduce(model(torch.ones(2, 5)))
+
+
+@contextmanager
+def plainly_evaluating():
+    model.eval()
+    with torch.no_grad():
+        yield
+    model.train()
+    if S.get("sharded"):
+        model.reshard()
+
+
 def finish():
     tensors = [*model.state_dict().values(), model.constant]
     whole = [getattr(each, "full_tensor", each.detach)().double() for each in tensors]
     say(weights=[float((t * torch.arange(t.numel()).view(t.shape).cos()).sum()) for t in whole])
 
 
+def every_step(job):
+    for start, count in STARTS.items():
+        if S.get("interludes"):
+            at["step"] = start
+            reach("interlude")
+            interlude(count, job.evaluating)
+        yield from job.steps(count, batches=2)
+
+
 if S.get("plain"):
     wrapped = model if S.get("sharded") else nn.parallel.DistributedDataParallel(model, **DDP)
     endless = (batch for _ in range(S["steps"]) for batch in loader)
     for number in range(S["steps"]):
+        if S.get("interludes") and number in STARTS:
+            interlude(STARTS[number], plainly_evaluating)
         train(wrapped, number, [next(endless), next(endless)])
     finish()
     dist.destroy_process_group()
@@ -159,8 +195,7 @@ else:
     also = [scheduler, scaler, second]
     with Job(model, optimizer, loader, also=also, **DDP, **S["job"]) as job:
         wrapped = job.model
-        loops = (job.steps(count, batches=2) for count in (*S.get("loops", ()), S["steps"]))
-        for step in itertools.chain.from_iterable(loops):
+        for step in every_step(job):
             with step:
                 train(wrapped, step.number, step.batches)
             if step.done:
@@ -171,5 +206,8 @@ else:
                         dist.all_reduce(model(torch.rand(2, 5)))
         at["step"] = "last"
         reach("after")
+        if S.get("interludes"):
+            with job.evaluating():
+                dist.all_reduce(torch.ones(1))
         if not S.get("quiet_end"):
             finish()

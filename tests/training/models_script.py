@@ -69,16 +69,37 @@ def train(model, called, optimizer, number, batch):
 
 for name, case in CASES.items():
     calm, optimizer, loader = parts(*case)
+    torch.manual_seed(1)
     with loader:
         for number, batch in enumerate(itertools.islice(loader, STEPS)):
             train(calm, calm, optimizer, number, batch)
     for count in STEPS // 2, STEPS:
         model, optimizer, loader = parts(*case)
         with Job(model, optimizer, loader, checkpoints=name, broadcast_buffers=False) as job:
+            torch.manual_seed(job.rank + 1)
             for step in job.steps(count):
                 with step:
                     train(model, job.model, optimizer, step.number, step.batch)
     assert all(map(torch.equal, calm.parameters(), model.parameters())), name
+
+
+def step_every_other_time(is_sparse, clear):
+    model, optimizer, loader = parts(lambda: around(nn.Tanh(), is_sparse), adagrad)
+    with Job(model, optimizer, loader) as job:
+        for step in job.steps(2):
+            with step:
+                loss = job.model(step.batch).sum()
+                clear(optimizer)
+                loss.backward()
+                if step.number:
+                    optimizer.step()
+
+
+for is_sparse in False, True:
+    step_every_other_time(is_sparse, lambda optimizer: optimizer.zero_grad())
+    step_every_other_time(is_sparse, lambda optimizer: optimizer.zero_grad(set_to_none=False))
+    with pytest.raises(RuntimeError, match=r"gradients from an earlier step.*batches=k"):
+        step_every_other_time(is_sparse, lambda optimizer: None)
 
 with pytest.raises(TypeError, match=r"'2\.held' is sparse"):
     Job(*parts(lambda: around(Holding(torch.eye(2).to_sparse())), adagrad))

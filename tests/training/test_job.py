@@ -112,7 +112,24 @@ def test_a_replacement_passes_through_the_loops_that_are_over(launch, calm):
     faults = {"forward 1 4": "SIGKILL", "end 2 7": "SIGKILL"}  # Just after one, and as one ends.
     run = start(launch, faults=faults, loops=[2, 4, 8], job={"checkpoints": "saved"})
     assert weights(run) == calm
-    assert "between two loops of steps" in run.log
+
+
+@pytest.mark.slow
+def test_what_a_script_does_outside_its_loops_counts_once(launch):
+    same = {"interludes": True, "loops": [3, 6, 9]}
+    faults = {
+        "interlude 2 0": "SIGKILL",
+        "forward 1 0": "SIGKILL",
+        "forward 0 2": "SIGKILL",
+        "interlude 1 3": "SIGKILL",
+        **{f"forward {rank} 7": "SIGKILL" for rank in range(3)},  # Back to the end of a loop.
+        "forward 2 9": "SIGKILL",
+        "after 0 last": "SIGKILL",
+    }
+    run = start(launch, faults=faults, job={"checkpoints": "saved"}, **same)
+    assert weights(run) == weights(start(launch, plain=True, **same))
+    assert "from the checkpoint of step 6" in run.log
+    assert "random numbers" not in run.log
 
 
 @pytest.mark.slow
@@ -193,10 +210,10 @@ def test_a_bad_step_ends_the_job_and_is_named(launch, journaled, sqlite_journal,
 
 @pytest.mark.slow
 def test_a_sharded_model_goes_back_to_its_checkpoint_in_the_same_processes(launch):
-    settings = {"job": {"checkpoints": "saved", "checkpoint_steps": 4}, "sharded": True, "ranks": 2}
+    same = {"sharded": True, "ranks": 2, "interludes": True}
     faults = {"forward 0 2": "SIGKILL", "amid backward 0 7": "SIGKILL"}
-    run = start(launch, faults=faults, **settings)
-    assert weights(run) == weights(start(launch, plain=True, sharded=True, ranks=2))
+    run = start(launch, faults=faults, job={"checkpoints": "saved", "checkpoint_steps": 4}, **same)
+    assert weights(run) == weights(start(launch, plain=True, **same))
     assert len(pids(run, 1)) == 1
     assert "from the checkpoint of step 4, since a sharded model has no second copy" in run.log
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from runtime.training import messages
-from runtime.training.versions import CapsulePool
 from runtime.training.step_status import StepStatus
+from runtime.training.versions import CapsulePool
 from runtime.wire.pb.rendezvous_events_pb2 import TrainerEnded
 from runtime.wire.pb.rendezvous_pb2 import ReportRequest
 
