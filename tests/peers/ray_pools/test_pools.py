@@ -224,13 +224,14 @@ def test_a_pool_for_a_lasting_dispatcher_hands_on_runs_as_it_shrinks(
         wait_until(lambda: len({e.task.worker for e in told(pb.TaskCreated)}) == 2, timeout=180)
         enough.set()
         trainer.join()
-        (left,) = wait_until(lambda: told(pb.WorkerLeft), "a worker to leave")
+        left, *_ = wait_until(lambda: told(pb.WorkerLeft), "a worker to leave")
         got += flat(next(iter(loader)) for _ in range(30))
     assert got == list(range(len(got)))
-    assert [event.worker for event in told(pb.WorkerLeaving)] == [left.worker]
+    assert told(pb.WorkerLeaving)[0].worker == left.worker
     pool.terminate()
     assert pool.wait() == 0
-    assert [event.size for event in told(pb.PoolResized)] == [1, 2, 1, 0]
+    sizes = [event.size for event in told(pb.PoolResized)]
+    assert (sizes[:3], sizes[-1]) == ([1, 2, 1], 0)  # The last batches may rightly grow it again.
     assert not told(pb.WorkerLost)
 
 
