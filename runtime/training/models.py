@@ -16,6 +16,12 @@ def wrap(model: Any, options: dict[str, Any]) -> "Replicated | Sharded":
         raise TypeError("a Job wraps its model in DDP itself. Pass the plain module.")
     if "process_group" in options or "device_mesh" in options:
         raise TypeError("a Job makes the process group, so DDP cannot be given another.")
+    if options.get("static_graph"):
+        raise TypeError(
+            "with static_graph=True, DDP sums its first steps in another way, which a recovery "
+            "cannot repeat. Leave it out. If some parameters are unused, pass "
+            "find_unused_parameters=True."
+        )
     if not any(hasattr(parameter, "placements") for parameter in model.parameters()):
         return Replicated(model, options)
     if options:

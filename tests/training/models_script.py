@@ -103,6 +103,8 @@ for is_sparse in False, True:
 
 with pytest.raises(TypeError, match=r"'2\.held' is sparse"):
     Job(*parts(lambda: around(Holding(torch.eye(2).to_sparse())), adagrad))
+with pytest.raises(TypeError, match=r"static_graph=True.*Leave it out"):
+    Job(model, optimizer, loader, static_graph=True)
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 with pytest.raises(TypeError, match="shards its state"):
     Job(model, ZeroRedundancyOptimizer(model.parameters(), optim.Adam), loader)
