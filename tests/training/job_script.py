@@ -26,6 +26,7 @@ DEFAULTS = {"steps": 12, "faults": {}, "job": {}, "loader": {"batch_size": 4}, "
 S = DEFAULTS | json.loads(sys.argv[1])
 # The bits of a sum depend on these.
 DDP = {} if S.get("sharded") else {"gradient_as_bucket_view": True, "bucket_cap_mb": 0.1}
+DDP |= S.get("ddp", {})
 COUNTS = *S.get("loops", ()), S["steps"]
 STARTS = dict(zip((0, *COUNTS), COUNTS, strict=False))
 at = {"step": None}
@@ -103,6 +104,8 @@ if S.get("sharded"):
 
     fully_shard(model.layers)
     fully_shard(model)
+if S.get("compiled"):
+    model.layers.compile(backend="aot_eager")
 optimizer = (
     torch.optim.Adam(model.layers.parameters(), 1e-3)
     if S["noise"]

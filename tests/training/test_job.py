@@ -108,6 +108,14 @@ def test_harder_faults(launch, calm):
 
 
 @pytest.mark.slow
+def test_a_compiled_model_ends_as_in_plain_ddp(launch):
+    same = {"compiled": True, "ddp": {"bucket_cap_mb": 1}}  # The least that the compiler takes.
+    run = start(launch, faults={"backward 2 5": "SIGKILL"}, **same)
+    assert weights(run) == weights(start(launch, plain=True, **same))
+    assert len(pids(run, 2)) == 2
+
+
+@pytest.mark.slow
 def test_a_replacement_passes_through_the_loops_that_are_over(launch, calm):
     faults = {"forward 1 4": "SIGKILL", "end 2 7": "SIGKILL"}  # Just after one, and as one ends.
     run = start(launch, faults=faults, loops=[2, 4, 8], job={"checkpoints": "saved"})
