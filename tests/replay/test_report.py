@@ -76,9 +76,10 @@ def test_it_works_by_keyboard_alone(browser, page):
     assert browser.texts("#detail")[0].startswith("coordinator: task worker/0")
     browser.press(RIGHT * 3)
     assert "failed without task worker/2" in browser.texts("#detail")[0]
-    width = browser.box(":focus")["width"]
+    edge, bar = browser.box("#axis")["right"], browser.box(":focus")
     browser.press("++")
-    assert browser.box(":focus")["width"] == pytest.approx(4 * width, rel=0.05)
+    seen = min(browser.box(":focus")["right"], edge) - bar["left"]
+    assert seen == pytest.approx(min(4 * bar["width"], edge - bar["left"]), rel=0.05)
     browser.press(ENTER)
     assert 'barrier "saved" failed' in browser.value("document.activeElement.textContent")
     browser.press("/collected chief")
@@ -205,8 +206,12 @@ def test_zoom_goes_where_the_pointer_is_and_back(browser, page):
     axis, whole = browser.box("#axis"), browser.box(crash)
     point = centre(whole) | {"x": round(whole["right"])}
     browser.wheel(point, down=-200)
-    wait_until(lambda: browser.box(crash)["width"] > 1.9 * whole["width"])
-    assert browser.box(crash)["right"] == pytest.approx(whole["right"], abs=3)
+    wait_until(lambda: browser.box(crash)["width"] > whole["width"])
+    zoomed = browser.box(crash)
+    assert zoomed["right"] == pytest.approx(whole["right"], abs=3)
+    # A slow restart makes a long bar, which is then cut off at the window's edge.
+    left = max(whole["right"] - 2 * whole["width"], axis["left"])
+    assert max(zoomed["left"], axis["left"]) == pytest.approx(left, abs=3)
     browser.press("0")
     assert browser.box(crash) == whole
 
