@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import invalid, quoted
 from runtime.wire import tensors
-from runtime.wire.tensors import BFLOAT16, STRING, Array, DType, describe
+from runtime.wire.tensors import STRING, Array, DType, bfloat16, describe, is_bfloat16
 
 # What Python's own numbers become, where nothing else decides. TensorFlow chooses the same.
 _DEFAULTS: dict[str, DType] = {"f": np.dtype(np.float32), "i": np.dtype(np.int32)}
@@ -15,6 +15,8 @@ _PLAIN = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))  # The usual ones, t
 
 
 def as_dtype(given: DTypeLike) -> DType:
+    if isinstance(given, str) and given == "bfloat16":  # NumPy may not know the name yet.
+        return bfloat16()
     try:
         dtype = np.dtype(given)
     except TypeError:
@@ -36,7 +38,7 @@ def as_array(value: Any, dtype: DType | None = None) -> Array:
     if hasattr(value, "detach"):  # PyTorch's, which may be on a GPU or carry a gradient.
         value = value.detach().cpu()
         if str(value.dtype) == "torch.bfloat16":  # NumPy takes no such tensor.
-            value = np.asarray(value.float()).astype(BFLOAT16)
+            value = np.asarray(value.float()).astype(bfloat16())
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -57,7 +59,7 @@ def _fits(array: Array, dtype: DType) -> bool:
     if array.dtype.kind in "iu" and dtype.kind in "iu":
         limits = np.iinfo(dtype)
         return limits.min <= int(array.min(initial=0)) and int(array.max(initial=0)) <= limits.max
-    given, wanted = (_DEFAULTS["f"] if each == BFLOAT16 else each for each in (array.dtype, dtype))
+    given, wanted = (_DEFAULTS["f"] if is_bfloat16(each) else each for each in (array.dtype, dtype))
     return dtype != STRING and bool(np.can_cast(given, wanted, "same_kind"))
 
 

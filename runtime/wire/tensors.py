@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 from google.protobuf.message import Message
@@ -25,7 +24,6 @@ MAX_TENSOR_BYTES = 2 << 30
 MAX_RANK = 32
 
 STRING = np.dtype(object)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 # By TensorFlow's number: the type, and the list that holds its values.
 _TYPES: dict[int, tuple[DType, str]] = {
     1: (np.dtype("<f4"), "float_val"),
@@ -38,7 +36,6 @@ _TYPES: dict[int, tuple[DType, str]] = {
     8: (np.dtype("<c8"), "scomplex_val"),
     9: (np.dtype("<i8"), "int64_val"),
     10: (np.dtype("?"), "bool_val"),
-    14: (BFLOAT16, "half_val"),
     17: (np.dtype("<u2"), "int_val"),
     18: (np.dtype("<c16"), "dcomplex_val"),
     19: (np.dtype("<f2"), "half_val"),
@@ -46,6 +43,7 @@ _TYPES: dict[int, tuple[DType, str]] = {
     23: (np.dtype("<u8"), "uint64_val"),
 }
 _NUMBERS = {dtype: number for number, (dtype, _) in _TYPES.items()}
+_BFLOAT16_NUMBER = 14
 _LISTED_AS_THEY_ARE = ("float32", "float64", "int32", "int64")
 _LACKING = {20: "resource", 21: "variant"}
 _VARINT, _BYTES = 0, 2  # Protobuf's wire types.
@@ -53,10 +51,24 @@ _FIELDS_SEARCHED = 8
 _REF_OFFSET = 100  # A reference to a type has that type's number, plus this.
 
 
+@functools.cache
+def bfloat16() -> DType:
+    import ml_dtypes  # Version 0.7 takes a second to load, which would delay every restart.
+
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
+
+
 def dtype_of(number: int) -> DType:
     known = _TYPES.get(number) or _TYPES.get(number - _REF_OFFSET)
     if known is not None:
         return known[0]
+    if number in (_BFLOAT16_NUMBER, _BFLOAT16_NUMBER + _REF_OFFSET):
+        return bfloat16()
     if not 0 < number < 2 * _REF_OFFSET:
         raise invalid(f"{number} is not the number of a tensor type.")
     name = _LACKING.get(number, f"number {number}")
@@ -66,6 +78,8 @@ def dtype_of(number: int) -> DType:
 
 
 def number_of(dtype: DType) -> int:
+    if is_bfloat16(dtype):
+        return _BFLOAT16_NUMBER
     if dtype not in _NUMBERS:
         raise invalid(f"a tensor cannot hold {dtype}. Use numbers, booleans or bytes.")
     return _NUMBERS[dtype]
@@ -73,12 +87,12 @@ def number_of(dtype: DType) -> int:
 
 def kind_of(dtype: DType) -> str:
     """NumPy's letter for it, such as "f". NumPy itself does not know bfloat16 for a float."""
-    return "f" if (kind := dtype.kind) == "V" and dtype == BFLOAT16 else kind
+    return "f" if (kind := dtype.kind) == "V" and is_bfloat16(dtype) else kind
 
 
 def widened(array: Array) -> Array:
     """For sums and the like, which would lose most of their terms in bfloat16."""
-    return array.astype(np.float32) if array.dtype == BFLOAT16 else array
+    return array.astype(np.float32) if is_bfloat16(array.dtype) else array
 
 
 def describe(dtype: DType, shape: Sequence[int] | None) -> str:
@@ -167,14 +181,14 @@ def encode_if_uniform(array: Array, into: TensorProto) -> bool:
     """Encode one value that is broadcast, such as a table of zeros, as that value alone."""
     if array.size < 2 or any(array.strides) or array.dtype.name not in _LISTED_AS_THEY_ARE:
         return False
-    getattr(encode_layout(array, into), _TYPES[into.dtype][1]).append(array.flat[0].item())
+    _list_in(encode_layout(array, into), array.dtype).append(array.flat[0].item())
     return True
 
 
 def decoded_bytes(proto: TensorProto) -> int:
     """How much memory `decode` will take, at most."""
     dtype, shape = layout(proto)
-    is_padded = len(getattr(proto, _TYPES[_NUMBERS[dtype]][1])) > 1
+    is_padded = len(_list_in(proto, dtype)) > 1
     return checked_bytes(dtype, shape) if is_padded else proto.ByteSize()
 
 
@@ -270,11 +284,15 @@ def _field_head(number: int, size: int) -> bytes:
     return bytes([number << 3 | _BYTES]) + encode_varint(size)
 
 
+def _list_in(proto: TensorProto, dtype: DType) -> Any:
+    return proto.half_val if is_bfloat16(dtype) else getattr(proto, _TYPES[_NUMBERS[dtype]][1])
+
+
 def _listed(proto: TensorProto, dtype: DType) -> Array:
-    values = list(getattr(proto, _TYPES[_NUMBERS[dtype]][1]))
+    values = list(_list_in(proto, dtype))
     if dtype == STRING:
         return _objects(values)
-    if dtype in (np.float16, BFLOAT16):
+    if dtype == np.float16 or is_bfloat16(dtype):
         return np.array(values, np.int32).astype(np.uint16).view(dtype)
     if dtype.kind == "c":
         if len(values) % 2:

@@ -272,5 +272,7 @@ import runtime.tools.servers.worker
 from runtime.sessions import *
 with Session({shared_server.address!r}, isolated=True) as session:
     assert session.variable("v", 2).read() == 2
+    assert "ml_dtypes" not in sys.modules
+    assert session.variable("w", 1.5, dtype="bfloat16").read().dtype.name == "bfloat16"
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -3,6 +3,7 @@
 import grpc
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from runtime.graphs.eager import methods
 from runtime.sessions import Code, Session, WorkerClient
@@ -10,7 +11,6 @@ from runtime.tools.crashtest.stock_task import StockTask
 from runtime.tools.crashtest.workloads.relayed import Trainer
 from runtime.wire.pb import eager_pb2 as pb
 from runtime.wire.pb import graphs_journal_pb2 as journal_pb
-from runtime.wire.tensors import BFLOAT16
 from runtime.worker.state import MACHINE
 from tests.sessions.support import STREAM, fails
 from tests.support.commands import perdure, refusal
@@ -76,9 +76,9 @@ def test_a_variable_goes_with_its_last_handle_unless_it_has_a_name(task, cluster
     with fails(Code.INVALID_ARGUMENT, "holds no tensor"):
         task.read(second)
 
-    task.release(task.variable(np.array([1.5, -2], BFLOAT16), shared_name="named"))
+    task.release(task.variable(np.array([1.5, -2], bfloat16), shared_name="named"))
     with Session(cluster["direct"]) as session:
-        (named := session.variable("named", dtype=BFLOAT16)).add([1, 1])
+        (named := session.variable("named", dtype=bfloat16)).add([1, 1])
         assert named.read().tolist() == [2.5, -1]
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from runtime.errors import invalid
 from runtime.graphs.variables.transaction import Variable
-from runtime.wire.tensors import BFLOAT16, Array, describe, kind_of, widened
+from runtime.wire.tensors import Array, bfloat16, describe, is_bfloat16, kind_of, widened
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -91,7 +91,8 @@ def arithmetic(*ops: str, outputs: int = 1) -> Callable[[F], F]:
         @functools.wraps(function)
         def run(*inputs: Array, **attrs: Any) -> Outputs:
             types = [each.dtype for each in inputs]
-            if BFLOAT16 not in types or _FLOAT32 in types:  # A mix is the kernel's to refuse.
+            # A mix is the kernel's to refuse.
+            if _FLOAT32 in types or not any(map(is_bfloat16, types)):
                 return function(*inputs, **attrs)
             results = function(*map(widened, inputs), **attrs)
             return tuple(map(_narrowed, results)) if type(results) is tuple else _narrowed(results)
@@ -103,7 +104,7 @@ def arithmetic(*ops: str, outputs: int = 1) -> Callable[[F], F]:
 
 
 def _narrowed(result: Any) -> Any:
-    return result.astype(BFLOAT16) if result.dtype == _FLOAT32 else result
+    return result.astype(bfloat16()) if result.dtype == _FLOAT32 else result
 
 
 def check_same_type(first: Operand, *others: Operand) -> None:

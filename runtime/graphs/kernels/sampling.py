@@ -15,7 +15,7 @@ from runtime.errors import invalid
 from runtime.graphs import offload
 from runtime.graphs.kernels.registry import Outputs, Site, integer, integers, kernel
 from runtime.graphs.variables.transaction import Variable
-from runtime.wire.tensors import BFLOAT16, Array, DType, kind_of
+from runtime.wire.tensors import Array, DType, is_bfloat16, kind_of
 
 BLOCKS = "blocks"  # In a node's memory: how much of its stream it has used.
 
@@ -121,7 +121,7 @@ class _Distribution(NamedTuple):
 
 
 def _fraction_bits(dtype: DType) -> int:
-    return 7 if dtype == BFLOAT16 else int(np.finfo(dtype).nmant)
+    return 7 if is_bfloat16(dtype) else int(np.finfo(dtype).nmant)
 
 
 def _distribution(op: str, stateless: str, distribution: _Distribution) -> None:
