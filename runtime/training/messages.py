@@ -12,7 +12,7 @@ PLACE_VARIABLE = "PERDURE_TRAINER"  # Names this process to the agent.
 
 
 class Hello(NamedTuple):
-    """Its `StepStatus` follow."""
+    """Its `StepStatus` follows."""
 
     place: str
     timeout: float

@@ -87,7 +87,7 @@ def number_of(dtype: DType) -> int:
 
 def kind_of(dtype: DType) -> str:
     """NumPy's letter for it, such as "f". NumPy itself does not know bfloat16 for a float."""
-    return "f" if (kind := dtype.kind) == "V" and is_bfloat16(dtype) else kind
+    return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def widened(array: Array) -> Array:
